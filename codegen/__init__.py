@@ -1,0 +1,1 @@
+"""Stable forms, kernels, printers and verification."""

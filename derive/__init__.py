@@ -1,0 +1,1 @@
+"""Notation, distributions, rules and checked steps. Pure SymPy."""

@@ -1,0 +1,217 @@
+"""Evaluate a formula in mpmath exactly as it is written, with none of the rewriting that it is used to check."""
+
+import operator
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any, NamedTuple
+
+import mpmath as mp
+import sympy as sp
+
+from . import functions as fn
+
+_GAP_BITS = 24
+_LARGEST_EXPONENT_BITS = 20_000
+
+
+class Undefined(ArithmeticError):
+    """The formula has no real value here, or one that even mpmath cannot hold."""
+
+
+class Near(NamedTuple):
+    """head + offset, kept apart so that 1 - Φ(700) survives without 100,000 digits."""
+
+    head: Any
+    offset: Any
+
+
+def plain(value: Any) -> Any:
+    return value.head + value.offset if isinstance(value, Near) else value
+
+
+def _add(*values: Any) -> Any:
+    parts = [part for value in values for part in (value if isinstance(value, Near) else (value,))]
+    parts.sort(key=mp.mag, reverse=True)
+    head = parts[0]
+    for position, part in enumerate(parts[1:], 1):
+        if head and part and mp.mag(part) < mp.mag(head) - _GAP_BITS:
+            return Near(head, mp.fsum(parts[position:]))
+        head += part
+    return head
+
+
+def _times(a: Any, b: Any) -> Any:
+    if not isinstance(a, Near):
+        return Near(a * b.head, a * b.offset) if isinstance(b, Near) else a * b
+    head, offset = b if isinstance(b, Near) else (b, 0)
+    return Near(a.head * head, a.offset * (head + offset) + a.head * offset)
+
+
+def _exp(value: Any) -> Any:
+    x = plain(value)
+    if mp.isfinite(x) and mp.mag(x) > _LARGEST_EXPONENT_BITS:
+        raise Undefined
+    return Near(mp.mp.one, mp.expm1(x)) if x and mp.mag(x) < -_GAP_BITS else mp.exp(x)
+
+
+def _log(value: Any) -> Any:
+    if isinstance(value, Near) and value.head > 0:
+        return _add(mp.log(value.head), mp.log1p(value.offset / value.head))
+    return mp.log(plain(value))
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    exponent = plain(exponent)
+    if mp.mag(exponent) > _LARGEST_EXPONENT_BITS:
+        raise Undefined
+    if isinstance(base, Near) and base.head:
+        return _times(_power(base.head, exponent), _exp(exponent * mp.log1p(base.offset / base.head)))
+    base = plain(base)
+    if base > 0 and exponent and not (mp.isint(exponent) and abs(exponent) < 100):
+        return _exp(exponent * mp.log(base))
+    return mp.inf if not base and exponent < 0 else base**exponent
+
+
+def _one_minus(value: Any) -> Any:
+    return _add(mp.mp.one, _times(value, -mp.mp.one))
+
+
+def _erfc(x: Any) -> Any:
+    if x < 0:
+        return _add(mp.mpf(2), -_erfc(-x))
+    if mp.mag(x) > mp.mp.prec:  # the next term is below the precision, and mp.erfc would overflow a float
+        return plain(_exp(-x * x)) / (x * mp.sqrt(mp.pi))
+    return mp.erfc(x) if x < 1e100 else mp.gammainc(0.5, x * x, regularized=True)
+
+
+def _odd_to_one(function: Callable[[Any], Any], gap: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """An odd function that tends to 1, from its distance to 1."""
+    return lambda x: function(x) if abs(x) < 3 else _times(_one_minus(gap(abs(x))), mp.sign(x))
+
+
+def _gammainc(a: Any, x: Any) -> Any:
+    if x <= a:
+        return mp.gammainc(a, 0, x, regularized=True)
+    if mp.mag(x) > _LARGEST_EXPONENT_BITS:
+        raise Undefined
+    return _one_minus(mp.gammainc(a, x, regularized=True))
+
+
+def _betainc(a: Any, b: Any, x: Any) -> Any:
+    """By the continued fraction of DLMF 8.17.22, on the side where it converges fast."""
+    a, b, rest = plain(a), plain(b), _one_minus(x)
+    if plain(x) * (b + 1) > plain(rest) * (a + 1):
+        return _one_minus(_betainc(b, a, rest))
+    if not plain(x) > 0:
+        return mp.mp.zero
+    front = _exp(a * plain(_log(x)) + b * plain(_log(rest)) + mp.loggamma(a + b) - mp.loggamma(a + 1) - mp.loggamma(b))
+    x, fraction, upper, lower = plain(x), mp.mp.one, mp.mp.one, mp.mp.zero
+    for step in range(1, 20_000):
+        m = step // 2
+        term = (-(a + m) * (a + b + m) if step % 2 else m * (b - m)) * x / ((a + step - 1) * (a + step))
+        upper, lower = 1 + term / upper, 1 / (1 + term * lower)
+        fraction *= upper * lower
+        if abs(upper * lower - 1) < 8 * mp.eps:
+            return plain(front) / fraction
+    raise Undefined
+
+
+def _gamma(x: Any) -> Any:
+    return _exp(mp.loggamma(x)) if x > 100 else mp.gamma(x)
+
+
+def _bounded(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that costs as much as exp of its last argument."""
+
+    def guarded(*values: Any) -> Any:
+        if mp.mag(values[-1]) > _LARGEST_EXPONENT_BITS:
+            raise Undefined
+        return function(*values)
+
+    return guarded
+
+
+# These see the two parts of a Near.
+_EXACT: dict[Any, Callable[..., Any]] = {
+    sp.Add: _add,
+    sp.Mul: lambda *values: reduce(_times, values),
+    sp.Pow: _power,
+    sp.exp: _exp,
+    sp.log: _log,
+    fn.betainc: _betainc,
+}
+_PLAIN: dict[Any, Callable[..., Any]] = {
+    **{getattr(sp, name): getattr(mp, name) for name in ("atan", "asinh", "sign", "loggamma", "floor", "asin", "acos")},
+    **{getattr(sp, name): _bounded(getattr(mp, name)) for name in ("sin", "cos", "tan", "sinh", "cosh", "besseli")},
+    sp.Abs: abs,
+    sp.Max: max,
+    sp.Min: min,
+    sp.gamma: _gamma,
+    sp.factorial: lambda x: _gamma(x + 1),
+    sp.polygamma: lambda order, x: mp.psi(int(order), x),
+    sp.beta: mp.beta,
+    sp.binomial: mp.binomial,
+    sp.erfc: _erfc,
+    sp.erf: _odd_to_one(mp.erf, _erfc),
+    sp.tanh: _odd_to_one(mp.tanh, lambda x: 2 / (1 + plain(_exp(2 * x)))),
+    fn.sigmoid: lambda x: _power(_add(mp.mp.one, _exp(-x)), -mp.mp.one),
+    fn.softplus: lambda x: _log(_add(mp.mp.one, _exp(x))),
+    fn.Phi: lambda x: _times(_erfc(-x / mp.sqrt(2)), mp.mpf(0.5)),
+    fn.gammainc: _gammainc,
+    sp.Lt: operator.lt,
+    sp.Le: operator.le,
+    sp.Gt: operator.gt,
+    sp.Ge: operator.ge,
+    sp.Eq: operator.eq,
+    sp.Ne: operator.ne,
+    sp.And: lambda *values: all(values),
+    sp.Or: lambda *values: any(values),
+    sp.Not: operator.not_,
+    sp.ITE: lambda condition, a, b: a if condition else b,
+}
+SUPPORTED = frozenset({*_EXACT, *_PLAIN, sp.Piecewise})
+
+
+class Point:
+    """Values for the symbols, and every subexpression evaluated there so far, at mpmath's current precision."""
+
+    def __init__(self, values: Mapping[sp.Basic, Any]) -> None:
+        self.known: dict[sp.Basic, Any] = {symbol: mp.mpf(value) for symbol, value in values.items()}
+
+    def __call__(self, expr: sp.Basic) -> Any:
+        """The real value of a formula, or the truth of a condition."""
+        try:
+            return plain(self._value(expr))
+        except (ZeroDivisionError, ValueError, OverflowError, mp.libmp.NoConvergence) as error:
+            raise Undefined from error
+
+    def moved(self, changes: Mapping[sp.Basic, Any], unaffected: Callable[[sp.Basic], bool]) -> "Point":
+        """A point that differs in some symbols, and keeps the work that does not involve them."""
+        other = Point(changes)
+        other.known |= {expr: value for expr, value in self.known.items() if unaffected(expr)}
+        return other
+
+    def _value(self, expr: sp.Basic) -> Any:
+        if expr not in self.known:
+            value = self._compute(expr)
+            if isinstance(head := value.head if isinstance(value, Near) else value, mp.mpc) or head != head:
+                raise Undefined
+            self.known[expr] = value
+        return self.known[expr]
+
+    def _compute(self, expr: sp.Basic) -> Any:
+        if expr.func in _EXACT:
+            return _EXACT[expr.func](*map(self._value, expr.args))
+        if expr.func in _PLAIN:
+            return _PLAIN[expr.func](*(plain(self._value(argument)) for argument in expr.args))
+        if isinstance(expr, sp.Piecewise):
+            return next((self._value(value) for value, condition in expr.args if self._value(condition)), mp.nan)
+        if expr is sp.true or expr is sp.false:
+            return bool(expr)
+        if isinstance(expr, fn.Literal):
+            return self._value(expr.value)
+        if expr.is_Rational:
+            return mp.mpf(expr.p) / expr.q
+        if expr.is_Number or expr.is_NumberSymbol:
+            return mp.mpf(expr._to_mpmath(mp.mp.prec))
+        raise Undefined(f"no value for {expr}")

@@ -1,0 +1,344 @@
+"""From statements to assumptions: which symbol is the response, which are unknown, and which are known."""
+
+import ast
+from collections.abc import Callable, Iterable, Mapping
+from graphlib import CycleError, TopologicalSorter
+
+import sympy as sp
+
+from . import functions as fn
+from . import vector_laws as vectors
+from .assumptions import Assumptions, Constant, Factor, Slot, Unknown
+from .calculus import derivative
+from .catalogue import by_name
+from .distribution import Distribution
+from .domains import POSITIVE, REAL, Domain, Requirement
+from .errors import WhylossError, did_you_mean
+from .expressions import Reader, real_symbol
+from .inference import implied_requirements, infer_domains, undecided
+from .laws import Applied, Law, Shifted
+from .statements import LawReader, Statement, orient, read_statements
+
+MAX_SLOTS = 24
+_NOISE_NAMES = {"eps", "epsilon", "varepsilon", "xi", "e", "u", "noise", "err", "error", "ε", "ξ"}
+
+
+def read_model(
+    texts: Iterable[str],
+    estimate: Iterable[str] = (),
+    per_row: Iterable[str] = (),
+    distributions: Iterable[Distribution] = (),
+) -> Assumptions:
+    outline = _Outline(read_statements(texts), list(estimate), list(per_row), by_name(distributions))
+    # Domains come from the laws, and the laws simplify once their symbols have domains: so read twice.
+    domains = _Reading(outline, real_symbol).infer_domains()
+    return _Reading(outline, lambda name: domains.get(name, REAL).symbol(name)).assumptions(domains)
+
+
+class _Outline:
+    """What the names alone tell."""
+
+    def __init__(
+        self,
+        statements: list[Statement],
+        estimate: list[str],
+        per_row: list[str],
+        catalogue: Mapping[str, Distribution],
+    ) -> None:
+        self.statements, self.estimate, self.per_row, self.catalogue = statements, estimate, per_row, catalogue
+        self.order = list(dict.fromkeys(name for line in statements for name in (line.name, *line.uses)))
+        self.definitions = {line.name: line for line in statements if not line.random}
+        self.random = [line for line in statements if line.random]
+        for name, line in self.definitions.items():
+            if any(other.name == name and other is not line for other in statements):
+                raise WhylossError(f"{name} is defined with = and appears on the left again. Keep one statement.")
+        uses: dict[str, list[str]] = {}
+        for line in statements:
+            uses.setdefault(line.name, []).extend(line.uses)
+        try:
+            self.bottom_up = list(TopologicalSorter(uses).static_order())
+        except CycleError as error:
+            raise WhylossError(f"{' depends on '.join(error.args[1][::-1])}. Break the circle.") from None
+        self.response = self._response(uses)
+        for option, names in (("estimate", estimate), ("per_row", per_row)):
+            for name in names:
+                if name not in self.order:
+                    raise WhylossError(f"{option} lists {name}, which the model lacks.{did_you_mean(name, self.order)}")
+                if name in self.definitions and name != self.response or (name == self.response and names is estimate):
+                    raise WhylossError(f"{option} lists {name}, which is the response or a named part. Remove it.")
+        self.sides = orient(self._products(), {line.name for line in self.random} | set(estimate))
+
+    def _response(self, uses: Mapping[str, list[str]]) -> str:
+        if not self.random:
+            raise WhylossError("The model has no distribution. Add a statement such as y ~ Normal(w @ x, sigma).")
+        reach: dict[str, set[str]] = {}
+        for name in self.bottom_up:
+            reach[name] = {name}.union(*(reach[used] for used in uses.get(name, ())))
+        random = {line.name for line in self.random}
+        tops = [name for name in uses if not any(name in used for used in uses.values())]
+        response = max(tops, key=lambda name: (bool(reach[name] & random), name == "y", len(reach[name])))
+        for name in tops:
+            if name != response:
+                what = "has a prior" if name in random else "is defined"
+                hint = did_you_mean(name, reach[response] - {response})
+                raise WhylossError(
+                    f"{name} {what}, but the response {response} does not use it.{hint} Use it or remove it."
+                )
+        if sum(line.name == response for line in self.statements) > 1:
+            raise WhylossError(f"The response {response} has two distributions. Keep one, or use Mixture.")
+        return response
+
+    def _products(self) -> list[tuple[str, str]]:
+        pairs: list[tuple[str, str]] = []
+
+        def note(first: str, second: str) -> sp.Expr:
+            pairs.append((first, second))
+            return fn.Dot(real_symbol(first), real_symbol(second))
+
+        for line in self.statements:
+            found = [node for node in ast.walk(line.tree) if isinstance(getattr(node, "op", None), ast.MatMult)]
+            for node in sorted(found, key=lambda node: node.col_offset):  # type: ignore[attr-defined]
+                Reader(real_symbol, note).number_valued(node)  # type: ignore[arg-type]
+        if defined := [name for pair in pairs for name in pair if name in self.definitions or name == self.response]:
+            raise WhylossError(f"{defined[0]} is a single number, so it cannot stand beside @. Use another name there.")
+        return list(dict.fromkeys(pairs))
+
+
+class _Reading:
+    """The statements in SymPy, for one choice of symbols."""
+
+    def __init__(self, outline: _Outline, symbol: Callable[[str], sp.Symbol]) -> None:
+        self.outline, self.symbol = outline, symbol
+        products = list(dict.fromkeys(outline.sides[pair] for pair in sorted(outline.sides, key=self._appearance)))
+        self.weights = list(dict.fromkeys(weights for weights, _ in products))
+        # X @ w means w @ x, unless x is taken.
+        row_names = {row: "x" if row == "X" and "x" not in outline.order else row for _, row in products}
+        self.predictors = {
+            (weights, row): Slot(
+                fn.Auxiliary(_predictor_name(weights, row, products), real=True),
+                "linear",
+                symbol(weights),
+                real_symbol(row_names[row]),
+            )
+            for weights, row in products
+        }
+        self.vector_names = set(self.weights) | set(row_names)
+        self.parts: dict[str, sp.Expr] = {}
+        reader = Reader(self._meaning, lambda *pair: self.predictors[outline.sides[pair]].symbol)  # type: ignore[index]
+        for name in outline.bottom_up:
+            if name in outline.definitions:
+                self.parts[name] = reader.number_valued(outline.definitions[name].tree)
+        read_law = LawReader(reader, outline.catalogue).law
+        self.priors = [(symbol(line.name), read_law(line.tree)) for line in outline.random]
+        self.response = symbol(outline.response)
+        self.noise = self._find_noise() if outline.response in self.parts else None
+        self.law = next(law for variable, law in self.priors if variable == (self.noise or self.response))
+        self.priors = [prior for prior in self.priors if prior[0] != (self.noise or self.response)]
+        if self.noise is not None:
+            total = self.parts.pop(outline.response)
+            signal, factor = total.xreplace({self.noise: 0}), derivative(total, self.noise)
+            self.law = Shifted("Shifted", ((None, self.law), (None, signal), (None, factor)), self.law, signal, factor)
+        self._refuse_misplaced_laws()
+        self.unknowns = self._unknown_names()
+
+    def _appearance(self, pair: tuple[str, str]) -> list[int]:
+        return [self.outline.order.index(name) for name in self.outline.sides[pair]]
+
+    def _meaning(self, name: str) -> sp.Expr:
+        if name in self.vector_names:
+            raise WhylossError(f"{name} is a vector, since it stands beside @. Give the single number another name.")
+        return self.parts[name] if name in self.parts else self.symbol(name)
+
+    def _find_noise(self) -> sp.Symbol:
+        total, outline = self.parts[self.outline.response], self.outline
+        candidates = [
+            variable
+            for variable, _ in self.priors
+            if total.has(variable) and variable.name not in outline.estimate
+            if (slope := derivative(total, variable)) != 0 and not slope.has(variable)
+        ]
+        if len(candidates) > 1:
+            candidates = [variable for variable in candidates if variable.name in _NOISE_NAMES] or candidates
+        if len(candidates) != 1:
+            raise WhylossError(
+                f"{outline.response} = ... needs exactly one noise term, added once and with one distribution, as in "
+                f"y = w @ x + eps with eps ~ Normal(0, sigma). List any other random terms in estimate."
+            )
+        law = next(law for variable, law in self.priors if variable == candidates[0])
+        if _has_atoms(law):
+            raise WhylossError(
+                f"Additive noise must be continuous, and {law.name} is not. Write {outline.response} ~ ... instead."
+            )
+        return candidates[0]
+
+    def _refuse_misplaced_laws(self) -> None:
+        if isinstance(self.law, vectors.MultivariateNormal):
+            raise WhylossError("MultivariateNormal is a prior on weights. For the response, use Normal.")
+        for variable, law in self.priors:
+            if _has_atoms(law):
+                raise WhylossError(
+                    f"The prior on {variable} must be continuous, and {law.name} is not. Choose another."
+                )
+            if isinstance(law, vectors.MultivariateNormal) and variable.name not in self.weights:
+                raise WhylossError(
+                    f"MultivariateNormal is a prior on weights, and {variable} is not beside @. Use Normal."
+                )
+            if any(
+                isinstance(symbol, fn.Auxiliary) or symbol.name in self.outline.per_row for symbol in law.free_symbols
+            ):
+                raise WhylossError(f"The prior on {variable} cannot depend on a row of data. Use shared constants.")
+        for law in (self.law, *(law for _, law in self.priors)):
+            if not isinstance(law, vectors.Categorical) and any(expr.has(fn.softmax) for expr in law.expressions):
+                raise WhylossError("softmax belongs in Categorical(softmax(W @ x)). For two classes, use sigmoid.")
+
+    def _needs(self, variable: sp.Symbol, law: Law) -> list[Requirement]:
+        return [
+            *implied_requirements(law.expressions),
+            *law.requirements(variable),
+            Requirement(variable, law.support, f"{variable} under {law.name}"),
+        ]
+
+    def _all_needs(self) -> list[Requirement]:
+        return [need for factor in ((self.response, self.law), *self.priors) for need in self._needs(*factor)]
+
+    def _per_row(self) -> set[str]:
+        natural = {symbol.name for law in self.law.family() for symbol in law.own_per_row}
+        return (natural | set(self.outline.per_row)) - self.vector_names - {self.outline.response}
+
+    def _scalars(self, law: Law) -> set[str]:
+        return {symbol.name for symbol in law.free_symbols if not isinstance(symbol, fn.Auxiliary)}
+
+    def _unknown_names(self) -> list[str]:
+        names = {*self.weights, *self.outline.estimate, *(variable.name for variable, _ in self.priors)}
+        whole = {symbol.name for symbol, domain in infer_domains(self._all_needs()).items() if domain.discrete}
+        if isinstance(self.law, vectors.OrderedLogistic):
+            names.add(self.law.cutpoints.name)
+        if not names:
+            limits = {symbol.name for law in self.law.family() for end in law.own_limits for symbol in end.free_symbols}
+            names = self._scalars(self.law) - whole - self._per_row() - limits
+        if not names:
+            raise WhylossError(
+                "The model has nothing to estimate. Put a symbol or a predictor w @ x in the distribution."
+            )
+        if clash := names & (whole | self._per_row() | set(self.outline.per_row)):
+            raise WhylossError(
+                f"{min(clash)} is whole-numbered or per-row, so it cannot be estimated. Give its values as data."
+            )
+        used = set(self.weights).union(self._scalars(self.law), *(self._scalars(law) for _, law in self.priors))
+        if lost := names - used:
+            raise WhylossError(f"{min(lost)} cancels out of the model, so it cannot be estimated. Remove it.")
+        return sorted(names, key=self.outline.order.index)
+
+    def infer_domains(self) -> dict[str, Domain]:
+        # `variance=sigma^2` has become |sigma|; a root of a square is a scale.
+        laws = [law for whole in (self.law, *(law for _, law in self.priors)) for law in whole.family()]
+        scales = [
+            Requirement(size.args[0], POSITIVE, "a scale")
+            for law in laws
+            if isinstance(law, Applied)
+            for value in law.values
+            for size in value.atoms(sp.Abs)
+            if not any(typed.has(size) for typed in law.expressions)
+        ]
+        found = infer_domains([*scales, *self._all_needs()], [self.symbol(name) for name in self.unknowns])
+        return {symbol.name: domain for symbol, domain in found.items()}
+
+    def _unknown(self, name: str, domain: Domain) -> Unknown:
+        symbol = self.symbol(name)
+        if name in self.weights:
+            row = next(slot.row for slot in self.predictors.values() if slot.unknown == symbol)
+            return Unknown(
+                symbol, "class_weights" if isinstance(self.law, vectors.Categorical) else "weights", domain, row
+            )
+        return Unknown(symbol, "cutpoints" if symbol == getattr(self.law, "cutpoints", None) else "scalar", domain)
+
+    def _constant(self, name: str, domain: Domain) -> Constant:
+        symbol = self.symbol(name)
+        for _, law in self.priors:
+            if isinstance(law, vectors.MultivariateNormal) and symbol in (law.center, law.covariance):
+                return Constant(symbol, "vector" if symbol == law.center else "matrix", REAL)
+        return Constant(symbol, "per_row" if name in self._per_row() else "shared", domain)
+
+    def _slots(self, variable: sp.Symbol, law: Law, unknowns: list[Unknown]) -> tuple[Slot, ...]:
+        slots = [slot for slot in self.predictors.values() if slot.symbol in law.free_symbols]
+        if isinstance(law, vectors.Categorical):
+            scores = slots[0].unknown, slots[0].row
+            return Slot(vectors.CHOSEN, "chosen", *scores), Slot(vectors.OTHERS, "others", *scores)
+        if isinstance(law, vectors.MultivariateNormal):
+            if any(unknown.symbol in law.free_symbols for unknown in unknowns):
+                raise WhylossError(
+                    "The mean and covariance of MultivariateNormal must be known. Take them out of estimate."
+                )
+            return (Slot(vectors.DISTANCE, "distance", variable),)
+        if isinstance(law, vectors.OrderedLogistic):
+            slots += [
+                Slot(vectors.CUT_BELOW, "cut_below", law.cutpoints),
+                Slot(vectors.CUT_ABOVE, "cut_above", law.cutpoints),
+            ]
+        for unknown in unknowns:
+            if unknown.symbol == variable or (unknown.kind == "scalar" and unknown.symbol in law.free_symbols):
+                slots.append(Slot(unknown.symbol, "scalar" if unknown.kind == "scalar" else "element", unknown.symbol))
+        if len(slots) > MAX_SLOTS:
+            raise WhylossError(
+                f"The model has more than {MAX_SLOTS} predictors and scalar unknowns. Gather them in w @ x."
+            )
+        return tuple(slots)
+
+    def assumptions(self, domains: Mapping[str, Domain]) -> Assumptions:
+        unknowns = [self._unknown(name, domains.get(name, REAL)) for name in self.unknowns]
+        unknowns.sort(key=lambda unknown: ("weights", "class_weights", "cutpoints", "scalar").index(unknown.kind))
+        used = self._scalars(self.law).union(*(self._scalars(law) for _, law in self.priors)) - set(self.unknowns)
+        constants = [self._constant(name, domains.get(name, REAL)) for name in self.outline.order if name in used]
+        response_domain = domains.get(self.outline.response, REAL)
+        known = {constant.symbol: constant.domain for constant in constants} | {self.response: response_domain}
+
+        def factor(variable: sp.Symbol, law: Law) -> Factor:
+            slots = self._slots(variable, law, unknowns)
+            _refuse_missing_factor(law, {slot.symbol for slot in slots})
+            moving = {slot.symbol for slot in slots}
+            own = [
+                Requirement(item.symbol, item.domain, str(item.symbol)) for item in unknowns if item.symbol in moving
+            ]
+            needs = undecided([*own, *self._needs(variable, law)], known)
+            return Factor(variable, law, law.density(variable), slots, needs)
+
+        likelihood = factor(self.response, self.law)
+        if lost := [slot for slot in self.predictors.values() if slot.symbol not in self.law.free_symbols]:
+            raise WhylossError(f"{lost[0].unknown} @ {lost[0].row} cancels out of the model. Remove it.")
+        return Assumptions(
+            statements=tuple(line.text for line in self.outline.statements),
+            likelihood=likelihood,
+            priors=tuple(factor(*prior) for prior in self.priors),
+            unknowns=tuple(unknowns),
+            constants=tuple(constants),
+            rows=tuple(dict.fromkeys(slot.row for slot in self.predictors.values())),
+            response_domain=response_domain,
+            noise=self.noise,
+            parts=tuple((name, self.parts[name]) for name in self.outline.order if name in self.parts),
+            single_observation=isinstance(self.law, Applied)
+            and self.law.support.integer
+            and self.law.support.upper.is_finite is True
+            and not (self.law.support.values or self.predictors or self.outline.per_row),
+        )
+
+
+def _predictor_name(weights: str, row: str, products: list[tuple[str, str]]) -> str:
+    if len(products) == 1:
+        return "eta"
+    return f"eta_{weights}" if sum(other == weights for other, _ in products) == 1 else f"eta_{weights}_{row}"
+
+
+def _has_atoms(law: Law) -> bool:
+    places = [sp.S.Zero, *(limit for part in law.family() for limit in part.own_limits)]
+    return law.support.discrete or any(law.atom(place) != 0 for place in places)
+
+
+def _refuse_missing_factor(law: Law, variables: set[sp.Symbol]) -> None:
+    for part in law.family():
+        if isinstance(part, Applied):
+            for parameter in sorted(part.distribution.unsafe_parameters, key=str):
+                if part.bindings[parameter].free_symbols & variables:
+                    raise WhylossError(
+                        f"{part.name} leaves out a factor that depends on {parameter} (normalized = false), so "
+                        f"{parameter} cannot be estimated. Give it a known value, or complete the density."
+                    )

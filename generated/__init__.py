@@ -1,0 +1,1 @@
+"""The modules and documents of the named models. Never edited by hand."""

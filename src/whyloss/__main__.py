@@ -1,0 +1,5 @@
+"""`python -m whyloss`."""
+
+from .cli import main
+
+main(prog_name="whyloss")

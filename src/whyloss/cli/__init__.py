@@ -1,0 +1,38 @@
+"""The command line. Each command imports its machinery when it runs, so that `--help` is instant."""
+
+from typing import Any
+
+import click
+
+from ..derive.errors import WhylossError
+from .check import check
+from .derive import derive
+from .explain import explain
+from .fit import fit
+from .listing import listing
+
+
+class BadInput(click.ClickException):
+    exit_code = 2
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except WhylossError as error:
+            raise BadInput(str(error)) from None
+
+
+@click.group(
+    cls=Commands,
+    commands=[derive, listing, fit, check, explain],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="whyloss")
+def main() -> None:
+    """Turn probability assumptions into a checked derivation and a verified loss function.
+
+    \b
+    whyloss derive "y ~ Normal(w @ x, sigma)" "w ~ Normal(0, sigma_w)" --name ridge
+    """

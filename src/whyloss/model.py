@@ -1,0 +1,173 @@
+"""Model: statements in; a derivation, documents, code and fits out."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import sympy as sp
+
+from .derive import catalogue
+from .derive.deadline import Result, within
+from .derive.derivation import Derivation, Step
+from .derive.errors import WhylossError
+from .derive.roles import read_model
+from .derive.rules import derive
+from .derive.score import information, score
+from .derive.totals import indexed
+from .documents import Documents
+from .model_files import model_arguments
+
+if TYPE_CHECKING:
+    from .audit import Audit
+    from .codegen.verification import Report
+    from .fitting import Fit
+
+DERIVE_SECONDS = 30.0
+
+
+class Model(Documents):
+    """A probability model, derived when it is made.
+
+    `estimate` lists scalar unknowns, `per_row` the constants that differ between rows, and `distributions` TOML
+    paths or Distribution objects. `scale` is sum, half, mean or half-mean, and multiplies the data term.
+    """
+
+    def __init__(
+        self,
+        *statements: str,
+        estimate: Iterable[str] = (),
+        per_row: Iterable[str] = (),
+        distributions: Iterable[catalogue.Source] = (),
+        scale: str = "sum",
+        name: str | None = None,
+    ) -> None:
+        self.estimate, self.per_row = _names(estimate), _names(per_row)
+        self.distributions, self.scale, self.name = catalogue.load(distributions), scale, name
+
+        def work() -> Derivation:
+            return derive(read_model(statements, self.estimate, self.per_row, self.distributions), scale)
+
+        self.derivation = bounded(work, "Deriving")
+        self.statements = self.derivation.assumptions.statements
+        self._sources: dict[str, str] = {}
+
+    @classmethod
+    def load(cls, source: str | os.PathLike[str], **changes: Any) -> Model:
+        """A named model, such as "ridge", or the model in a TOML file. `changes` replace its arguments."""
+        arguments = model_arguments(source) | changes
+        return cls(*arguments.pop("statements"), **arguments)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The keyword arguments that, with `statements`, make this model."""
+        return {key: getattr(self, key) for key in ("estimate", "per_row", "distributions", "scale", "name")}
+
+    def __repr__(self) -> str:
+        given = [
+            f"{key}={value!r}" for key, value in self.arguments.items() if value and (key, value) != ("scale", "sum")
+        ]
+        return f"Model({', '.join([*map(repr, self.statements), *given])})"
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        """The derivation: the rule, reason, expression and check of each step."""
+        return self.derivation.steps
+
+    @cached_property
+    def objective(self) -> sp.Expr:
+        """J: the negative log-posterior without its constants, rescaled."""
+        return self._public(self.derivation.objective)
+
+    @cached_property
+    def penalty_weights(self) -> dict[str, sp.Expr]:
+        """Each λ in terms of the model's constants."""
+        return {str(self._public(lam)): self._public(value) for lam, value in self.derivation.lambdas.items()}
+
+    @cached_property
+    def log_likelihood(self) -> sp.Expr:
+        law = self.derivation.assumptions.likelihood.law
+        if not law.normalized:
+            raise WhylossError(
+                f"{law.name} leaves out a factor (normalized = false), so it has no log-likelihood. "
+                "Use `objective`, which has the same minimiser."
+            )
+        return self._public(self.derivation.log_likelihood)
+
+    @cached_property
+    def score(self) -> sp.Matrix:
+        """The gradient of the log-likelihood: an entry for each scalar, and element l of each weight vector."""
+        return score(self.derivation)
+
+    @cached_property
+    def information(self) -> sp.Matrix:
+        """The observed information: minus the Hessian of the log-likelihood, at elements l and m of each vector."""
+        return information(self.derivation)
+
+    def source(self, target: str = "numpy") -> str:
+        """The text of a standalone module for numpy, numba, jax, torch, xgboost or lightgbm."""
+        from .codegen.targets import module_source
+
+        if target not in self._sources:
+            self._sources[target] = bounded(lambda: module_source(self.derivation, target, self.name), "Generating")
+        return self._sources[target]
+
+    def compile(self, target: str = "numpy") -> ModuleType:
+        """That same text, imported."""
+        from .codegen.loading import load_module
+
+        return load_module(self.source(target), target)
+
+    def verify(self, target: str = "numpy") -> Report:
+        """Compare the module with mpmath evaluation of the original densities."""
+        from .codegen.verification import verify
+
+        return verify(self.derivation, self.compile(target), target)
+
+    def check(
+        self,
+        loss: Callable[..., Any] | None = None,
+        gradient: Callable[..., Any] | None = None,
+        hessian: Callable[..., Any] | None = None,
+        constants: Mapping[str, Any] | None = None,
+    ) -> Audit:
+        """Audit your own per-row loss, gradient or Hessian, each called as f(y, eta)."""
+        from .audit import check
+
+        return check(self, loss=loss, gradient=gradient, hessian=hessian, constants=constants)
+
+    def fit(
+        self,
+        table: Any,
+        bind: Mapping[str, Any] | None = None,
+        start: Mapping[str, Any] | None = None,
+        weights: Any = None,
+        intercept: bool = True,
+        lam: Any = None,
+        **options: Any,
+    ) -> Fit:
+        """Estimate the unknowns from a table. See `whyloss.fitting.fit`, which also lists the options."""
+        from .fitting import fit
+
+        return fit(self, table, bind=bind, start=start, weights=weights, intercept=intercept, lam=lam, **options)
+
+    def _public(self, expr: sp.Expr) -> sp.Expr:
+        return indexed(expr, self.derivation.assumptions)
+
+
+def bounded(work: Callable[[], Result], doing: str) -> Result:
+    """Run symbolic work, and turn a call that would not end into an error."""
+    try:
+        return within(DERIVE_SECONDS, work)
+    except (TimeoutError, RecursionError):
+        raise WhylossError(
+            f"{doing} this model is too much for SymPy (the limit is {DERIVE_SECONDS:g} s). Simplify its formulas."
+        ) from None
+
+
+def _names(given: Iterable[str]) -> tuple[str, ...]:
+    listed = [given] if isinstance(given, str) else map(str, given)
+    return tuple(dict.fromkeys(name for text in listed for name in text.replace(",", " ").split()))
