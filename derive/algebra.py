@@ -5,9 +5,9 @@ from functools import reduce
 
 import sympy as sp
 
-from . import functions as fn
-from .calculus import symbols_of
-from .knowledge import Knowledge
+from whyloss.derive import functions as fn
+from whyloss.derive.calculus import symbols_of
+from whyloss.derive.knowledge import Knowledge
 
 
 class Algebra:

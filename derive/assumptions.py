@@ -6,11 +6,11 @@ from typing import Literal
 
 import sympy as sp
 
-from .domains import REAL, Domain, Requirement
-from .knowledge import Knowledge
-from .laws import Law
-from .sampling import Sampler
-from .vector_laws import SUMMARY_DOMAINS
+from whyloss.derive.domains import REAL, Domain, Requirement
+from whyloss.derive.knowledge import Knowledge
+from whyloss.derive.laws import Law
+from whyloss.derive.sampling import Sampler
+from whyloss.derive.vector_laws import SUMMARY_DOMAINS
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from .distribution import FORMULA_KEYS, Distribution
-from .errors import WhylossError, did_you_mean, quoted
+from whyloss.derive.distribution import FORMULA_KEYS, Distribution
+from whyloss.derive.errors import WhylossError, did_you_mean, quoted
 
 MAX_FILE_BYTES = 1_000_000
 Source = str | os.PathLike[str] | Distribution

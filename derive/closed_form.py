@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import sympy as sp
 
-from .calculus import derivative, switches, symbols_of
-from .deadline import within
-from .derivation import Derivation, Term
-from .domains import POSITIVE, REAL, Domain, Requirement
-from .expressions import tree_size
-from .knowledge import Knowledge
-from .totals import ROW_COUNT, ROWS, SumOver
+from whyloss.derive.calculus import derivative, switches, symbols_of
+from whyloss.derive.deadline import within
+from whyloss.derive.derivation import Derivation, Term
+from whyloss.derive.domains import POSITIVE, REAL, Domain, Requirement
+from whyloss.derive.expressions import tree_size
+from whyloss.derive.knowledge import Knowledge
+from whyloss.derive.totals import ROW_COUNT, ROWS, SumOver
 
 _SOLVE_SECONDS = 3.0
 _LARGEST_EQUATION = 120

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import sympy as sp
 
-from . import functions as fn
-from .domains import PROBABILITY, Domain, Requirement
-from .errors import WhylossError
-from .laws import Law
+from whyloss.derive import functions as fn
+from whyloss.derive.domains import PROBABILITY, Domain, Requirement
+from whyloss.derive.errors import WhylossError
+from whyloss.derive.laws import Law
 
 
 def _between(lower_tails: tuple[sp.Expr, sp.Expr], upper_tails: tuple[sp.Expr, sp.Expr]) -> sp.Expr:

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 import sympy as sp
 
-from . import functions as fn
-from .calculus import derivative
-from .deadline import within
-from .definition_checks import check_tail
-from .errors import WhylossError
-from .precise import SUPPORTED
+from whyloss.derive import functions as fn
+from whyloss.derive.calculus import derivative
+from whyloss.derive.deadline import within
+from whyloss.derive.definition_checks import check_tail
+from whyloss.derive.errors import WhylossError
+from whyloss.derive.precise import SUPPORTED
 
 if TYPE_CHECKING:
-    from .distribution import Definition
+    from whyloss.derive.distribution import Definition
 
 SEARCH_SECONDS = 5.0
 

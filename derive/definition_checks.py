@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 import mpmath as mp
 import sympy as sp
 
-from .calculus import switches, symbols_of
-from .errors import WhylossError
-from .precise import Point, Undefined
-from .sampling import Sampler, Values
+from whyloss.derive.calculus import switches, symbols_of
+from whyloss.derive.errors import WhylossError
+from whyloss.derive.precise import Point, Undefined
+from whyloss.derive.sampling import Sampler, Values
 
 if TYPE_CHECKING:
-    from .distribution import Definition
+    from whyloss.derive.distribution import Definition
 
 PARAMETER_SETS = 4
 TOLERANCE = 1e-6

@@ -6,8 +6,8 @@ from typing import Literal
 
 import sympy as sp
 
-from .assumptions import Assumptions, Constant, Factor
-from .totals import ROW_COUNT, indexed, total
+from whyloss.derive.assumptions import Assumptions, Constant, Factor
+from whyloss.derive.totals import ROW_COUNT, indexed, total
 
 Relation = Literal["equal", "equal up to a constant", "same minimiser"]
 SCALES = {"sum": sp.S.One, "half": sp.S.Half, "mean": 1 / ROW_COUNT, "half-mean": 1 / (2 * ROW_COUNT)}

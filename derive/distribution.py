@@ -6,13 +6,13 @@ from functools import cached_property
 
 import sympy as sp
 
-from . import functions as fn
-from .completion import density_from, search_cdf, survival_from_hazard
-from .definition_checks import check_definition, parameters_in_missing_factor
-from .domains import Domain, read_domain
-from .errors import WhylossError, did_you_mean, quoted
-from .expressions import RESERVED, read_expression, real_symbol
-from .precise import SUPPORTED
+from whyloss.derive import functions as fn
+from whyloss.derive.completion import density_from, search_cdf, survival_from_hazard
+from whyloss.derive.definition_checks import check_definition, parameters_in_missing_factor
+from whyloss.derive.domains import Domain, read_domain
+from whyloss.derive.errors import WhylossError, did_you_mean, quoted
+from whyloss.derive.expressions import RESERVED, read_expression, real_symbol
+from whyloss.derive.precise import SUPPORTED
 
 Formula = str | sp.Expr
 FORMULA_KEYS = ("density", "cdf", "survival", "hazard")

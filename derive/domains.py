@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import sympy as sp
 
-from .errors import WhylossError, quoted
-from .expressions import Reader, read_expression, real_symbol, syntax_tree
+from whyloss.derive.errors import WhylossError, quoted
+from whyloss.derive.expressions import Reader, read_expression, real_symbol, syntax_tree
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from itertools import accumulate
 
 import sympy as sp
 
-from . import functions as fn
-from .errors import WhylossError, did_you_mean, quoted
+from whyloss.derive import functions as fn
+from whyloss.derive.errors import WhylossError, did_you_mean, quoted
 
 MAX_LENGTH = 10_000
 MAX_BRACKETS = 40

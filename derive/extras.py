@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-from .errors import WhylossError
+from whyloss.derive.errors import WhylossError
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:

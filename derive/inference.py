@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable, Mapping
 
 import sympy as sp
 
-from .domains import NON_NEGATIVE, POSITIVE, REAL, Domain, Requirement
-from .errors import WhylossError
-from .knowledge import Knowledge
+from whyloss.derive.domains import NON_NEGATIVE, POSITIVE, REAL, Domain, Requirement
+from whyloss.derive.errors import WhylossError
+from whyloss.derive.knowledge import Knowledge
 
 
 def implied_requirements(expressions: Iterable[sp.Expr]) -> list[Requirement]:

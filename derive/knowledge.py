@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from . import functions as fn
-from .domains import Domain, Requirement
+from whyloss.derive import functions as fn
+from whyloss.derive.domains import Domain, Requirement
 
 
 class End(NamedTuple):

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from . import functions as fn
-from .distribution import Distribution
-from .domains import Domain, Requirement
-from .errors import WhylossError
+from whyloss.derive import functions as fn
+from whyloss.derive.distribution import Distribution
+from whyloss.derive.domains import Domain, Requirement
+from whyloss.derive.errors import WhylossError
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import mpmath as mp
 import sympy as sp
 
-from . import functions as fn
+from whyloss.derive import functions as fn
 
 _GAP_BITS = 24
 _LARGEST_EXPONENT_BITS = 20_000

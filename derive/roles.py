@@ -6,18 +6,18 @@ from graphlib import CycleError, TopologicalSorter
 
 import sympy as sp
 
-from . import functions as fn
-from . import vector_laws as vectors
-from .assumptions import Assumptions, Constant, Factor, Slot, Unknown
-from .calculus import derivative
-from .catalogue import by_name
-from .distribution import Distribution
-from .domains import POSITIVE, REAL, Domain, Requirement
-from .errors import WhylossError, did_you_mean
-from .expressions import Reader, real_symbol
-from .inference import implied_requirements, infer_domains, undecided
-from .laws import Applied, Law, Shifted
-from .statements import LawReader, Statement, orient, read_statements
+from whyloss.derive import functions as fn
+from whyloss.derive import vector_laws as vectors
+from whyloss.derive.assumptions import Assumptions, Constant, Factor, Slot, Unknown
+from whyloss.derive.calculus import derivative
+from whyloss.derive.catalogue import by_name
+from whyloss.derive.distribution import Distribution
+from whyloss.derive.domains import POSITIVE, REAL, Domain, Requirement
+from whyloss.derive.errors import WhylossError, did_you_mean
+from whyloss.derive.expressions import Reader, real_symbol
+from whyloss.derive.inference import implied_requirements, infer_domains, undecided
+from whyloss.derive.laws import Applied, Law, Shifted
+from whyloss.derive.statements import LawReader, Statement, orient, read_statements
 
 MAX_SLOTS = 24
 _NOISE_NAMES = {"eps", "epsilon", "varepsilon", "xi", "e", "u", "noise", "err", "error", "ε", "ξ"}

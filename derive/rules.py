@@ -6,15 +6,15 @@ from typing import Any
 
 import sympy as sp
 
-from . import functions as fn
-from .algebra import Algebra, join_signs
-from .assumptions import Assumptions
-from .derivation import SCALES, Derivation, Move, Step, Term
-from .domains import Domain
-from .errors import WhylossError, did_you_mean
-from .laws import Shifted
-from .step_checks import StepChecker
-from .totals import EVIDENCE, Probability, ProductOver, index_of, total
+from whyloss.derive import functions as fn
+from whyloss.derive.algebra import Algebra, join_signs
+from whyloss.derive.assumptions import Assumptions
+from whyloss.derive.derivation import SCALES, Derivation, Move, Step, Term
+from whyloss.derive.domains import Domain
+from whyloss.derive.errors import WhylossError, did_you_mean
+from whyloss.derive.laws import Shifted
+from whyloss.derive.step_checks import StepChecker
+from whyloss.derive.totals import EVIDENCE, Probability, ProductOver, index_of, total
 
 
 class FailedStep(RuntimeError):

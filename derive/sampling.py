@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 
 import sympy as sp
 
-from .domains import Domain, Requirement
-from .errors import WhylossError
-from .precise import Point, Undefined
+from whyloss.derive.domains import Domain, Requirement
+from whyloss.derive.errors import WhylossError
+from whyloss.derive.precise import Point, Undefined
 
 Values = dict[sp.Symbol, float]
 _ATTEMPTS = 400

@@ -2,11 +2,11 @@
 
 import sympy as sp
 
-from .calculus import derivative
-from .derivation import Derivation
-from .errors import WhylossError
-from .functions import Auxiliary
-from .totals import ElementOf, indexed, total
+from whyloss.derive.calculus import derivative
+from whyloss.derive.derivation import Derivation
+from whyloss.derive.errors import WhylossError
+from whyloss.derive.functions import Auxiliary
+from whyloss.derive.totals import ElementOf, indexed, total
 
 # For one unknown: each slot that it moves, with the slot's derivative in it.
 Chain = list[tuple[sp.Symbol, sp.Expr]]

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from .combinators import COMBINATORS
-from .distribution import Distribution
-from .domains import POSITIVE
-from .errors import WhylossError, did_you_mean, quoted
-from .expressions import MAX_LENGTH, RESERVED, Reader, names_in, real_symbol, syntax_tree
-from .laws import Applied, Law
-from .vector_laws import VECTOR_LAWS, VectorLaw
+from whyloss.derive.combinators import COMBINATORS
+from whyloss.derive.distribution import Distribution
+from whyloss.derive.domains import POSITIVE
+from whyloss.derive.errors import WhylossError, did_you_mean, quoted
+from whyloss.derive.expressions import MAX_LENGTH, RESERVED, Reader, names_in, real_symbol, syntax_tree
+from whyloss.derive.laws import Applied, Law
+from whyloss.derive.vector_laws import VECTOR_LAWS, VectorLaw
 
 MAX_STATEMENTS = 100
 BUILT_IN_CODE = COMBINATORS | VECTOR_LAWS

@@ -10,16 +10,16 @@ from typing import Any
 import mpmath as mp
 import sympy as sp
 
-from . import functions as fn
-from .assumptions import Assumptions, Factor
-from .calculus import derivative, symbols_of
-from .derivation import Check, Move
-from .errors import WhylossError
-from .expressions import tree_size
-from .laws import Shifted
-from .precise import Point, Undefined
-from .sampling import Values
-from .totals import EVIDENCE, ROW_COUNT, ROWS, ProductOver, SumOver, index_of
+from whyloss.derive import functions as fn
+from whyloss.derive.assumptions import Assumptions, Factor
+from whyloss.derive.calculus import derivative, symbols_of
+from whyloss.derive.derivation import Check, Move
+from whyloss.derive.errors import WhylossError
+from whyloss.derive.expressions import tree_size
+from whyloss.derive.laws import Shifted
+from whyloss.derive.precise import Point, Undefined
+from whyloss.derive.sampling import Values
+from whyloss.derive.totals import EVIDENCE, ROW_COUNT, ROWS, ProductOver, SumOver, index_of
 
 DIGITS = 50
 _GUARD_DIGITS = 40

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import sympy as sp
 
-from . import vector_laws as vectors
-from .assumptions import Assumptions, Factor
-from .functions import Auxiliary, released
+from whyloss.derive import vector_laws as vectors
+from whyloss.derive.assumptions import Assumptions, Factor
+from whyloss.derive.functions import Auxiliary, released
 
 ROWS = Auxiliary("rows")  # the index over rows; the index over a vector's elements is the vector's own symbol
 ROW_COUNT = Auxiliary("n", positive=True)  # the total weight of the rows

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from . import functions as fn
-from .domains import NON_NEGATIVE, REAL, Domain, Requirement
-from .errors import WhylossError
-from .laws import Law
+from whyloss.derive import functions as fn
+from whyloss.derive.domains import NON_NEGATIVE, REAL, Domain, Requirement
+from whyloss.derive.errors import WhylossError
+from whyloss.derive.laws import Law
 
 CHOSEN = fn.Auxiliary("eta_y", real=True)  # the score of the observed class
 OTHERS = fn.Auxiliary("eta_others", real=True)  # log Σ exp of the other classes' scores
