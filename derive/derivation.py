@@ -1,12 +1,11 @@
 """A derivation: plain immutable data, of which documents and code are two views."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Literal
 
 import sympy as sp
 
-from whyloss.derive.assumptions import Assumptions, Constant, Factor
+from whyloss.derive.assumptions import Assumptions, Factor
 from whyloss.derive.totals import ROW_COUNT, indexed, total
 
 Relation = Literal["equal", "equal up to a constant", "same minimiser"]
@@ -90,14 +89,3 @@ class Derivation:
     @property
     def log_likelihood(self) -> sp.Expr:
         return total(-self.data.nll, self.data.index)
-
-    @cached_property
-    def objective_constants(self) -> tuple[Constant, ...]:
-        """The constants that J still contains, in its terms or in its constraints."""
-        used: set[sp.Symbol] = set()
-        for term in self.terms:
-            used |= (term.coefficient * term.body).free_symbols
-            used = used.union(*(need.free_symbols for need in term.factor.constraints))
-            if any(slot.kind == "distance" for slot in term.factor.slots):
-                used |= term.factor.law.free_symbols
-        return tuple(constant for constant in self.assumptions.constants if constant.symbol in used)

@@ -1,0 +1,345 @@
+"""The numpy module: kernels, and the lines that carry them from rows to the whole data."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import sympy as sp
+
+from whyloss.codegen.closed_form_code import solve_lines
+from whyloss.codegen.description import Description
+from whyloss.codegen.input_checks import InputChecks, call_lines, text
+from whyloss.codegen.kernel import Branch, Kernel
+from whyloss.codegen.layout import LOG_DETERMINANT, Layout, in_logs
+from whyloss.codegen.library import NUMPY_FILES, RUNTIME, Library
+from whyloss.codegen.printer import Printer, signature
+from whyloss.codegen.rendering import render
+from whyloss.codegen.stable.stabiliser import Stabiliser
+from whyloss.derive import vector_laws as vectors
+from whyloss.derive.assumptions import Constant
+from whyloss.derive.derivation import Derivation, Term
+from whyloss.derive.domains import NON_NEGATIVE, POSITIVE
+from whyloss.derive.totals import ROW_COUNT
+
+
+def _symbols(constants: Iterable[Constant]) -> list[sp.Symbol]:
+    return [constant.symbol for constant in constants]
+
+
+class NumpyModule:
+    """The pieces that `templates/code/numpy.py.j2` lays out."""
+
+    template = "code/numpy.py.j2"
+
+    def __init__(self, derivation: Derivation, name: str | None) -> None:
+        self.derivation, self.assumptions = derivation, derivation.assumptions
+        self.layout = layout = Layout(derivation)
+        self.about, self.checks, self.names = Description(layout, name), InputChecks(layout), layout.names
+        self.w, self.y = layout.unknowns_name, self.names(layout.response)
+        self.designs = list(layout.designs.values())
+        self.weights, self.unpenalized = self.names.ours("weights"), self.names.ours("unpenalized")
+        self.n = self.names(ROW_COUNT)
+        self.rows = f"len({self.y})"
+        self.kinds = {slot.kind for slot in layout.slots}
+        self.slots = [slot.symbol for slot in layout.slots]
+        self.likelihood_constants = self.assumptions.likelihood_constants
+
+    def source(self) -> str:
+        docstring, _, body = render(self.template, m=self, text=text, call=call_lines, signature=signature).partition(
+            '\n"""\n'
+        )
+        return self.names.resolved(self.library().complete(docstring + '\n"""', body))
+
+    def library(self) -> Library:
+        return Library.of(RUNTIME / name for name in NUMPY_FILES)
+
+    def spelled(self, items: Iterable[Constant | sp.Symbol]) -> list[str]:
+        return [self.names(item.symbol if isinstance(item, Constant) else item) for item in items]
+
+    def plain(self, expr: sp.Expr) -> str:
+        """A formula in the constants."""
+        return Printer(self.names, self.assumptions.per_row)(
+            Stabiliser(self.assumptions.knowledge, frozenset()).value(expr)
+        )
+
+    # Kernels
+
+    def kernel_source(
+        self, name: str, kernel: Branch | Kernel, parameters: Sequence[sp.Symbol], doc: str, staged: bool
+    ) -> list[str]:
+        elements = {slot.symbol for prior in self.assumptions.priors for slot in prior.slots if slot.kind == "element"}
+        return Printer(self.names, self.assumptions.per_row | elements).functions(name, kernel, parameters, doc, staged)
+
+    def kernels(self) -> list[str]:
+        layout, data = self.layout, self.derivation.data
+        row, every = [layout.response, *self.slots], _symbols(self.likelihood_constants)
+        wanted = [
+            (
+                "row_loss",
+                data.body,
+                data,
+                (0, 1, 2),
+                row + _symbols(layout.data_constants),
+                "Each row's term of J, then its derivatives up to `order`. Unchecked.",
+            ),
+            ("_nll", data.nll, data, (0,), row + every, "-log of each row's density."),
+            ("_nll_derivatives", data.nll, data, (1, 2), row + every, "Its first and second derivatives."),
+        ]
+        for number, term in self._numbered_priors:
+            about = f"the prior {term.factor.variable} ~ {term.factor.law.name}"
+            wanted += [
+                (
+                    f"prior_loss{number}",
+                    term.body,
+                    term,
+                    (0, 1, 2),
+                    self._prior_arguments(term, term.body),
+                    f"The term of J from {about}, then its derivatives. Unchecked.",
+                ),
+                (
+                    f"_prior_nll{number}",
+                    term.nll,
+                    term,
+                    (0,),
+                    self._prior_arguments(term, term.nll),
+                    f"-log of {about}.",
+                ),
+            ]
+        sources = []
+        for name, expr, term, stages, parameters, doc in wanted:
+            sources += self.kernel_source(
+                name, layout.kernel(expr, term.factor, stages), parameters, doc, len(stages) == 3
+            )
+        if self.mean is not None:
+            kernel = layout.kernel(self.mean, data.factor, (0,), result="expected")
+            sources += self.kernel_source(
+                "_mean", kernel, self.slots + every, "The expected response of each row.", False
+            )
+        return sources
+
+    @cached_property
+    def mean(self) -> sp.Expr | None:
+        mean = self.assumptions.likelihood.law.mean
+        return None if mean is None or mean.has(self.layout.response) else mean
+
+    @property
+    def _numbered_priors(self) -> list[tuple[str, Term]]:
+        penalties = self.derivation.penalties
+        return [(str(number) * (len(penalties) > 1), term) for number, term in enumerate(penalties, 1)]
+
+    def _prior_arguments(self, term: Term, expr: sp.Expr) -> list[sp.Symbol]:
+        used = in_logs(expr).free_symbols.union(*(need.free_symbols for need in term.factor.constraints))
+        summaries = [symbol for symbol in (LOG_DETERMINANT, vectors.DIMENSION) if symbol in used]
+        return [slot.symbol for slot in term.factor.slots] + _symbols(self.layout.among(used)) + summaries
+
+    # From the flat array of unknowns to the slots
+
+    @property
+    def several(self) -> bool:
+        return len(self.assumptions.unknowns) > 1
+
+    def span(self, unknown: sp.Symbol) -> str:
+        return f"at_{self.names.shown(unknown)}" if self.several else "slice(None)"
+
+    def part(self, unknown: sp.Symbol) -> str:
+        scalar = any(item.symbol == unknown and item.kind == "scalar" for item in self.assumptions.unknowns)
+        return (f"{self.w}[{self.span(unknown)}]" if self.several else self.w) + "[0]" * scalar
+
+    def span_lines(self, widths: Sequence[str] | None = None) -> list[str]:
+        if not self.several:
+            return []
+        width = dict(zip(self.layout.designs, widths or [f"{design}.shape[1]" for design in self.designs], strict=True))
+        unknowns = self.assumptions.unknowns
+        sizes = [{"weights": width.get(item.row), "scalar": "1"}.get(item.kind) or "None" for item in unknowns]
+        head = ", ".join(self.span(item.symbol) for item in unknowns)
+        return call_lines(
+            f"({head}) = _spans" if len(head) > 80 else f"{head} = _spans", [text(self.w), f"len({self.w})", *sizes]
+        )
+
+    @property
+    def size(self) -> list[str]:
+        """The argument that fixes the number of unknowns, where one unknown's kind does."""
+        only = self.assumptions.unknowns[0]
+        return (
+            []
+            if self.several or only.kind == "class_weights"
+            else ["1" if only.kind == "scalar" else f"{self.designs[0]}.shape[1]"]
+        )
+
+    @cached_property
+    def predictors(self) -> dict[str, tuple[str, str]]:
+        """What the per-row pair takes after the response: {name: (kind, its value from the flat array)}."""
+        found = {}
+        for slot in self.layout.slots:
+            design, part = self.layout.designs.get(slot.row), self.part(slot.unknown)
+            if slot.kind == "linear":
+                found[self.names(slot.symbol)] = "rows", f"_predictor({text(str(design))}, {design}, {part})"
+            elif slot.kind == "chosen":
+                by_class = f"_by_class({text(self.names(slot.unknown))}, {part}, {design}.shape[1]).T"
+                found[self.names.ours("eta")] = "classes", f"_predictor({text(str(design))}, {design}, {by_class})"
+            elif slot.kind in ("scalar", "cut_below"):
+                found[self.names(slot.unknown)] = "rows" if slot.kind == "scalar" else "cuts", part
+        return found
+
+    @property
+    def predictor_lines(self) -> list[str]:
+        # A lone scalar unknown has the name of the flat array, so it is passed in place.
+        return self.span_lines() + [
+            f"{name} = {value}" for name, (_, value) in self.predictors.items() if name != self.w
+        ]
+
+    def in_place(self, names: Iterable[str]) -> list[str]:
+        return [self.predictors[name][1] if name == self.w else name for name in names]
+
+    @property
+    def cuts(self) -> str | None:
+        return next((name for name, (kind, _) in self.predictors.items() if kind == "cuts"), None)
+
+    @property
+    def summary_lines(self) -> list[str]:
+        """The slots of a vector-valued likelihood."""
+        if "chosen" in self.kinds:
+            return [
+                f"{', '.join(self.spelled(self.slots))}, gradients = _class_summaries({text(self.y)}, {self.y}, {self.names.ours('eta')})"
+            ]
+        if self.cuts:
+            head = ", ".join(self.spelled([vectors.CUT_BELOW, vectors.CUT_ABOVE]))
+            return [f"{head} = _cut_summaries({text(self.y)}, {self.y}, {self.cuts})"]
+        return []
+
+    @property
+    def chain_lines(self) -> list[str]:
+        slots, lines = self.layout.slots, []
+        if "chosen" in self.kinds:
+            return [f"return _through_classes(terms, {self.weights}, {self.designs[0]}, gradients)"]
+        if len(slots) == 1 and not self.several and slots[0].row:
+            return [f"return _through_design(terms, {self.weights}, {self.designs[0]})"]
+        if "scalar" in self.kinds:
+            lines.append(f"ones = np.ones((len({self.y}), 1))")
+        if self.cuts:
+            lines.append(f"to_below, to_above = _cut_designs({self.y}, len({self.cuts}))")
+        local = {"scalar": "ones", "cut_below": "to_below", "cut_above": "to_above"}
+        links = [
+            f"({self.span(slot.unknown)}, {local.get(slot.kind) or self.layout.designs[slot.row]})" for slot in slots
+        ]
+        return lines + call_lines("return _through_designs", ["order", f"len({self.w})", "terms", self.weights, *links])
+
+    @property
+    def pair_lines(self) -> list[str]:
+        """Convert the arguments of the per-row pair."""
+        flat = [name for name, (kind, _) in self.predictors.items() if kind == "rows"] + self.spelled(
+            self.likelihood_constants
+        )
+        eta = self.names.ours("eta")
+        if self.summary_lines:
+            lines = [f"{self.y} = _column({text(self.y)}, {self.y})", f"rows = len({self.y})"]
+        else:
+            lines, flat = call_lines("rows = _row_count", [self.y, *flat]), [self.y, *flat]
+        lines += [f"{name} = _per_row({text(name)}, {name}, rows)" for name in flat]
+        if "chosen" in self.kinds:
+            lines.append(f"{eta} = _finite({text(eta)}, _matrix({text(eta)}, {eta}, rows))")
+        if self.cuts:
+            lines.append(f"{self.cuts} = _unknowns({text(self.cuts)}, {self.cuts})")
+        return lines + (self.checks.in_domain(self.layout.response, vectors.CLASSES) if self.summary_lines else [])
+
+    @property
+    def finite_slots(self) -> list[str]:
+        return self.spelled(slot.symbol for slot in self.layout.slots if slot.kind in ("linear", "scalar"))
+
+    # Priors
+
+    def prior_lines(self, whole_density: bool) -> list[str]:
+        """Add each prior to `totals`: its term of J, or all of its negative log-density."""
+        lines: list[str] = []
+        for number, term in self._numbered_priors:
+            variable, slots = term.factor.variable, term.factor.slots
+            covered = f"covered = _penalized({self.span(variable)}, len({self.w}), {self.unpenalized})"
+            if covered != next((line for line in reversed(lines) if line.startswith("covered =")), None):
+                lines.append(covered)
+            values = {slot.symbol: self.part(slot.unknown) for slot in slots} | {variable: f"{self.w}[covered]"}
+            factor = "1.0" if whole_density else self.plain(term.coefficient)
+            if isinstance(law := term.factor.law, vectors.MultivariateNormal):
+                lines += [
+                    *self.whitening_lines(law, f"len({self.w}[covered])"),
+                    f"gap = whitener @ ({self.w}[covered] - center)",
+                ]
+                values = {
+                    vectors.DISTANCE: "gap @ gap",
+                    LOG_DETERMINANT: "-2.0 * np.log(whitener.diagonal()).sum()",
+                    vectors.DIMENSION: "len(gap)",
+                }
+                add = "_add_distance_prior", ["covered", "gap", "whitener"]
+            elif len(slots) == 1:
+                add = "_add_prior", [self.w, "covered"]
+            else:
+                add = (
+                    "_add_joint_prior",
+                    [
+                        f"len({self.w})",
+                        *("covered" if slot.unknown == variable else self.span(slot.unknown) for slot in slots),
+                    ],
+                )
+            arguments = [
+                values.get(symbol) or self.names(symbol)
+                for symbol in self._prior_arguments(term, term.nll if whole_density else term.body)
+            ]
+            lines += (
+                call_lines(f"terms = _prior_nll{number}", arguments)
+                if whole_density
+                else call_lines(f"terms = prior_loss{number}", ["order", *arguments])
+            )
+            lines += call_lines(add[0], ["totals", factor, "terms", *add[1]])
+        return lines
+
+    def whitening_lines(self, law: vectors.MultivariateNormal, size: str) -> list[str]:
+        center, covariance = self.plain(law.center), self.names(law.covariance)
+        return call_lines(
+            "center, whitener = _whitened", [f"({text(center)}, {text(covariance)})", center, covariance, size]
+        )
+
+    def constant_lines(self, constants: Sequence[Constant], lambdas: bool = False) -> list[str]:
+        lines = self.checks.converted(constants, self.rows)
+        lines += self.checks.jointly(
+            (need for prior in self.assumptions.priors for need in prior.data_checks), constants
+        )
+        return lines + [line for lam in self.layout.lambdas * lambdas for line in self.checks.number(lam, NON_NEGATIVE)]
+
+    @property
+    def penalty_extras(self) -> list[tuple[str, str]]:
+        """(name, value) of what `penalty_term` takes after the λs."""
+        widths = "(" + ", ".join(f"{design}.shape[1]" for design in self.designs) + "," * (len(self.designs) == 1) + ")"
+        total = [(self.n, self.n)] * self.layout.penalty_needs_total_weight
+        return total + [("columns", widths)] * self.layout.penalty_needs_columns
+
+    @property
+    def penalty_span_lines(self) -> list[str]:
+        return self.span_lines([f"columns[{position}]" for position in range(len(self.designs))])
+
+    @property
+    def scale(self) -> str | None:
+        return None if self.derivation.data.coefficient == 1 else self.plain(self.derivation.data.coefficient)
+
+    @property
+    def is_mean(self) -> bool:
+        return bool(self.derivation.data.coefficient.has(ROW_COUNT))
+
+    @property
+    def lambda_constants(self) -> tuple[Constant, ...]:
+        return self.layout.among(symbol for value in self.derivation.lambdas.values() for symbol in value.free_symbols)
+
+    @property
+    def lambda_lines(self) -> list[str]:
+        lines = self.checks.converted(self.lambda_constants, "")
+        if self.is_mean and self.layout.lambdas:
+            lines += self.checks.number(ROW_COUNT, POSITIVE)
+        entries = [
+            f"{text(self.names(lam))}: float({self.plain(value)})" for lam, value in self.derivation.lambdas.items()
+        ]
+        return (
+            [*lines, "return {" + ", ".join(entries) + "}"]
+            if len(entries) < 3
+            else [*lines, "return {", *(f"    {entry}," for entry in entries), "}"]
+        )
+
+    @cached_property
+    def solve(self) -> list[str]:
+        return solve_lines(self)

@@ -1,0 +1,196 @@
+"""One row's term and its derivatives in computed form: split into cases, stabilised, and right at the kinks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+
+import sympy as sp
+
+from whyloss.codegen.stable import primitives as p
+from whyloss.codegen.stable.stabiliser import Stabiliser
+from whyloss.codegen.stable.sums import guard_zeros
+from whyloss.codegen.stable.values import stable_sum
+from whyloss.derive.calculus import derivative, switches, symbols_of
+from whyloss.derive.domains import POSITIVE, Requirement
+from whyloss.derive.functions import Auxiliary
+from whyloss.derive.knowledge import Knowledge
+
+SIGN = Auxiliary("sign", real=True)  # +1 for the larger of two labels, and -1 for the smaller
+_DEEPEST_SPLIT = 4
+
+
+@dataclass(frozen=True)
+class Derivatives:
+    """A value, its gradient, and the upper triangle of its Hessian row by row, as far as was asked for."""
+
+    stages: tuple[tuple[sp.Expr, ...], ...]
+    sign: sp.Expr | None = None  # the meaning of SIGN
+
+
+@dataclass(frozen=True)
+class Cases:
+    """A split on the data, so that each row computes only its own case."""
+
+    condition: sp.Expr
+    if_true: "Cases | Derivatives"
+    if_false: "Cases | Derivatives"
+
+
+def differentiate(
+    term: sp.Expr,
+    variables: Sequence[sp.Symbol],
+    knowledge: Knowledge,
+    constraints: Sequence[Requirement] = (),
+    response: sp.Symbol | None = None,
+    order: int = 2,
+) -> Cases | Derivatives:
+    """Outside the constraints the value is inf, and the derivatives, which do not exist, are NaN."""
+    moving = frozenset(variables)
+
+    def finish(value: sp.Expr, readable: sp.Expr, s: Stabiliser, sign: sp.Expr | None = None) -> Derivatives:
+        stages = _stages(s, guard_zeros(s, value), variables, switches(readable, moving), order)
+        if constraints:
+            inside = satisfied(constraints)
+            stages = [
+                [p.Where(inside, entry, sp.nan if i else sp.oo) for entry in stage] for i, stage in enumerate(stages)
+            ]
+        return Derivatives(tuple(map(tuple, stages)), sign)
+
+    def split(expr: sp.Expr, known: Knowledge, depth: int) -> Cases | Derivatives:
+        expr, s = known.settled(expr), Stabiliser(known, moving)
+        conditions = [
+            case.cond for node in sp.preorder_traversal(expr) if isinstance(node, sp.Piecewise) for case in node.args
+        ]
+        condition = next((test for test in conditions if test is not sp.true and not s.moves(test)), None)
+        if condition is None or depth == _DEEPEST_SPLIT:
+            return finish(stable_sum(s, expr), expr, s)
+        holds, fails, otherwise = expr.xreplace({condition: sp.true}), expr.xreplace({condition: sp.false}), known
+        if isinstance(condition, sp.Eq) and condition.lhs.is_Symbol and condition.rhs.is_number:
+            holds = _at(holds, condition.lhs, condition.rhs)
+            if condition.rhs == 0 and known.nonnegative(condition.lhs):
+                otherwise = known.given(Requirement(condition.lhs, POSITIVE, ""))
+        return Cases(s.condition(condition), split(holds, known, depth + 1), split(fails, otherwise, depth + 1))
+
+    labels = knowledge.domains[response].values if response is not None and term.has(response) else ()
+    if len(labels) != 2:
+        return split(term, knowledge, 0)
+    low, high = (_at(term, response, label) for label in labels)
+    s = Stabiliser(knowledge, moving)
+    joined = (
+        None
+        if term.has(sp.Abs, sp.Max, sp.Min) or low.has(sp.Piecewise)
+        else _join(stable_sum(s, low), stable_sum(s, high))
+    )
+    if joined is None:
+        return Cases(p.Equal(response, labels[1]), split(high, knowledge, 1), split(low, knowledge, 1))
+    return finish(joined, high, s, (2 * response - sum(labels)) / (labels[1] - labels[0]))
+
+
+def _at(expr: sp.Expr, symbol: sp.Symbol, value: sp.Expr) -> sp.Expr:
+    """`expr` at a value, unless SymPy finds it infinite or undefined there, which floating point handles better."""
+    fixed = expr.xreplace({symbol: value})
+    return expr if fixed.has(sp.zoo, sp.nan) else fixed
+
+
+def _join(low: sp.Expr, high: sp.Expr) -> sp.Expr | None:
+    """One formula in SIGN for two that differ only in the signs of some parts."""
+    if low == high:
+        return high
+    if low == -high:
+        return SIGN * high
+    if low.func != high.func or not low.args:
+        return None
+    if low.is_Add or low.is_Mul:
+        common = [part for part in high.args if part in low.args]
+        rests = (side.func(*(part for part in side.args if part not in common)) for side in (low, high))
+        inner = _join(*rests) if common else None
+        return None if inner is None else high.func(*common, inner)
+    parts = [_join(a, b) for a, b in zip(low.args, high.args, strict=True)]
+    return None if None in parts else high.func(*parts)
+
+
+def _stages(
+    s: Stabiliser, value: sp.Expr, variables: Sequence[sp.Symbol], kinks: list[sp.Expr], order: int
+) -> list[list[sp.Expr]]:
+    def settled(expr: sp.Expr) -> sp.Expr:
+        squares = {power: power.base ** (power.exp % 2) for power in expr.atoms(sp.Pow) if _is_sign(power)}
+        return s.value(expr.xreplace(squares))
+
+    firsts = [derivative(value, x) for x in variables] if order else []
+    pairs = combinations_with_replacement(range(len(variables)), 2) if order > 1 else ()
+    seconds = [settled(derivative(firsts[i], variables[j])) for i, j in pairs]
+    slopes = list(map(settled, firsts))
+    for kink in kinks:
+        slopes = [_least(s, slope, kink, x) for slope, x in zip(slopes, variables, strict=False)]
+    return [[value], slopes, seconds][: order + 1]
+
+
+def _is_sign(power: sp.Pow) -> bool:
+    return bool(power.exp.is_Integer) and (power.base == SIGN or isinstance(power.base, sp.sign))
+
+
+def _least(s: Stabiliser, slope: sp.Expr, kink: sp.Expr, x: sp.Symbol) -> sp.Expr:
+    """`slope`, and where `kink` is 0, the subgradient of least magnitude: the median of 0 and the two sides."""
+    if x not in symbols_of(kink):
+        return slope
+    switch = s.value(kink)
+    sides = [_one_side(slope, switch, side) for side in (-1, 1)]
+    powers = any(power.base.has(sp.Abs) and not power.exp.is_Integer for power in slope.atoms(sp.Pow))
+    if sides[0] == sides[1] or (not powers and not slope.has(p.Where) and sides[0] + sides[1] == 0):
+        return slope
+    median = p.Larger(p.Smaller(*sides), p.Smaller(p.Larger(*sides), 0))
+    return slope if _continuous(sides, switch) else p.Where(p.Equal(switch, 0), median, slope)
+
+
+def _continuous(sides: list[sp.Expr], switch: sp.Expr) -> bool:
+    """Whether the two sides agree at the kink, as they do for Huber's loss."""
+    for symbol in sorted(symbols_of(switch), key=str):
+        rate = derivative(switch, symbol)
+        if rate.is_number and rate != 0:
+            gap = (sides[0] - sides[1]).xreplace({symbol: symbol - switch / rate})
+            signs = {call: call.args[0] / sp.Abs(call.args[0]) for call in gap.atoms(sp.sign)}
+            return sp.expand(gap.xreplace(signs)) == 0
+    return False
+
+
+def _one_side(slope: sp.Expr, switch: sp.Expr, side: int) -> sp.Expr:
+    """`slope` just to one side of the zero of `switch`."""
+
+    def direction(expr: sp.Expr) -> int:
+        return side if expr == switch else -side if expr == -switch else 2
+
+    def visit(node: sp.Expr) -> sp.Expr:
+        if isinstance(node, sp.sign) and direction(node.args[0]) != 2:
+            return sp.Integer(direction(node.args[0]))
+        if isinstance(node, p.Where) and isinstance(test := node.args[0], (p.Less, p.LessEqual)):
+            if (rising := direction(test.args[1] - test.args[0])) != 2:
+                return visit(node.args[1 if rising > 0 else 2])
+        return node.func(*map(visit, node.args)) if node.args else node
+
+    return visit(slope)
+
+
+def has_kinks(term: sp.Expr, variables: frozenset[sp.Symbol], knowledge: Knowledge) -> bool:
+    """Whether the gradient jumps anywhere."""
+    s = Stabiliser(knowledge, variables)
+    for kink in switches(term, variables):
+        for x in symbols_of(kink) & variables:
+            sides = [_one_side(derivative(stable_sum(s, term), x), s.value(kink), side) for side in (-1, 1)]
+            if sides[0] != sides[1] and not _continuous(sides, s.value(kink)):
+                return True
+    return False
+
+
+def satisfied(needs: Sequence[Requirement]) -> sp.Expr:
+    """The run-time test of some requirements. It assumes none of them."""
+    plain = Stabiliser(Knowledge({}), frozenset())
+    tests = []
+    for need in needs:
+        domain, expr = need.domain, need.expr
+        value, lower, upper = map(plain.value, (expr, domain.lower, domain.upper))
+        bounds = [(p.LessEqual if domain.lower_closed else p.Less)(lower, value)] * (lower != -sp.oo)
+        bounds += [(p.LessEqual if domain.upper_closed else p.Less)(value, upper)] * (upper != sp.oo)
+        bounds += [p.Equal(sp.floor(value, evaluate=False), value)] * domain.integer
+        points = [p.Equal(value, point) for point in (*domain.values, *domain.also)]
+        tests += [p.Either(*points)] if domain.values else [p.Either(p.All(*bounds), *points)] if points else bounds
+    return p.All(*dict.fromkeys(tests))

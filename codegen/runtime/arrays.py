@@ -1,0 +1,32 @@
+"""What the primitives need from an array library, in numpy."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Values: TypeAlias = Any  # a number, or an array with one for each row
+
+
+def _branch(condition: Values, if_true: Callable[..., Any], if_false: Callable[..., Any], *arguments: Values) -> Any:
+    """Evaluate each of two functions only on the rows that need it."""
+    hits = np.count_nonzero(condition)
+    if hits in (0, np.size(condition)):
+        return (if_true if hits else if_false)(*arguments)
+    joined: list[Any] = []
+    for function, rows in ((if_true, np.flatnonzero(condition)), (if_false, np.flatnonzero(~condition))):
+        result = function(*(value.take(rows) if getattr(value, "ndim", 0) else value for value in arguments))
+        parts = result if isinstance(result, tuple) else (result,)
+        joined = joined or [np.empty(len(condition)) for _ in parts]
+        for whole, part in zip(joined, parts, strict=True):
+            whole[rows] = part
+    return tuple(joined) if isinstance(result, tuple) else joined[0]
+
+
+def _across(value: Values) -> Values:
+    """A row's value, ready to meet all the nodes of a quadrature rule."""
+    return np.expand_dims(value, -1)
+
+
+def _over_nodes(values: Values) -> Values:
+    return np.sum(values, axis=-1)

@@ -1,0 +1,132 @@
+"""Products in which one factor may overflow while another underflows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import sympy as sp
+
+from whyloss.codegen.stable import primitives as p
+from whyloss.codegen.stable.sums import scaled
+
+if TYPE_CHECKING:
+    from whyloss.codegen.stable.stabiliser import Stabiliser
+
+
+def exponential(s: Stabiliser, exponent: sp.Expr) -> sp.Expr:
+    """exp(exponent), turned back into plain factors where that is as safe."""
+    exponent = s.tidy(exponent)
+    if isinstance(exponent, p.Where):
+        return p.Where(exponent.args[0], *(exponential(s, branch) for branch in exponent.args[1:]))
+    plain, rest = [], []
+    for term in sp.Add.make_args(exponent):
+        power, call = term.as_coeff_Mul()
+        if term.is_number and abs(term) < 50:
+            plain.append(sp.exp(term))
+        elif (
+            isinstance(call, p.Log)
+            and abs(power) <= 2
+            and not s.wide(call.args[0])
+            and not call.args[0].has(p.Primitive)
+        ):
+            plain.append(call.args[0] ** power)
+        else:
+            rest.append((power, call))
+    if all(isinstance(call, p.Softplus) and power.is_Integer and power < 0 for power, call in rest):
+        return sp.Mul(*plain, *(p.Sigmoid(s.tidy(-call.args[0])) ** -power for power, call in rest))
+    return sp.Mul(*plain, p.Exp(sp.Add(*(power * call for power, call in rest))))
+
+
+def _grows(s: Stabiliser, factor: sp.Expr) -> bool:
+    """Whether a factor that has a logarithm may overflow."""
+    base, power = factor.as_base_exp()
+    if isinstance(base, p.Exp):
+        return s.moves(base) and s.knowledge.range(power * base.args[0]).high.value == math.inf
+    return _has_logarithm(s, factor) and bool(power.is_negative)
+
+
+def _has_logarithm(s: Stabiliser, factor: sp.Expr) -> bool:
+    base = factor.as_base_exp()[0]
+    return isinstance(base, p.Exp) or (getattr(base, "decays", False) and s.moves(base))
+
+
+def _parts(factor: sp.Expr) -> tuple[sp.Expr, ...]:
+    """The terms of a sum or the branches of a choice, under any whole power."""
+    base, power = factor.as_base_exp()
+    if not power.is_Integer:
+        return ()
+    return base.args if base.is_Add else base.args[1:] if isinstance(base, p.Where) else ()
+
+
+def _holds_growth(s: Stabiliser, factor: sp.Expr) -> bool:
+    if factor.is_Mul:
+        return any(_holds_growth(s, part) for part in factor.args)
+    return _grows(s, factor) or any(_holds_growth(s, part) for part in _parts(factor))
+
+
+def _holds_decay(s: Stabiliser, factor: sp.Expr) -> bool:
+    """Whether the whole factor may underflow."""
+    if factor.is_Mul:
+        return any(_holds_decay(s, part) for part in factor.args)
+    if parts := _parts(factor):
+        return (all if factor.as_base_exp()[0].is_Add else any)(_holds_decay(s, part) for part in parts)
+    return _has_logarithm(s, factor) and s.moves(factor)
+
+
+def stable_product(s: Stabiliser, given: Iterable[sp.Expr]) -> sp.Expr:
+    """The product of factors that are each in computed form."""
+    factors = _cancel_poles(s, list(sp.Mul.make_args(sp.Mul(*given))))
+    loggable = [factor for factor in factors if _has_logarithm(s, factor)]
+    sums = [factor for factor in factors if _parts(factor) and (_holds_growth(s, factor) or _holds_decay(s, factor))]
+    extreme = [factor for factor in loggable if s.moves(factor)] + sums
+    if sums and len(extreme) > 1 and any(_holds_growth(s, factor) for factor in extreme):
+        opened = _opened(s, factors, loggable, sums)
+        if opened is not None:
+            return opened
+    if not any(_grows(s, factor) for factor in loggable):
+        loggable = [factor for factor in loggable if isinstance(factor.as_base_exp()[0], p.Exp)]
+    if len(loggable) == 1 and (isinstance(loggable[0], p.Exp) or loggable[0].as_base_exp()[0].func is not p.Exp):
+        loggable = []
+    others = [factor for factor in factors if factor not in loggable]
+    return sp.Mul(*others, exponential(s, _logarithm(s, loggable)) if loggable else 1)
+
+
+def _logarithm(s: Stabiliser, factors: list[sp.Expr]) -> sp.Expr:
+    return sp.Add(*(scaled(factor.as_base_exp()[1], s.log(factor.as_base_exp()[0])) for factor in factors))
+
+
+def _opened(s: Stabiliser, factors: list[sp.Expr], loggable: list[sp.Expr], sums: list[sp.Expr]) -> sp.Expr | None:
+    """Take the outer factors into a sum, so that they meet its terms' own: (y - μ)²/μ² = (y/μ - 1)²."""
+    chosen = min(sums, key=lambda factor: (factor.as_base_exp()[1] != 1, not _holds_growth(s, factor)))
+    base, power = chosen.as_base_exp()
+    if isinstance(base, p.Where):
+        rest = [factor for factor in factors if factor != chosen]
+        return p.Where(base.args[0], *(stable_product(s, [branch**power, *rest]) for branch in base.args[1:]))
+    if power == 1:
+        inside = [factor for factor in factors if factor != chosen and factor in (*loggable, *sums)]
+    elif loggable:
+        inside = [p.Exp(s.tidy(scaled(1 / power, _logarithm(s, loggable))))]
+    else:
+        return None
+    outside = [factor for factor in factors if factor not in (chosen, *loggable) and factor not in inside]
+    return sp.Mul(*outside, sp.Add(*(stable_product(s, [term, *inside]) for term in base.args)) ** power)
+
+
+def _cancel_poles(s: Stabiliser, factors: list[sp.Expr]) -> list[sp.Expr]:
+    """sigmoid(2·log|r| + c)/r is 0/0 at r = 0, so take the r² out of the sigmoid and cancel it."""
+    poles = {factor.base for factor in factors if factor.is_Pow and factor.exp.is_negative}
+    for position, factor in enumerate(factors):
+        call, times = factor.as_base_exp()
+        if not (poles and isinstance(call, (p.Sigmoid, p.Exp))):
+            continue
+        for term in sp.Add.make_args(call.args[0]):
+            for log in term.atoms(p.LogAbs) & set(sp.Mul.make_args(term)):
+                if log.args[0] in poles and s.knowledge.positive(term / log):
+                    rest = call.args[0] - term - (p.Softplus(call.args[0]) if isinstance(call, p.Sigmoid) else 0)
+                    freed = sp.Abs(log.args[0]) ** (times * term / log) * p.Exp(scaled(times, rest))
+                    return _cancel_poles(
+                        s, list(sp.Mul.make_args(sp.Mul(*factors[:position], freed, *factors[position + 1 :])))
+                    )
+    return factors

@@ -1,0 +1,104 @@
+"""The computed form of an expression: each function by its primitive, and wide products in log space."""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import TYPE_CHECKING
+
+import sympy as sp
+
+from whyloss.codegen.stable import primitives as p
+from whyloss.codegen.stable.products import exponential, stable_product
+from whyloss.codegen.stable.sums import GammaOf, scaled
+from whyloss.derive import functions as fn
+
+if TYPE_CHECKING:
+    from whyloss.codegen.stable.stabiliser import Stabiliser
+
+_RENAMED = {fn.sigmoid: p.Sigmoid, fn.softplus: p.Softplus, sp.tanh: p.Tanh, sp.erf: p.Erf}
+_BY_LOGARITHM = (fn.Phi, sp.erfc, fn.gammainc, fn.betainc, sp.gamma, sp.beta, sp.binomial, sp.factorial, sp.besseli)
+
+
+def stable_value(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
+    """Takes either form, so a derivative of the computed form can be stabilised again."""
+    if not expr.args or expr.is_number or isinstance(expr, (p.Condition, GammaOf)):
+        return expr
+    if expr.is_Add:
+        return _sum(s, expr)
+    if expr.is_Mul:
+        return stable_product(s, [s.value(factor) for factor in expr.args])
+    if expr.is_Pow:
+        return _power(s, expr)
+    first = expr.args[0]
+    if isinstance(expr, sp.log):
+        return s.tidy(s.log(first))
+    if isinstance(expr, sp.loggamma):
+        return s.tidy(GammaOf(first))
+    if isinstance(expr, sp.exp):
+        return exponential(s, s.value(first))
+    if isinstance(expr, _BY_LOGARITHM):
+        return exponential(s, s.log(expr))
+    if isinstance(expr, sp.Piecewise):
+        *cases, (last, otherwise) = expr.args
+        final = s.value(last) if otherwise is sp.true else p.Where(s.condition(otherwise), s.value(last), sp.nan)
+        return reduce(lambda rest, case: p.Where(s.condition(case.cond), s.value(case.expr), rest), cases[::-1], final)
+    if isinstance(expr, (sp.Max, sp.Min)):
+        return s.value(expr.rewrite(sp.Piecewise, deep=False))
+    return _RENAMED.get(expr.func, expr.func)(*map(s.value, expr.args))
+
+
+def stable_condition(s: Stabiliser, condition: sp.Basic) -> sp.Expr:
+    if isinstance(condition, sp.ITE):
+        return s.condition(condition.to_nnf())
+    if not condition.is_Relational:
+        return {sp.And: p.All, sp.Or: p.Either, sp.Not: p.Not}[condition.func](*map(s.condition, condition.args))
+    if isinstance(condition, (sp.Eq, sp.Ne)):
+        equal = p.Equal(s.value(condition.lhs), s.value(condition.rhs))
+        return equal if isinstance(condition, sp.Eq) else p.Not(equal)
+    return (p.Less if condition.rel_op in "<>" else p.LessEqual)(s.value(condition.lts), s.value(condition.gts))
+
+
+def _sum(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
+    number, rest = expr.as_coeff_Add()
+    if number and s.wide(rest) and not rest.has(p.Primitive):
+        if isinstance(-rest / number, sp.exp) and not s.wide((-rest / number).args[0]):
+            return -number * p.Expm1(s.value((-rest / number).args[0]))
+        if not rest.is_Add and (rest / number).could_extract_minus_sign():  # such as 1 - sigmoid(η)
+            for sign in (1, -1):
+                if s.knowledge.nonnegative(sign * expr):
+                    return sign * exponential(s, s.log(sign * expr))
+    return sp.Add(*map(s.value, expr.args))
+
+
+def _power(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
+    base, exponent = expr.args
+    knowledge = s.knowledge
+    if base.is_Mul:  # take the signless factors out, and leave one that may be 0, such as |r|, under the power
+        apart = [factor for factor in base.args if knowledge.positive(factor)]
+        rest = sp.Mul(*(factor for factor in base.args if factor not in apart))
+        if apart and s.moves(rest) and s.wide(sp.Mul(*apart)):
+            return stable_product(s, [s.value(sp.Mul(*apart) ** exponent), s.value(rest**exponent)])
+    if exponent.is_Number:
+        whole = exponent.is_Integer and (exponent > 0 or not knowledge.nonnegative(base))
+        in_logs = not whole and s.wide(base) and s.moves(base) and not isinstance(base, (p.Primitive, sp.Abs))
+    else:
+        # A base that passes through 0 keeps its power, whose derivatives are finite there when they can be.
+        through_zero = s.moves(base) and knowledge.range(base).low == (0, True) and not s.wide(base)
+        counted = knowledge.integer(exponent) and not knowledge.nonnegative(base)
+        in_logs = not through_zero and not counted and not (isinstance(base, sp.Abs) and s.moves(base))
+    if in_logs:
+        return exponential(s, scaled(s.value(exponent), s.log(base)))
+    return stable_product(s, [s.value(base) ** s.value(exponent)])
+
+
+def stable_sum(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
+    """A whole term of the objective, whose logarithms must meet in one sum before they are tidied."""
+    terms = []
+    for term in sp.Add.make_args(expr):
+        logs = [factor for factor in sp.Mul.make_args(term) if isinstance(factor, (sp.log, sp.loggamma))]
+        if len(logs) == 1:
+            inner = s.log(logs[0].args[0]) if isinstance(logs[0], sp.log) else GammaOf(logs[0].args[0])
+            terms.append(scaled(s.value(term / logs[0]), inner))
+        else:
+            terms.append(s.value(term))
+    return s.value(s.tidy(sp.Add(*terms)))

@@ -1,0 +1,29 @@
+"""The libraries that a module can be written for."""
+
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from whyloss.derive.derivation import Derivation
+from whyloss.derive.errors import WhylossError, did_you_mean
+
+# target: "module:class", loaded only when asked for. The class takes (derivation, name), and has `source()`.
+TARGETS = {"numpy": "numpy_target:NumpyModule"}
+
+
+def _target(target: str) -> Any:
+    if target not in TARGETS:
+        raise WhylossError(
+            f"Unknown target {target!r}.{did_you_mean(str(target), TARGETS)} The targets are: {', '.join(TARGETS)}."
+        )
+    module, _, name = TARGETS[target].partition(":")
+    return getattr(import_module(f"whyloss.codegen.{module}"), name)
+
+
+def module_source(derivation: Derivation, target: str, name: str | None) -> str:
+    return str(_target(target)(derivation, name).source())
+
+
+def as_numpy(module: ModuleType, target: str) -> Any:
+    """The module's functions as they would be in a numpy module, for verification."""
+    return module

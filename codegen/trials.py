@@ -1,0 +1,185 @@
+"""The small data sets on which a module is tried: ordinary ones, and ones with a predictor far out in a tail."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import mpmath as mp
+import numpy as np
+import sympy as sp
+
+from whyloss.codegen.reference import Array, Placement
+from whyloss.derive import vector_laws as vectors
+from whyloss.derive.assumptions import Assumptions, Slot
+from whyloss.derive.domains import Domain
+from whyloss.derive.errors import WhylossError
+from whyloss.derive.sampling import Values
+
+TAILS = (4.5, 9.5, 19.25, 38.5, 95.0, 290.0, 700.0)
+CLASS_COUNT = 3
+_ORDINARY_ROWS, _JOINT_ROWS = 8, 4
+
+
+@dataclass(frozen=True)
+class Trial:
+    region: str
+    data: Sequence[Values]  # for each row: the response and every constant
+    unknowns: Array
+    spans: dict[sp.Symbol, range]  # of each unknown in `unknowns`
+    designs: dict[sp.Symbol, Array]
+    weights: Array | None
+    unpenalized: tuple[int, ...]
+    feasible: bool = True
+
+
+class Trials:
+    def __init__(self, assumptions: Assumptions) -> None:
+        self.assumptions, self.slots = assumptions, assumptions.likelihood.slots
+        self.sampler = assumptions.sampler(seed=1)
+        self.random = np.random.default_rng(1)
+        self.classed = isinstance(assumptions.likelihood.law, vectors.VectorLaw)
+        self.elements = list(
+            dict.fromkeys(slot for prior in assumptions.priors for slot in prior.slots if slot.kind == "element")
+        )
+
+    def __iter__(self) -> Iterator[Trial]:
+        few = len(self.slots) > 4  # each point costs the square of the number of slots
+        for number in range(2 if few else _ORDINARY_ROWS):
+            yield self._one_row("ordinary", self._draw({}, number))
+        yield self._several_rows()
+        y = self.assumptions.response
+        for position, slot in enumerate(dict.fromkeys((*self.slots, *self.elements))):
+            if slot.kind in ("others", "cut_below", "cut_above"):
+                continue
+            ladder = _ladder(self.assumptions.domains[slot.symbol], slot.kind != "scalar")
+            for number, (region, value) in enumerate(ladder[position % 3 :: 3] if few else ladder):
+                for repeat in range(2 if self.assumptions.response_domain != Domain() and slot.kind == "linear" else 1):
+                    yield from self._pinned(f"{slot.symbol} {region}", slot, value, number + repeat)
+            if slot.kind == "linear" and not self.assumptions.response_domain.discrete:
+                with contextlib.suppress(WhylossError):  # a residual of exactly 0, where kinks lie
+                    yield self._one_row(f"{slot.symbol} = {y}", self._draw({y: 0.75, slot.symbol: 0.75}, 0, 20))
+
+    def _pinned(self, region: str, slot: Slot, value: float, number: int) -> Iterator[Trial]:
+        try:
+            yield self._one_row(region, self._draw({slot.symbol: value}, number, 20), slot.kind == "element")
+        except WhylossError:
+            outside = self._draw({}, number) | {slot.symbol: value}
+            feasible = self.sampler.allows(outside)
+            yield replace(
+                self._one_row(region if feasible else "outside the domain", outside, slot.kind == "element"),
+                feasible=feasible,
+            )
+
+    def _draw(self, fixed: Values, number: int, attempts: int = 400) -> Values:
+        """Takes the labels, or the edge of the support and its inside, in turn."""
+        y, domain = self.assumptions.response, self.assumptions.response_domain
+        labels = range(CLASS_COUNT) if self.classed else domain.values
+        if labels:
+            fixed = {y: float(labels[number % len(labels)]), **fixed}
+        return self.sampler.draw(fixed, attempts)
+
+    def _trial(
+        self, region: str, rows: list[Values], parts: dict[sp.Symbol, Array], designs: dict[sp.Symbol, Array]
+    ) -> Trial:
+        spans, flat = {}, list[float]()
+        for unknown in self.assumptions.unknowns:
+            if unknown.kind == "cutpoints":
+                parts[unknown.symbol] = np.array([rows[0][vectors.CUT_BELOW], rows[0][vectors.CUT_ABOVE]])
+            values = [rows[0][unknown.symbol]] if unknown.kind == "scalar" else parts[unknown.symbol].ravel()
+            spans[unknown.symbol] = range(len(flat), len(flat) + len(values))
+            flat += list(values)
+        data = [
+            {symbol: value for symbol, value in row.items() if symbol not in self.assumptions.variables} for row in rows
+        ]
+        return Trial(region, data, np.array(flat), spans, designs, None, ())
+
+    def _one_row(self, region: str, row: Values, with_priors: bool = False) -> Trial:
+        """Each design row is a unit vector, so that the weights are the predictors. A last weight meets only its prior."""
+        rows = self.assumptions.rows
+        parts = {}
+        for unknown in self.assumptions.unknowns:
+            parts[unknown.symbol] = np.zeros((CLASS_COUNT if unknown.kind == "class_weights" else 1, len(rows) + 1))
+            parts[unknown.symbol][:, -1] = row.get(unknown.symbol, 0.5)
+        for slot in self.slots:
+            if slot.kind == "linear":
+                parts[slot.unknown][0, rows.index(slot.row)] = row[slot.symbol]
+            elif slot.kind == "chosen":
+                parts[slot.unknown][:, 0] = self.random.permutation([row[slot.symbol], row[vectors.OTHERS], 0.25])
+        trial = self._trial(region, [row], parts, {name: np.eye(1, len(rows) + 1, k) for k, name in enumerate(rows)})
+        vectors_ = [unknown for unknown in self.assumptions.unknowns if unknown.kind != "scalar"]
+        spare = {trial.spans[unknown.symbol][-1] for unknown in vectors_ if with_priors and unknown.kind != "cutpoints"}
+        return replace(
+            trial, unpenalized=tuple(k for unknown in vectors_ for k in trial.spans[unknown.symbol] if k not in spare)
+        )
+
+    def _several_rows(self) -> Trial:
+        """Weighted rows, full design matrices and every prior: the test of the chain rule."""
+        first = self._draw({}, 0)
+        varying = (self.assumptions.per_row - {vectors.CUT_BELOW, vectors.CUT_ABOVE}) | {
+            slot.symbol for slot in self.elements
+        }
+        shared = {symbol: value for symbol, value in first.items() if symbol not in varying}
+        linear = [slot for slot in self.slots if slot.kind == "linear"]
+        width = len(linear) + 2
+        drawn = [first, *(self._draw(shared, number) for number in range(1, max(_JOINT_ROWS, width * CLASS_COUNT)))]
+        rows, parts = drawn[: 2 if len(self.slots) > 4 else _JOINT_ROWS], {}
+        for unknown in self.assumptions.unknowns:
+            size = width * (CLASS_COUNT if unknown.kind == "class_weights" else 1)
+            parts[unknown.symbol] = np.array([row.get(unknown.symbol, self.random.normal()) for row in drawn[:size]])
+        designs = {name: self.random.normal(size=(len(rows), width)) for name in self.assumptions.rows}
+        for name, design in designs.items():
+            if using := [slot for slot in linear if slot.row == name]:
+                # Nudge each row until it gives the drawn predictors, which satisfy the constraints.
+                weights = np.array([parts[slot.unknown] for slot in using])
+                wanted = np.array([[row[slot.symbol] for slot in using] for row in rows])
+                design += (wanted - design @ weights.T) @ np.linalg.pinv(weights).T
+        trial = self._trial("several weighted rows", rows, parts, designs)
+        return replace(trial, weights=self.random.uniform(0.5, 3, len(rows)), unpenalized=(0,) * bool(designs))
+
+    def jacobian(self, trial: Trial, row: int) -> Array:
+        """The derivatives of a row's coordinates, which are what `nll` takes, in the flat unknowns."""
+        lines = []
+        for slot in self.slots:
+            span = np.array(trial.spans[slot.unknown])
+            if slot.kind in ("linear", "chosen"):
+                places = [
+                    (at, trial.designs[slot.row][row]) for at in span.reshape(-1, trial.designs[slot.row].shape[1])
+                ]
+            else:
+                places = [(at, 1.0) for at in span] if slot.kind in ("scalar", "cut_below") else []
+            for at, values in places:
+                lines.append(np.zeros(len(trial.unknowns)))
+                lines[-1][at] = values
+        return np.array(lines)
+
+    def placement(self, data: Values) -> Placement:
+        """The slots' values at a row's coordinates."""
+
+        def place(coordinates: Sequence[Any]) -> dict[sp.Symbol, Any]:
+            waiting, label, values = list(coordinates), int(data[self.assumptions.response]) if self.classed else 0, {}
+            for slot in self.slots:
+                if slot.kind == "chosen":
+                    values |= {slot.symbol: waiting.pop(label), vectors.OTHERS: mp.log(mp.fsum(map(mp.exp, waiting)))}
+                elif slot.kind == "cut_below":
+                    cuts = [-mp.inf, *(waiting.pop(0) for _ in range(CLASS_COUNT - 1)), mp.inf]
+                    values |= {slot.symbol: cuts[label], vectors.CUT_ABOVE: cuts[label + 1]}
+                elif slot.kind in ("linear", "scalar"):
+                    values[slot.symbol] = waiting.pop(0)
+            return values
+
+        return place
+
+
+def _ladder(domain: Domain, far: bool) -> list[tuple[str, float]]:
+    """Values near zero and in both tails. A scalar unknown goes towards the ends of its domain instead."""
+    lower, upper = float(domain.lower), float(domain.upper)
+    if far or domain == Domain():
+        tails = TAILS if far else TAILS[:4]
+        near = [("near 0", value) for value in (0.0, 1e-9, -1e-4)]
+        return near + [
+            (f"in the {side} tail", sign * size) for side, sign in (("lower", -1), ("upper", 1)) for size in tails
+        ]
+    low = [lower + gap if np.isfinite(lower) else upper - 1 / gap for gap in (1e-2, 1e-4, -0.5)]
+    high = [upper - gap if np.isfinite(upper) else lower + 1 / gap for gap in (1e-2, 1e-4)]
+    return [("near its lower end", value) for value in low] + [("near its upper end", value) for value in high]
