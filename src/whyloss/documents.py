@@ -1,8 +1,166 @@
-"""The document methods of Model."""
+"""The document methods of Model, and several models in one document."""
+
+from __future__ import annotations
+
+import os
+import re
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from .derive.derivation import Derivation
+from .derive.errors import WhylossError
+from .output_files import write_files
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from rich.console import Console, ConsoleOptions, RenderResult
+
+    from .codegen.documents.blocks import Document
+    from .codegen.documents.options import Options
+
+Files = dict[Path, str | bytes]
+SUFFIXES = (".tex", ".pdf", ".md")
+STYLES = {"title": "bold", "heading": "bold", "result": "bold green", "formula": "cyan", "note": "dim"}
 
 
-class Documents:
+class Writing:
+    """The formats of a document. Every method takes the options that docs/documents.md lists:
+
+    `symbols` (LaTeX for any name), `index` ("subscript" or "superscript"), `goal` ("minimise" or "maximise"),
+    `title`, `prefix` (of a fragment's labels), `width` (of a line, in em) and `sections` (to append).
+    """
+
+    _has_contents = False
+
+    def documents(self, options: Options) -> list[Document]:
+        """The content, before it has a format."""
+        raise NotImplementedError
+
+    def figure(self, constants: Mapping[str, float] | None = None) -> Figure:
+        raise WhylossError("A figure shows one model. Leave it out, or write each model's document by itself.")
+
+    def _composed(self, options: Mapping[str, Any]) -> tuple[list[Document], Options]:
+        from .codegen.documents.options import Options
+
+        chosen = Options.read(options)
+        return self.documents(chosen), chosen
+
+    def latex(self, fragment: bool = False, symbols: Mapping[str, str] | None = None, **options: Any) -> str:
+        r"""A LaTeX article; or a `fragment` for \input, which needs only amsmath and amssymb."""
+        from .codegen.documents.markup import latex
+
+        return latex(*self._composed({"fragment": fragment, "symbols": symbols, **options}), self._has_contents)
+
+    def markdown(self, jupyter: bool = False, **options: Any) -> str:
+        """Markdown that renders on GitHub; with `jupyter`, in plain $ and $$ for notebooks and most other tools."""
+        from .codegen.documents.markup import markdown
+
+        return markdown(*self._composed(options), self._has_contents, jupyter)
+
+    def styled_lines(self, columns: int = 100, **options: Any) -> list[tuple[str, str]]:
+        """The lines of `text`, each with its style for rich."""
+        from .codegen.documents.terminal import lines
+
+        shown = [[*lines(document, max(columns, 40)), ("", "text")] for document in self._composed(options)[0]]
+        return [(line, STYLES.get(role, "")) for document in shown for line, role in document][:-1]
+
+    def text(self, columns: int = 100, **options: Any) -> str:
+        """The derivation as Unicode text, for a terminal."""
+        return "\n".join(line for line, _ in self.styled_lines(columns, **options))
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        from rich.text import Text
+
+        return [Text(line, style) for line, style in self.styled_lines(min(options.max_width, 120))]
+
+    def _repr_markdown_(self) -> str:
+        return self.markdown(jupyter=True)
+
+    def document_files(self, path: str | os.PathLike[str], figure: bool = False, **options: Any) -> tuple[Files, str]:
+        """What `save` would write, and a notice for the user if a PDF had to give way to its .tex file."""
+        from .codegen.documents import pdf
+
+        path = Path(path)
+        suffix = path.suffix.lower()
+        if suffix not in SUFFIXES:
+            raise WhylossError(f"Cannot tell the format of {path}. End its name with {', '.join(SUFFIXES)}.")
+        if suffix != ".tex" and options.get("fragment"):
+            raise WhylossError(f"A fragment is for \\input, so it cannot be a {suffix} file. Write it as .tex.")
+        images: dict[str, bytes] = {}
+        if figure:
+            from .codegen.documents.figure import image
+
+            kind = "png" if suffix == ".md" else "pdf"
+            options["figure"] = name = f"{re.sub(r'[^A-Za-z0-9_-]+', '-', path.stem)}-figure.{kind}"
+            images[name] = image(self.figure(), kind)
+        source = self.markdown(**options) if suffix == ".md" else self.latex(**options)
+        if suffix == ".pdf" and (engine := pdf.find_engine()):
+            return {path: pdf.typeset(source, engine, images)[0]}, ""
+        files: Files = {path.with_suffix(".tex") if suffix == ".pdf" else path: source}
+        return files | {path.with_name(name): content for name, content in images.items()}, (
+            pdf.HOW_TO_GET_TEX if suffix == ".pdf" else ""
+        )
+
+    def save(self, path: str | os.PathLike[str], force: bool = False, **options: Any) -> list[Path]:
+        """Write the document as .tex, .pdf or .md, by the suffix. `figure=True` adds the figure."""
+        files, notice = self.document_files(path, **options)
+        write_files(files, force)
+        if notice:
+            warnings.warn(notice, stacklevel=2)
+        return list(files)
+
+
+class Documents(Writing):
     derivation: Derivation
     name: str | None
+    _last_document: tuple[object, Document] | None = None
+
+    def documents(self, options: Options) -> list[Document]:
+        from .codegen.documents.compose import compose
+        from .model import bounded
+
+        # The terminal and each file show the same document, so the last one is kept.
+        key = repr((self.name, replace(options, fragment=False, width=options.line_width, sections=())))
+        if self._last_document is None or self._last_document[0] != key:
+            self._last_document = key, bounded(lambda: compose(self.derivation, self.name, options), "Typesetting")
+        document = self._last_document[1]
+        return [replace(document, sections=(*document.sections, *options.sections))]
+
+    def figure(self, constants: Mapping[str, float] | None = None) -> Figure:
+        """A matplotlib figure: the density beside its loss, and each prior beside its penalty."""
+        from .codegen.documents.figure import draw
+
+        return draw(self.derivation, constants or {})
+
+
+class Collection(Writing):
+    """Several models in one document, with a table of contents. A model may be given by its name or its file."""
+
+    _has_contents = True
+
+    def __init__(self, *models: Documents | str | os.PathLike[str] | Iterable[Documents | str]) -> None:
+        from .model import Model
+
+        groups = ([item] if isinstance(item, (Documents, str, os.PathLike)) else item for item in models)
+        self.models: Sequence[Documents] = [
+            item if isinstance(item, Documents) else Model.load(item) for group in groups for item in group
+        ]
+        if not self.models:
+            raise WhylossError('A collection needs at least one model, as in Collection("ridge", "lasso").')
+
+    def documents(self, options: Options) -> list[Document]:
+        from .codegen.documents.notation import refuse_unknown_symbols, symbol_keys
+
+        keys = [symbol_keys(model.derivation.assumptions) for model in self.models]
+        refuse_unknown_symbols(options.symbols, [key for own in keys for key in own])
+        documents: list[Document] = []
+        for number, (model, own) in enumerate(zip(self.models, keys, strict=True), 1):
+            symbols = {key: tex for key, tex in options.symbols.items() if key in own}
+            sections = options.sections if number == len(self.models) else ()
+            (document,) = model.documents(replace(options, symbols=symbols, title=None, sections=sections))
+            repeated = any(other.label == document.label for other in documents)
+            documents.append(replace(document, label=f"{document.label}-{number}") if repeated else document)
+        return documents

@@ -1,0 +1,1 @@
+"""Documents: a derivation as LaTeX, PDF, Markdown and terminal text."""

@@ -1,0 +1,53 @@
+"""The Fisher information, where its expectation has a closed form."""
+
+from itertools import combinations_with_replacement
+
+import sympy as sp
+
+from whyloss.codegen.documents.blocks import say
+from whyloss.codegen.documents.page import Page
+from whyloss.codegen.documents.typeset import Math, atom, called, joined, scripted
+from whyloss.derive.calculus import switches
+from whyloss.derive.fisher import CONFIRMED_DIGITS, abbreviated_information
+from whyloss.derive.tidying import reading_cost
+from whyloss.derive.vector_laws import VectorLaw
+
+_LONGEST_ENTRY = 70
+FISHER = atom(r"\mathcal{I}", "ℐ")
+Entries = dict[tuple[int, int], sp.Expr]
+
+
+def fisher_entries(page: Page, observed: Entries) -> Entries | None:
+    """One row's Fisher information, if there is a readable one. `observed` is the curvature of its -log density."""
+    data, count = page.derivation.data, len(page.assumptions.likelihood.slots)
+    if is_expected(page, observed):
+        return observed
+    entries = abbreviated_information(page.derivation, page.names)
+    if entries is None or max(map(reading_cost, entries.values())) > _LONGEST_ENTRY:
+        return None
+    if data.factor.law.normalized:
+        how = "summation" if data.factor.law.support.discrete else "quadrature"
+        page.remarks += say(f"The Fisher information was confirmed by {how} to {CONFIRMED_DIGITS} digits.")
+    else:
+        page.remarks += say("The Fisher information rests on the distribution's stated mean.")
+    return {pair: entries[pair] for pair in combinations_with_replacement(range(count), 2)}
+
+
+def is_expected(page: Page, observed: Entries) -> bool:
+    """Whether the curvature is its own expectation: it is free of the response, and the density is regular."""
+    factor = page.assumptions.likelihood
+    count, y = len(factor.slots), factor.variable
+    natural = frozenset().union(*(law.own_per_row for law in factor.law.family() if hasattr(law, "event")))
+    return (
+        not isinstance(factor.law, VectorLaw)
+        and len(observed) == count * (count + 1) // 2
+        and not any(page.names.depends_on(entry) & ({y} | natural) for entry in observed.values())
+        and not switches(page.derivation.data.body, factor.variables)
+        and not factor.law.support.free_symbols & factor.variables
+    )
+
+
+def fisher_name(page: Page, *unknowns: sp.Symbol) -> Math:
+    if len(page.assumptions.unknowns) == 1:
+        return called(FISHER, page.notation.unknowns)
+    return scripted(FISHER, joined(atom(" ", "", 0), (page.notation.name(unknown).math() for unknown in unknowns)))

@@ -1,0 +1,371 @@
+"""SymPy expressions as people write them: y - wᵀx, and not -η + y."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import sympy as sp
+
+from whyloss.codegen.documents import typeset as ts
+from whyloss.codegen.documents.notation import RESPONSE, Notation
+from whyloss.codegen.documents.typeset import Math, atom, bracketed, joined
+from whyloss.derive import functions as fn
+from whyloss.derive.calculus import symbols_of
+from whyloss.derive.closed_form import MaxOver, MinOver
+from whyloss.derive.domains import Domain, Requirement
+from whyloss.derive.expressions import tree_size
+from whyloss.derive.tidying import Indicator
+from whyloss.derive.totals import ProductOver, SumOver
+
+Signed = tuple[bool, Math]  # whether it is negated, and its magnitude
+_OPERATORS = {sp.atan: "arctan"} | {call: call.__name__ for call in (sp.sin, sp.cos, sp.tan, sp.sinh, sp.cosh, sp.tanh)}
+_EVEN = (sp.Abs, sp.cos, sp.cosh)
+_RELATIONS = {"==": "=", "!=": "≠", "<=": "≤", ">=": "≥"}
+_LOG = atom(r"\log", "log", 1.5)
+
+
+def formula(expr: sp.Basic) -> Math:
+    """One expression, as `.tex` and as `.text`. Symbols print by their names."""
+    return Printer(Notation(), 1000.0)(sp.sympify(expr, strict=True))
+
+
+class Printer:
+    """Nothing that cannot break is wider than `room` em. `inline` keeps fractions on the line."""
+
+    def __init__(self, notation: Notation, room: float, inline: bool = False) -> None:
+        self.notation, self.room, self.is_inline = notation, room, inline
+        self._printed: dict[sp.Basic, Signed] = {}
+
+    @cached_property
+    def inline(self) -> "Printer":
+        return self if self.is_inline else Printer(self.notation, self.room, True)
+
+    def __call__(self, expr: sp.Basic) -> Math:
+        return ts.signed_sum(self.terms(expr))
+
+    def terms(self, expr: sp.Basic) -> list[Signed]:
+        if not expr.is_Add or _shares_denominator(expr):
+            return [self.signed(expr)]
+        ordered = sorted(expr.args, key=self._term_order)
+        if len(ordered) == 2 and ordered[1] == 1 and not ordered[0].as_coeff_Mul()[1].is_Symbol:
+            ordered.reverse()
+        terms = [self.signed(term) for term in ordered]
+        first = next((at for at, (negative, _) in enumerate(terms) if not negative), 0)
+        if len(terms) == 2 or self.notation.rank(ordered[first]) == self.notation.rank(ordered[0]):
+            terms.insert(0, terms.pop(first))
+        return terms
+
+    def _term_order(self, term: sp.Expr) -> tuple[object, ...]:
+        core = term.as_coeff_Mul()[1]
+        return self.notation.rank(term), tree_size(core), self.signed(term)[1].text
+
+    def signed(self, expr: sp.Basic) -> Signed:
+        if expr not in self._printed:
+            product = isinstance(expr, sp.Expr) and not self.notation.has(expr)
+            self._printed[expr] = self._product(expr) if product else (False, self._single(expr))
+        return self._printed[expr]
+
+    def factor(self, expr: sp.Expr) -> Math:
+        """`expr` as it stands before or after another factor."""
+        terms = self.terms(expr)
+        return terms[0][1] if len(terms) == 1 and not terms[0][0] else bracketed(ts.signed_sum(terms))
+
+    def summand(self, expr: sp.Expr) -> Signed:
+        """`expr` as it stands after Σ, with a sign that all of its terms share taken out."""
+        terms = self.terms(expr)
+        if len(terms) == 1:
+            return terms[0]
+        negative = all(sign for sign, _ in terms)
+        inner = ts.signed_sum((sign != negative, term) for sign, term in terms)
+        return negative, bracketed(inner, "[]" if "(" in inner.text or inner.height >= ts.STACKED else "()")
+
+    def _product(self, expr: sp.Expr) -> Signed:
+        number, above, below = _split(expr, self.notation)
+        negative, sums = bool(number < 0), [factor for factor in above if isinstance(factor, SumOver)]
+        negative ^= sum(self.summand(factor.args[0])[0] for factor in sums) % 2 == 1
+        flippable = [factor for factor in above if factor.is_Add and self._leads_negative(factor)]
+        for factor in flippable:
+            above[above.index(factor)], negative = -factor, not negative
+        above, below = (sorted(side, key=self._factor_order) for side in (above, below))
+        top, bottom = abs(number.p), number.q
+        if bottom == 1 and not below:
+            return negative, self._run(top, above)
+        apart = [factor for factor in above if self._stands_apart(factor, below)]
+        ratio = self._ratio(top, [factor for factor in above if factor not in apart], bottom, below)
+        if not apart:
+            return negative, ratio
+        rest = self._run(1, apart)
+        if ratio.text == "1/2" and not self.is_inline:
+            return negative, (ratio + ts.TIMES + rest).reading(atom("½ ") + rest)
+        dotted = ratio + ts.DOT + rest
+        return negative, dotted if self.is_inline else (ratio + ts.TIMES + rest).reading(dotted)
+
+    def _leads_negative(self, total: sp.Expr) -> bool:
+        return all(negative for negative, _ in self.terms(total))
+
+    def _stands_apart(self, factor: sp.Expr, below: list[sp.Expr]) -> bool:
+        """Whether a factor goes after the fraction, and not on top of it."""
+        if factor in self.notation.trailing:
+            return True
+        if isinstance(factor, SumOver):
+            return not any(part.has(SumOver) for part in below)
+        plain = not any(part.atoms(sp.Function) for part in below)
+        if isinstance(factor, (sp.log, sp.loggamma)):
+            return plain
+        return self._single(factor).height >= ts.STACKED or (plain and self._single(factor).width > 11)
+
+    def _factor_order(self, factor: sp.Expr) -> tuple[object, ...]:
+        base = factor.base if factor.is_Pow else factor
+        kinds = (
+            isinstance(base, sp.binomial) or (factor.is_Pow and factor.exp == sp.S.Half and not symbols_of(base)),
+            base.is_Atom and not self.notation.is_compound(base) or self.notation.has(base) and not base.is_Atom,
+            base.is_Atom,
+            base.is_Add or base.is_Mul,
+            not isinstance(base, (sp.exp, sp.log, sp.Piecewise, SumOver, ProductOver)),
+            isinstance(base, sp.exp),
+            not isinstance(base, (SumOver, ProductOver)),
+            True,
+        )
+        return (
+            kinds.index(True) + 10 * (base in self.notation.trailing),
+            -self.notation.rank(base),
+            tree_size(base),
+            self._single(factor).text,
+        )
+
+    def _run(self, number: int, factors: list[sp.Expr], alone: bool = False) -> Math:
+        """Factors side by side. `alone` says that a lone sum needs no brackets."""
+        if alone and number == 1 and len(factors) == 1 and factors[0].is_Add:
+            return self(factors[0])
+        whole = _integer(number) if number != 1 or not factors else Math()
+        for at, factor in enumerate(factors):
+            part = self._single(factor)
+            last = at + 1 == len(factors)
+            if factor.is_Add and not self.notation.has(factor):
+                part = bracketed(part)
+            elif not last and isinstance(factor, (sp.log, SumOver, sp.Piecewise)) and not part.text.endswith(")"):
+                part = _LOG + bracketed(self(factor.args[0])) if isinstance(factor, sp.log) else bracketed(part)
+            if not whole:
+                whole = part
+            elif part.text[0].isdigit():
+                whole += ts.DOT + part
+            elif at == 0 and (factor.as_base_exp()[0].is_Atom or part.text[0] in "(√") and not part.text[:2].isalpha():
+                whole += atom(" ", "", 0) + part
+            else:
+                upright = part.tex.startswith((r"\mathrm", r"\text", r"\mathbf")) or whole.tex.endswith("}")
+                whole += (ts.SPACED if upright and not part.tex.startswith((r"\log", r"\exp")) else ts.TIMES) + part
+        return whole
+
+    def _ratio(self, top: int, above: list[sp.Expr], bottom: int, below: list[sp.Expr]) -> Math:
+        flat = self.inline
+        under = flat._run(bottom, below)
+        several = len(below) + (bottom != 1) > 1 or any(self.notation.is_compound(factor) for factor in below)
+        line = flat._run(top, above) + ts.gap("/", "/", 0.5, 1) + (bracketed(under) if several else under)
+        if self.is_inline:
+            return line
+        sides = [self._run(top, above, True), self._run(bottom, below, True)]
+        if max(side.height for side in sides) >= ts.STACKED:
+            sides = [flat._run(top, above, True), flat._run(bottom, below, True)]
+        stacked = ts.fraction(*sides)
+        return stacked.reading(line) if stacked.width <= self.room else line
+
+    def _single(self, expr: sp.Basic) -> Math:
+        """Anything but a product. A sum comes without brackets."""
+        if (known := self.notation.lookup(expr)) is not None:
+            return known
+        if expr.is_Add or expr.is_Mul or expr.is_Rational:
+            return self(expr)
+        if expr.is_Pow:
+            return self._power(*expr.args)
+        if isinstance(expr, (SumOver, ProductOver)):
+            operator, (body, index) = "Σ" if isinstance(expr, SumOver) else "Π", expr.args
+            inner = self.summand(body)[1] if operator == "Σ" else self.factor(body)
+            return self.notation.over(operator, index, self.is_inline) + inner.deeper()
+        if isinstance(expr, sp.Piecewise):
+            return self._cases(expr)
+        if isinstance(expr, sp.Function):
+            return self._call(expr)
+        return self._other(expr)
+
+    def _other(self, expr: sp.Basic) -> Math:
+        if isinstance(expr, fn.Literal):
+            return self.inline(expr.value) if expr.value.q == 1 else atom(f"{float(expr.value):.15g}") if sp.Rational(f"{float(expr.value):.15g}") == expr.value and 1e-4 < expr.value < 1e15 else bracketed(self.inline(expr.value))  # fmt: skip
+        if expr.is_Relational:
+            flip = self._side_order(expr.rhs) < self._side_order(expr.lhs)
+            left, right, operator = (shown := expr.reversed if flip else expr).lhs, shown.rhs, shown.rel_op
+            return self.inline(left) + ts.relation(_RELATIONS.get(operator, operator)) + self.inline(right)
+        if isinstance(expr, (sp.And, sp.Or)):
+            parts = [bracketed(self(part)) if isinstance(part, (sp.And, sp.Or)) else self(part) for part in expr.args]
+            name = " and " if isinstance(expr, sp.And) else " or "
+            return joined(ts.gap(rf"\text{{{name}}}", name, 2.4, -3), sorted(parts, key=lambda part: part.text))
+        if isinstance(expr, (sp.Max, sp.Min)):
+            name = expr.func.__name__.lower()
+            return ts.called(atom("\\" + name, name, 2.1), *sorted(map(self, expr.args), key=lambda part: part.text))
+        if isinstance(expr, (sp.Not, sp.ITE)):
+            return self(expr.to_nnf(simplify=False))
+        constants = {sp.pi: (r"\pi", "π"), sp.oo: (r"\infty", "∞"), sp.EulerGamma: (r"\gamma_{\mathrm{E}}", "γ_E")}
+        if expr is sp.E:
+            return self._call(sp.exp(1, evaluate=False))
+        return atom(*constants[expr]) if expr in constants else atom(sp.latex(expr), str(expr))
+
+    def _side_order(self, side: sp.Expr) -> tuple[bool, int]:
+        return not any(self.notation.ranks.get(name) == RESPONSE for name in symbols_of(side)), self.notation.rank(side)
+
+    def _even(self, argument: sp.Expr) -> Math:
+        """The argument of an even function, with the response first."""
+        lead = [term for term in sp.Add.make_args(argument) if not self._side_order(term)[0]]
+        return self(-argument if lead and all(self.signed(term)[0] for term in lead) else argument)
+
+    def _power(self, base: sp.Expr, exponent: sp.Expr) -> Math:
+        if exponent == sp.S.Half and (inner := self(base)).width + 1 <= self.room:
+            flat = self.inline(base)
+            text = atom("√") + (flat if base.is_Atom and not self.notation.is_compound(base) else bracketed(flat))
+            return atom(rf"\sqrt{{{inner.tex}}}", "", inner.width + 0.9, max(inner.height, ts.SCRIPTED)).reading(text)
+        above = self.inline(exponent)
+        if above.width * ts.SCRIPT > self.room - 3:
+            return ts.called(ts.word("pow"), self(base), above)
+        inner = self._even(base) if exponent.is_even and base.is_Add else self(base)
+        closed = isinstance(base, (sp.Abs, fn.RealFunction, sp.gamma, sp.polygamma, sp.besseli, *_OPERATORS))
+        simple = (base.is_Atom or self.notation.has(base)) and not self.notation.is_compound(base)
+        simple = simple and "^" not in inner.tex and not (base.is_Number and not (base.is_Integer and base > 0))
+        return ts.scripted(inner if simple or closed else bracketed(inner), above=above)
+
+    def _call(self, call: sp.Function) -> Math:
+        kind, first = call.func, call.args[0]
+        if kind is sp.exp:
+            return self._exp(first)
+        if kind is Indicator:
+            self.notation.used_functions[kind] = ts.ONES + bracketed(atom(r"\,\cdot\,", "·"), "[]")
+            return ts.ONES + bracketed(self(first), "[]")
+        if kind in (MaxOver, MinOver):
+            name = "max" if kind is MaxOver else "min"
+            return ts.scripted(atom("\\" + name, name, 2.1), self.notation.i) + atom(" ") + self.factor(first)
+        inner = self._even(first) if kind in _EVEN else self(first)
+        bare = (first.is_Atom or self.notation.has(first)) and not self.notation.is_compound(first)
+        if kind is sp.Abs:
+            return bracketed(inner, "||")
+        if kind is sp.factorial:
+            return (inner if bare else bracketed(inner)) + atom("!")
+        if kind is sp.binomial and (stack := ts.fraction(*map(self.inline, call.args))).width + 1.5 <= self.room:
+            tex = stack.tex.replace(r"\frac", r"\binom", 1)
+            return atom(tex, "", stack.width + 1.5, ts.STACKED).reading(ts.called(atom("C"), *map(self, call.args)))
+        if kind is sp.loggamma:
+            return _LOG + atom(" ", width=0) + self._call(sp.gamma(first, evaluate=False))
+        if kind is sp.log:
+            named = isinstance(first, sp.Function) and not isinstance(first, (sp.Piecewise, sp.exp))
+            return _LOG + (atom(" ", width=0) + inner if bare or named else bracketed(inner))
+        if name := _OPERATORS.get(kind):
+            return ts.called(atom("\\" + name, name, 0.55 * len(name) + 0.2), inner)
+        head, arguments = self.notation.function(call)
+        return ts.called(head, *map(self, arguments))
+
+    def _exp(self, power: sp.Expr) -> Math:
+        spelt = ts.called(atom(r"\exp", "exp", 1.75), self(power))
+        above = self.inline(power)
+        if above.width < 3.4 and "^" not in above.tex and "/" not in above.tex and self.notation.is_free("e"):
+            return ts.scripted(atom("e"), above=above).reading(spelt)
+        return spelt
+
+    def _cases(self, cases: sp.Piecewise) -> Math:
+        values = [self(value) for value, _ in cases.args]
+        tests = [ts.prose("otherwise") if test == sp.true else ts.prose("if ") + self(test) for _, test in cases.args]
+        rows = (
+            value.deeper() + ts.gap("", "  ", 0, 1) + test.deeper() for value, test in zip(values, tests, strict=True)
+        )
+        text = atom("{ ") + joined(atom(";") + ts.gap("", "  ", 0, -1), rows).deeper() + atom(" }")
+        beside = max(test.width for test in tests) + 2.2
+        room = self.room - beside
+        broken = [ts.break_lines(value.tex_pieces, room, 1.2) for value in values] if room > 8 else []
+        width = max((width for lines in broken for _, width in lines), default=self.room)
+        if self.is_inline or width > room or sum(map(len, broken)) > 10:
+            return self._by_indicators(cases).reading(text)
+        rows_tex = (
+            r" \\ ".join(
+                (r"\quad {}" if at else "") + (r"\displaystyle " if value.height >= ts.STACKED else "") + line
+                for at, (line, _) in enumerate(lines)
+            )
+            + f" & {test.tex}"
+            for lines, value, test in zip(broken, values, tests, strict=True)
+        )
+        between = r" \\[2ex] " if max(value.height for value in values) >= ts.STACKED else r" \\ "
+        tex = rf"\begin{{cases}} {between.join(rows_tex)} \end{{cases}}"
+        return atom(tex, "", width + beside, ts.TOWERING).reading(text)
+
+    def _by_indicators(self, cases: sp.Piecewise) -> Math:
+        """Cases as a sum, which can break anywhere."""
+        terms, earlier = [], sp.true
+        for value, test in cases.args:
+            flag = ts.ONES + bracketed(self(sp.And(earlier, test)), "[]")
+            terms.append(flag + ts.SPACED + self.factor(value))
+            earlier = sp.And(earlier, sp.Not(test))
+        return bracketed(joined(ts.PLUS, terms))
+
+    def listed(self, exprs: Iterable[sp.Basic]) -> Math:
+        return joined(ts.COMMA, map(self, exprs))
+
+    def membership(self, subject: Math, domain: Domain) -> Math:
+        """That `subject` lies in a domain, as an inequality where one will do."""
+        lower, upper = (self.inline(end) for end in (domain.lower, domain.upper))
+        if domain.values:
+            inside = subject + ts.relation("∈") + bracketed(self.inline.listed(domain.values), "{}")
+        elif domain.integer and domain.lower != -sp.oo:
+            ends = [lower, self.inline(domain.lower + 1), atom(r"\dots", "…", 1.4), upper]
+            inside = subject + ts.relation("∈") + bracketed(joined(ts.COMMA, ends[: 3 + (domain.upper != sp.oo)]), "{}")
+        elif domain.lower == -sp.oo and domain.upper == sp.oo:
+            inside = (
+                subject + ts.relation("∈") + (atom(r"\mathbb{Z}", "ℤ") if domain.integer else atom(r"\mathbb{R}", "ℝ"))
+            )
+        elif domain.upper == sp.oo:
+            inside = subject + ts.relation("≥" if domain.lower_closed else ">") + lower
+        else:
+            start = Math() if domain.lower == -sp.oo else lower + ts.relation("≤" if domain.lower_closed else "<")
+            inside = start + subject + ts.relation("≤" if domain.upper_closed else "<") + upper
+        return joined(ts.prose(" or "), [inside, *(subject + ts.EQUALS + self.inline(at) for at in domain.also)])
+
+    def requirement(self, need: Requirement) -> Math:
+        return self.membership(self.inline(need.expr), need.domain)
+
+
+def _integer(number: int) -> Math:
+    digits = str(number)
+    zeros = len(digits) - len(digits.rstrip("0"))
+    if zeros < 6:
+        chunks = [atom(digits[at : at + 20]) for at in range(0, len(digits), 20)]
+        return joined(ts.gap("", "", 0, 9), chunks)
+    power = ts.scripted(atom("10"), above=atom(str(zeros)))
+    return power if digits[:-zeros] == "1" else _integer(int(digits[:-zeros])) + ts.DOT + power
+
+
+def _shares_denominator(total: sp.Expr) -> bool:
+    """Whether a short sum reads better as one fraction, as (ν + 1)/2 does."""
+    pairs = [term.as_coeff_Mul(rational=True) for term in total.args]
+    denominators = {number.q for number, _ in pairs}
+    return len(denominators) == 1 and denominators != {1} and all(rest.is_Atom for _, rest in pairs)
+
+
+def _split(expr: sp.Expr, notation: Notation) -> tuple[sp.Rational, list[sp.Expr], list[sp.Expr]]:
+    """A product's number, and the factors above and below its line. Square roots join: √2/(2√π) is 1/√(2π)."""
+    number, sides, roots = sp.S.One, ([], []), ([], [])  # type: ignore[var-annotated]
+    for factor in sp.Mul.make_args(expr):
+        if factor.is_Number and not factor.is_Rational and factor.is_extended_negative:
+            number, factor = -number, -factor
+        if factor.is_Add and _shares_denominator(factor):
+            denominator = factor.args[0].as_coeff_Mul()[0].q
+            number, factor = number / denominator, factor * denominator
+        base, exponent = factor.args if factor.is_Pow and not notation.has(factor) else (factor, sp.S.One)
+        below = bool(exponent.is_Rational and exponent < 0)
+        if factor.is_Rational:
+            number *= factor
+        elif exponent in (sp.S.Half, -sp.S.Half):
+            roots[below].append(base)
+        else:
+            sides[below].append(
+                factor if not below else base if exponent == -1 else sp.Pow(base, -exponent, evaluate=False)
+            )
+    for base in [base for base in roots[0] if base.is_Integer and number.q % base == 0]:
+        number *= base
+        roots[0].remove(base)
+        roots[1].append(base)
+    for side, bases in zip(sides, roots, strict=True):
+        if bases:
+            side.append(sp.Pow(sp.Mul(*bases, evaluate=False), sp.S.Half, evaluate=False))
+    return number, *sides

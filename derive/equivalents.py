@@ -1,0 +1,100 @@
+"""The settings at which a scikit-learn estimator has the same minimiser as a penalised model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import mpmath as mp
+import sympy as sp
+
+from whyloss.derive.derivation import Derivation
+from whyloss.derive.expressions import real_symbol
+from whyloss.derive.precise import Point
+from whyloss.derive.recognition import A, Recogniser, pattern, vocabulary
+from whyloss.derive.spot_checks import WORKING_DIGITS, require_close
+from whyloss.derive.totals import ROW_COUNT
+
+_ALPHA, _C, _RATIO, _ROWS = map(real_symbol, ("alpha", "C", "l1_ratio", "n"))
+
+
+@dataclass(frozen=True)
+class Equivalent:
+    """The estimator minimises weights["data"]·Σ loss + weights["l1"]·‖w‖₁ + weights["l2"]·‖w‖₂²."""
+
+    estimator: str
+    options: dict[str, str]
+    settings: dict[str, sp.Expr]  # in the model's λ and ROW_COUNT
+    weights: dict[str, sp.Expr]  # in the estimator's own parameters and ROW_COUNT
+    loss: sp.Expr  # of one row, in the model's symbols
+
+    @property
+    def parameters(self) -> list[sp.Symbol]:
+        return [symbol for symbol in (_ALPHA, _C, _RATIO) if symbol.name in self.settings]
+
+
+def scikit_learn_equivalent(derivation: Derivation, recogniser: Recogniser) -> Equivalent | None:
+    """`recogniser` is the data term's."""
+    assumptions, penalties = derivation.assumptions, dict[str, sp.Expr]()
+    for term in derivation.penalties:
+        w = term.factor.variable
+        norm = {sp.Abs(w): "l1", w**2: "l2"}.get(term.body)
+        if norm is None or term.factor.constraints or term.index is None:
+            return None
+        penalties[norm] = penalties.get(norm, 0) + term.coefficient
+    if (
+        not penalties
+        or len(assumptions.unknowns) > 1
+        or len(assumptions.rows) > 1
+        or assumptions.likelihood.constraints
+    ):
+        return None
+    for entry in vocabulary()["estimators"]:
+        if penalties.keys() <= entry.keys() and (found := _equivalent(entry, derivation, recogniser, penalties)):
+            return found
+    return None
+
+
+def _equivalent(
+    entry: dict[str, Any], derivation: Derivation, recogniser: Recogniser, penalties: dict[str, sp.Expr]
+) -> Equivalent | None:
+    for text in entry["losses"]:
+        match = recogniser.match(text)
+        # |r| is twice the pinball loss at the median, which no argument of the model need mention.
+        if match is None and entry.get("parameter") == "quantile":
+            match, fixed = recogniser.match(text.replace("a - 1, a", "-1/2, 1/2")), {A: sp.S.Half}
+        else:
+            fixed = {}
+        if match is None or match.multiple is None:
+            continue
+        bindings = match.bindings | fixed
+        if A in bindings and bindings[A].free_symbols & derivation.assumptions.per_row:
+            continue
+        weights = {
+            key: pattern(entry[key]).xreplace({_ROWS: ROW_COUNT}) for key in ("data", "l1", "l2") if key in entry
+        }
+        wanted = {
+            key: penalties.get(key, sp.S.Zero) / (derivation.data.coefficient * match.multiple) for key in weights
+        }
+        settings = _solved(weights, wanted)
+        own = {entry["parameter"]: bindings[A]} if "parameter" in entry else {}
+        loss = pattern(text).xreplace(bindings)
+        return Equivalent(entry["call"], entry.get("options", {}), own | settings, weights, loss)
+    return None
+
+
+def _solved(weights: dict[str, sp.Expr], wanted: dict[str, sp.Expr]) -> dict[str, sp.Expr]:
+    """Make each penalty's weight over the data's what `wanted` says. All are multiples of alpha, or of 1/C."""
+    ratios = {key: weight / weights["data"] for key, weight in weights.items() if key != "data"}
+    strength = _C if weights["data"].has(_C) else _ALPHA
+    # Each penalty, in units of what it would be if it had all of the mix.
+    shares = {
+        key: wanted[key] / ratio.xreplace({strength: 1, _RATIO: int(key == "l1")}) for key, ratio in ratios.items()
+    }
+    total = sp.Add(*shares.values())
+    settings = {strength: sp.together(1 / total if strength == _C else total)}
+    if len(ratios) == 2:
+        settings[_RATIO] = sp.cancel(shares["l1"] / total)
+    with mp.workdps(WORKING_DIGITS):
+        point = Point({symbol: 1.3 + at for at, symbol in enumerate(sorted(total.free_symbols | {ROW_COUNT}, key=str))})
+        for key, ratio in ratios.items():
+            require_close(point(ratio.xreplace(settings)), point(wanted[key]), "The scikit-learn setting")
+    return {symbol.name: value for symbol, value in settings.items()}
