@@ -2,9 +2,15 @@
 
 import hashlib
 import linecache
+import os
+import sys
+import tempfile
 from functools import lru_cache
+from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+from whyloss.codegen.targets import require_library
 
 
 class GeneratedModule(ModuleType):
@@ -20,8 +26,36 @@ class GeneratedModule(ModuleType):
 
 @lru_cache(maxsize=256)
 def load_module(source: str, target: str) -> ModuleType:
+    require_library(target)
     module = GeneratedModule(source, target)
-    filename = f"<{module.__name__}>"
-    linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)  # for tracebacks
+    path = _cached_copy(module.__name__, source) if target == "numba" else None
+    filename = str(path or f"<{module.__name__}>")
+    if path:
+        module.__file__ = filename
+        sys.modules[module.__name__] = module  # numba imports it by name when it loads machine code
+    else:
+        linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)  # for tracebacks
     exec(compile(source, filename, "exec"), vars(module))
     return module
+
+
+def _cached_copy(name: str, source: str) -> Path | None:
+    """The file beside which numba keeps its machine code. None if there is no folder that only this user can write."""
+    try:
+        home = Path(os.environ.get("XDG_CACHE_HOME", ""))
+        folder = (home if home.is_absolute() else Path.home() / ".cache") / "whyloss"
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+        shared = os.name == "posix" and (status.st_uid != os.getuid() or status.st_mode & 0o022)
+        if shared or not os.access(folder, os.W_OK):
+            return None
+        path, content = folder / f"{name}.py", source.encode()
+        # Writing it again would make numba's cache stale.
+        if not (path.exists() and path.read_bytes() == content):
+            with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                draft = Path(scratch, path.name)
+                draft.write_bytes(content)
+                draft.replace(path)
+    except (OSError, RuntimeError):  # RuntimeError: the user has no home
+        return None
+    return path

@@ -6,9 +6,11 @@ from typing import Any
 
 from whyloss.derive.derivation import Derivation
 from whyloss.derive.errors import WhylossError, did_you_mean
+from whyloss.derive.extras import require
 
 # target: "module:class", loaded only when asked for. The class takes (derivation, name), and has `source()`.
-TARGETS = {"numpy": "numpy_target:NumpyModule"}
+TARGETS = {"numpy": "numpy_target:NumpyModule", "numba": "numba_target:NumbaModule"}
+_IMPORT_THEIR_LIBRARY = ("numba", "jax", "torch")
 
 
 def _target(target: str) -> Any:
@@ -22,6 +24,11 @@ def _target(target: str) -> Any:
 
 def module_source(derivation: Derivation, target: str, name: str | None) -> str:
     return str(_target(target)(derivation, name).source())
+
+
+def require_library(target: str) -> None:
+    if target in _IMPORT_THEIR_LIBRARY:
+        require(target, target, f"Running a {target} module")
 
 
 def as_numpy(module: ModuleType, target: str) -> Any:

@@ -1,0 +1,136 @@
+"""The numba module: the numpy module, with its work on the rows done by compiled loops."""
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import sympy as sp
+
+from whyloss.codegen.dialects import Dialect, primitives
+from whyloss.codegen.kernel import Branch, Kernel
+from whyloss.codegen.library import RUNTIME, Library, Routine, names_used
+from whyloss.codegen.numpy_target import NumpyModule
+from whyloss.codegen.printer import LINE_LENGTH, wrapped
+from whyloss.codegen.row_validity import valid_row
+from whyloss.derive.assumptions import Constant, Slot
+
+_COMPILED_KERNELS = ("row_loss", "_nll", "_nll_derivatives")
+_OWN = {
+    **{f"np.{name}": f"_{name}" for name in ("exp", "expm1", "log", "log1p", "logaddexp", "tanh")},
+    **{f"special.{name}": f"_{name}" for name in ("erf", "erfc", "gammaln", "digamma", "ive")},
+}
+
+
+class _Scalars(Dialect):
+    """One row at a time. The primitives get new names, since the priors still use numpy's."""
+
+    spellings = _OWN | {"np.where": "_where"}
+
+    @cached_property
+    def _routines(self) -> set[str]:
+        return {routine.name for routine in primitives().routines if routine.is_function}
+
+    def name(self, numpy_name: str) -> str:
+        return f"{numpy_name}_scalar" if numpy_name in self._routines else self.spellings.get(numpy_name, numpy_name)
+
+    def branch(self, condition: str, if_true: str, if_false: str, arguments: Sequence[str]) -> str:
+        listed = ", ".join(arguments)
+        return f"{if_true}({listed}) if {condition} else {if_false}({listed})"
+
+
+class _Nodes(_Scalars):
+    """One row, on all the nodes of a quadrature rule at once."""
+
+    spellings = {"np.where": "_where", "_across": "np.float64", "_over_nodes": "np.sum"}
+
+
+def _nested(head: str, arguments: Sequence[str], depth: int) -> list[str]:
+    """`head(arguments)`, that many levels inside a function's body."""
+    indent, joined = "    " * depth, ", ".join(arguments)
+    if len(line := f"{indent}{head}({joined})") <= LINE_LENGTH:
+        return [line]
+    pieces = textwrap.wrap(joined, LINE_LENGTH - len(indent) - 4, break_long_words=False)
+    return [f"{indent}{head}(", *(f"{indent}    {piece}" for piece in pieces), f"{indent})"]
+
+
+class NumbaModule(NumpyModule):
+    """The pieces that `templates/code/numba.py.j2` lays out."""
+
+    template = "code/numba.py.j2"
+
+    def library(self) -> Library:
+        shared, own = super().library(), Library.of(RUNTIME / name for name in ("numba_scalars.py", "numba_loops.py"))
+        compiled = [self._compiled(routine) for routine in primitives().routines if routine.is_function]
+        return Library((*shared.routines, *own.routines, *compiled), shared.imports | own.imports)
+
+    @cached_property
+    def _scalars(self) -> _Scalars:
+        return _Scalars(self.names, self.assumptions.per_row)
+
+    def _compiled(self, routine: Routine) -> Routine:
+        on_nodes = "_across" in names_used(routine.source)
+        routine = (_Nodes(self.names) if on_nodes else self._scalars).translated(routine)
+        return replace(routine, source=f"@{'_called' if on_nodes else '_inlined'}\n{routine.source}")
+
+    def kernel_source(
+        self, name: str, kernel: Branch | Kernel, parameters: Sequence[sp.Symbol], doc: str, staged: bool
+    ) -> list[str]:
+        if name not in _COMPILED_KERNELS:
+            return super().kernel_source(name, kernel, parameters, doc, staged)
+        about = {
+            "row_loss": "One row's term of J, and its derivatives. The compiler drops what a loop does not store.",
+            "_nll": "-log of one row's density.",
+        }.get(name, doc)
+        functions = self._scalars.functions(f"_{name.lstrip('_')}_scalar", kernel, parameters, about)
+        return [f"@_inlined\n{function}" for function in functions]
+
+    def validity_lines(self, constants: Sequence[Constant]) -> list[str]:
+        return wrapped(f"return {self._scalars(valid_row(self.assumptions, constants))}", "")
+
+    @property
+    def fuses(self) -> bool:
+        """Whether one loop can take the rows from the unknowns to the gradient."""
+        return self.kinds <= {"linear", "scalar"}
+
+    def _offset(self, unknown: sp.Symbol) -> str:
+        return self.span(unknown) if self.several else "0"
+
+    @property
+    def offset_lines(self) -> list[str]:
+        """Where each unknown starts in the flat array, which must end at `size`."""
+        lines, end = [], ""
+        for unknown in self.assumptions.unknowns:
+            width = "1" if unknown.kind == "scalar" else f"{self.layout.designs[unknown.row]}.shape[1]"
+            lines += [f"{self.span(unknown.symbol)} = {end or 0}"] * self.several
+            end = f"{self.span(unknown.symbol)} + {width}" if self.several else width
+        return [*lines, f"size = {end}"]
+
+    @staticmethod
+    def row_input_lines(inputs: Sequence[str]) -> list[str]:
+        return _nested("inputs = ", [f"_at({name}, row)" for name in inputs], 1)
+
+    def _multiply(self, slot: Slot, vector: str, per_row: str, backward: bool) -> list[str]:
+        design, at = self.layout.designs[slot.row], self._offset(slot.unknown)
+        return _nested("_multiply", [design, "first", "count", vector, at, per_row, str(backward)], 1 + backward)
+
+    @property
+    def forward_lines(self) -> list[str]:
+        """From the unknowns to the terms of a tile's rows."""
+        lines, inputs = [], [f"{self.y}[rows]"]
+        for slot in self.layout.slots:
+            inputs.append(self.names(slot.symbol) if slot.row else f"{self.w}[{self._offset(slot.unknown)}]")
+            lines += self._multiply(slot, self.w, inputs[-1], False) if slot.row else []
+        inputs += [f"_at({name}, rows)" for name in self.spelled(self.layout.data_constants)]
+        return lines + _nested("valid = _slope_loop", ["np.int64(0)", "count", "terms", *inputs], 1)
+
+    @property
+    def backward_lines(self) -> list[str]:
+        """From their slopes to the gradient."""
+        lines = []
+        for position, slot in enumerate(self.layout.slots, 1):
+            if slot.row:
+                lines += self._multiply(slot, "totals", f"terms[{position}]", True)
+            else:
+                lines += _nested(f"totals[{self._offset(slot.unknown)}] += _sum", [f"terms[{position}]", "count"], 2)
+        return lines

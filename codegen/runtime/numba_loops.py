@@ -1,0 +1,173 @@
+"""Run compiled loops over the rows: in pieces shared among threads, and in tiles that stay in cache.
+
+The threads are Python's own, so a module is safe after a fork and inside other threads, as numba's are not.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import overload, register_jitable
+
+from whyloss.codegen.runtime.arrays import Values
+from whyloss.codegen.runtime.blocks import _thread_count
+from whyloss.codegen.runtime.inputs import Array
+from whyloss.codegen.runtime.numba_scalars import _called, _declared, _linked, _where
+
+# For plain sums, which the compiler may add in any order. Nothing else is ever reordered.
+_summing: Any = register_jitable(fastmath={"reassoc", "contract"}, no_cfunc_wrapper=True)
+_ROW_WORK = 12  # a row's loss costs about as much as this many entries of a design matrix
+_PIECE_WORK = 200_000  # less is not worth waking a thread for
+_MOST_PIECES = 16
+_TILE_ENTRIES = 12_000
+_NO_WEIGHTS = np.empty(0)
+
+
+@cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    """A pool for each process, because a fork has none of its parent's threads."""
+    return ThreadPoolExecutor(_MOST_PIECES)
+
+
+def _in_pieces(loop: Callable[..., Any], rows: int, columns: int, *arguments: Values) -> list[Any]:
+    """loop(start, stop, *arguments) for each piece. The cuts depend on the size alone, so sums always round alike."""
+    work = rows * (_ROW_WORK + columns) // _PIECE_WORK
+    if work < 2:
+        return [loop(0, rows, *arguments)]
+    count = min(2 ** ((work.bit_length() + 1) // 2), _MOST_PIECES)
+    results: list[Any] = [None] * count
+    waiting = iter(range(count))
+
+    def take_pieces() -> None:
+        for piece in waiting:
+            results[piece] = loop(rows * piece // count, rows * (piece + 1) // count, *arguments)
+
+    helpers = [_helpers(os.getpid()).submit(take_pieces) for _ in range(min(_thread_count(), count) - 1)]
+    take_pieces()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return results
+
+
+def _dense(value: Values, rows: int) -> Values:
+    """A number, or adjacent values for exactly these rows: compiled loops do not check their bounds."""
+    if isinstance(value, float):
+        return value
+    array = np.asarray(value, dtype=np.float64, order="C")
+    if array.shape == (rows,):
+        return array
+    if array.ndim:
+        raise ValueError(f"Expected a number or shape ({rows},), but got shape {array.shape}.")
+    return float(array)
+
+
+def _run_rows(loop: Callable[..., bool], count: int, rows: int, *data: Values) -> tuple[Array, bool]:
+    """The first `count` results of a loop for each row, and whether all its inputs were in their domains."""
+    results = np.empty((count, rows))
+    return results, all(_in_pieces(loop, rows, 0, results, *[_dense(value, rows) for value in data]))
+
+
+def _checked_run(loop: Callable[..., bool], check: Callable[..., None], count: int, rows: int, *data: Values) -> Values:
+    """The loop only notices bad input; `check` names it."""
+    results, valid = _run_rows(loop, count, rows, *data)
+    if not valid:
+        check(*data)
+    return results
+
+
+def _tile_rows(design: Values, rows: int) -> int:
+    """How many rows of a design stay in cache together. 0 unless BLAS can read it where it lies."""
+    if type(design) is not np.ndarray or design.ndim != 2 or design.dtype != np.float64 or not design.flags.aligned:
+        return 0
+    (height, columns), (down, across) = design.shape, design.strides
+    if height != rows or not columns or max(down, across) >= 8 * 2**31:
+        return 0
+    if (across == 8 or columns == 1) and down >= 8 * columns:
+        return min(max(_TILE_ENTRIES // columns, 16), 512)
+    # Columns are read in runs long enough to be prefetched.
+    return min(max(16 * _TILE_ENTRIES // columns, 16), 2_048) if down == 8 and across >= 8 * rows else 0
+
+
+def _sum_pieces(
+    loop: Callable[..., Any], order: int, weights: Values, unknowns: Array, designs: Sequence[Values], *data: Values
+) -> list[Values] | None:
+    """The value and gradient from a fused loop. None if it cannot read a design, or meets a row that is not valid."""
+    rows, size = len(data[0]), len(unknowns)
+    tile = min([_tile_rows(design, rows) for design in designs] or [512])
+    if not tile:
+        return None
+    weights = _NO_WEIGHTS if weights is None else _dense(weights, rows)
+    inputs = [_dense(value, rows) for value in data]
+    totals, *others = _in_pieces(loop, rows, size, tile, order, weights, _dense(unknowns, size), *designs, *inputs)
+    if others:
+        with np.errstate(all="ignore"):
+            totals = sum(others, totals)
+    value = totals[size]
+    return None if value != value else [value, totals[:size]] if order else [value]
+
+
+def _by_type(chooser: Any) -> Any:
+    """In compiled code, call the function that `chooser` returns for the arguments' types."""
+    return overload(chooser, jit_options={"forceinline": True, "no_cfunc_wrapper": True}, strict=False)(chooser)
+
+
+@_by_type
+def _at(value: Values, rows: Values) -> Any:
+    """value[rows], where a single number stands for every row."""
+    return (lambda value, rows: value[rows]) if isinstance(value, numba.types.Array) else (lambda value, rows: value)
+
+
+@_summing
+def _sum(values: Array, count: int) -> float:
+    total = 0.0
+    for i in range(count):
+        total += values[i]
+    return total
+
+
+@_called
+def _weigh(terms: Array, weights: Array, first: int, count: int) -> None:
+    """A row of weight 0 is absent, even if its loss is infinite."""
+    for k in range(len(terms)):
+        for i in range(np.uint64(count)):
+            weight = weights[np.uint64(first) + i]
+            terms[k, i] = _where(weight > 0.0, terms[k, i] * weight, 0.0)
+
+
+@_linked("scipy.linalg.cython_blas", "dgemv")
+def _gemv(_: Any, transpose: Any, m: Any, n: Any, a: Any, lda: Any, x: Any, beta: Any, y: Any) -> Any:
+    """y = A·x + beta·y, or the same with Aᵀ, by BLAS. `a`, `x` and `y` are addresses."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        transpose, m, n, a, lda, x, beta, y = values
+        letter = builder.select(transpose, ir.IntType(8)(ord("T")), ir.IntType(8)(ord("N")))
+        one, step = ir.DoubleType()(1.0), ir.IntType(32)(1)
+        pointers = [
+            builder.inttoptr(value, one.type.as_pointer())
+            if value in (a, x, y)
+            else cgutils.alloca_once_value(builder, value)
+            for value in (letter, m, n, one, a, lda, x, step, beta, y, step)
+        ]
+        builder.call(_declared(builder, "dgemv", ir.VoidType(), pointers), pointers)
+
+    size, address = numba.int32, numba.intp
+    return numba.void(numba.boolean, size, size, address, size, address, numba.float64, address), lower
+
+
+@_called
+def _multiply(design: Array, first: int, count: int, unknowns: Array, at: int, per_row: Array, backward: bool) -> None:
+    """With `count` rows from `first` as the tile: per_row = tile @ unknowns[at:], or unknowns[at:] += per_row @ tile."""
+    columns, (down, across) = design.shape[1], design.strides
+    by_rows = (across == 8 or columns == 1) and down >= 8 * columns
+    m, n, step = (columns, count, down // 8) if by_rows else (count, columns, across // 8)
+    source, target = unknowns.ctypes.data + np.uint64(8 * at), per_row.ctypes.data
+    if backward:
+        source, target = target, source
+    _gemv(by_rows != backward, m, n, np.intp(design.ctypes.data) + first * down, step, source, 1.0 * backward, target)
