@@ -13,6 +13,7 @@ from whyloss.codegen.layout import LOG_DETERMINANT, Layout, in_logs
 from whyloss.codegen.library import NUMPY_FILES, RUNTIME, Library
 from whyloss.codegen.printer import Printer, signature
 from whyloss.codegen.rendering import render
+from whyloss.codegen.stable.primitives import BetaTailJet, GammaTailJet
 from whyloss.codegen.stable.stabiliser import Stabiliser
 from whyloss.derive import vector_laws as vectors
 from whyloss.derive.assumptions import Constant
@@ -23,6 +24,13 @@ from whyloss.derive.totals import ROW_COUNT
 
 def _symbols(constants: Iterable[Constant]) -> list[sp.Symbol]:
     return [constant.symbol for constant in constants]
+
+
+class _BatchingPrinter(Printer):
+    def call(self, function: str, *arguments: str) -> str:
+        if function in (GammaTailJet.routine, BetaTailJet.routine):
+            return super().call("_in_batches", function, *arguments)
+        return super().call(function, *arguments)
 
 
 class NumpyModule:
@@ -67,7 +75,9 @@ class NumpyModule:
         self, name: str, kernel: Branch | Kernel, parameters: Sequence[sp.Symbol], doc: str, staged: bool
     ) -> list[str]:
         elements = {slot.symbol for prior in self.assumptions.priors for slot in prior.slots if slot.kind == "element"}
-        return Printer(self.names, self.assumptions.per_row | elements).functions(name, kernel, parameters, doc, staged)
+        return _BatchingPrinter(self.names, self.assumptions.per_row | elements).functions(
+            name, kernel, parameters, doc, staged
+        )
 
     def kernels(self) -> list[str]:
         layout, data = self.layout, self.derivation.data

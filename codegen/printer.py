@@ -6,7 +6,7 @@ from itertools import count
 
 import sympy as sp
 
-from whyloss.codegen.kernel import Branch, Decay, Kernel
+from whyloss.codegen.kernel import Branch, Decay, Group, Kernel
 from whyloss.codegen.stable import primitives as p
 from whyloss.derive.calculus import symbols_of
 from whyloss.derive.functions import Literal
@@ -86,6 +86,10 @@ class Printer:
             return self.number(value), _PRODUCT if value < 0 else _ATOM
         if expr.is_Symbol:
             return self.spell(expr), _ATOM
+        if isinstance(expr, Group):
+            return self._text(expr.args[0])
+        if expr.is_Mul and len(expr.args) == 2 and expr.args[0] == -1 and type(expr.args[1]) is Group:
+            return self._text(sp.Add(*(-term for term in sp.Add.make_args(expr.args[1].args[0]))))
         if expr.is_Add:
             return self._sum(expr), _SUM
         if expr.is_Mul or (expr.is_Pow and expr.exp.is_Number and expr.exp < 0):

@@ -51,15 +51,18 @@ def jet(
             if x != round(x) and term.nll.has(name)
         ]
         for nearby in moved:
-            shifted = _derivatives(term, place, *nearby, careful)[0]
-            changes = [np.abs(after - before) for after, before in zip(shifted, exact, strict=True)]
-            # A jump is a change of case, which is no rounding error.
-            allowed = [
-                room + np.where(change < 1e6 * room, change, 0) for room, change in zip(allowed, changes, strict=True)
-            ]
+            if _cases(term, place, *nearby) == _cases(term, place, coordinates, data):  # a jump is no rounding error
+                shifted = _derivatives(term, place, *nearby, careful)[0]
+                allowed = [room + np.abs(a - b) for room, a, b in zip(allowed, shifted, exact, strict=True)]
     if at_kink:
         allowed[3] = np.full_like(allowed[3], np.inf)
     return Jet(exact, tuple(allowed))
+
+
+def _cases(term: Term, place: Placement, coordinates: Sequence[float], data: Mapping[sp.Symbol, float]) -> list[bool]:
+    with mp.workprec(_BASE_BITS):
+        point = Point({**data, **place(list(map(mp.mpf, coordinates)))})
+        return [point(test) for test in term.factor.density.atoms(sp.Rel)]
 
 
 def _derivatives(

@@ -11,7 +11,7 @@ from whyloss.codegen.stable.stabiliser import Stabiliser
 from whyloss.codegen.stable.sums import guard_zeros
 from whyloss.codegen.stable.values import stable_sum
 from whyloss.derive.calculus import derivative, switches, symbols_of
-from whyloss.derive.domains import POSITIVE, Requirement
+from whyloss.derive.domains import POSITIVE, Domain, Requirement
 from whyloss.derive.functions import Auxiliary
 from whyloss.derive.knowledge import Knowledge
 
@@ -62,13 +62,16 @@ def differentiate(
             case.cond for node in sp.preorder_traversal(expr) if isinstance(node, sp.Piecewise) for case in node.args
         ]
         condition = next((test for test in conditions if test is not sp.true and not s.moves(test)), None)
+        if condition is None and response is not None and _has_power_of_zero(expr, response, s):
+            condition = sp.Eq(response, 0)
         if condition is None or depth == _DEEPEST_SPLIT:
             return finish(stable_sum(s, expr), expr, s)
         holds, fails, otherwise = expr.xreplace({condition: sp.true}), expr.xreplace({condition: sp.false}), known
         if isinstance(condition, sp.Eq) and condition.lhs.is_Symbol and condition.rhs.is_number:
             holds = _at(holds, condition.lhs, condition.rhs)
             if condition.rhs == 0 and known.nonnegative(condition.lhs):
-                otherwise = known.given(Requirement(condition.lhs, POSITIVE, ""))
+                beyond = Domain(sp.S.One, lower_closed=True) if known.integer(condition.lhs) else POSITIVE
+                otherwise = known.given(Requirement(condition.lhs, beyond, ""))
         return Cases(s.condition(condition), split(holds, known, depth + 1), split(fails, otherwise, depth + 1))
 
     labels = knowledge.domains[response].values if response is not None and term.has(response) else ()
@@ -84,6 +87,12 @@ def differentiate(
     if joined is None:
         return Cases(p.Equal(response, labels[1]), split(high, knowledge, 1), split(low, knowledge, 1))
     return finish(joined, high, s, (2 * response - sum(labels)) / (labels[1] - labels[0]))
+
+
+def _has_power_of_zero(expr: sp.Expr, y: sp.Symbol, s: Stabiliser) -> bool:
+    """yᵏ is 0 at y = 0 for every k > 0, but its derivative in k is 0·log 0 until that case is split off."""
+    powers = [power for power in expr.atoms(sp.Pow) if y in sp.Mul.make_args(power.base) and s.moves(power.exp)]
+    return bool(powers) and not s.knowledge.positive(y) and not _at(expr, y, sp.S.Zero).has(y)
 
 
 def _at(expr: sp.Expr, symbol: sp.Symbol, value: sp.Expr) -> sp.Expr:
@@ -114,7 +123,7 @@ def _stages(
 ) -> list[list[sp.Expr]]:
     def settled(expr: sp.Expr) -> sp.Expr:
         squares = {power: power.base ** (power.exp % 2) for power in expr.atoms(sp.Pow) if _is_sign(power)}
-        return s.value(expr.xreplace(squares))
+        return guard_zeros(s, _collected(s, s.value(expr.xreplace(squares))))
 
     firsts = [derivative(value, x) for x in variables] if order else []
     pairs = combinations_with_replacement(range(len(variables)), 2) if order > 1 else ()
@@ -125,21 +134,34 @@ def _stages(
     return [[value], slopes, seconds][: order + 1]
 
 
+def _collected(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
+    """r·f + y·f = (r + y)·f."""
+    if not expr.is_Add:
+        return expr
+    groups: dict[sp.Expr, list[sp.Expr]] = {}
+    for term in expr.args:
+        fixed, moving = term.as_independent(*s.variables, as_Add=False)
+        groups.setdefault(moving, []).append(fixed)
+    return sp.Add(*(sp.Add(*fixed) * moving for moving, fixed in groups.items()))
+
+
 def _is_sign(power: sp.Pow) -> bool:
     return bool(power.exp.is_Integer) and (power.base == SIGN or isinstance(power.base, sp.sign))
 
 
 def _least(s: Stabiliser, slope: sp.Expr, kink: sp.Expr, x: sp.Symbol) -> sp.Expr:
     """`slope`, and where `kink` is 0, the subgradient of least magnitude: the median of 0 and the two sides."""
-    if x not in symbols_of(kink):
-        return slope
     switch = s.value(kink)
-    sides = [_one_side(slope, switch, side) for side in (-1, 1)]
+    if x not in symbols_of(kink) or len({_one_side(s, slope, switch, side, signs=False) for side in (-1, 0, 1)}) == 3:
+        return slope  # no kink in x, or the formula has a case of its own for that point
+    left, right = (_one_side(s, slope, switch, side) for side in (-1, 1))
     powers = any(power.base.has(sp.Abs) and not power.exp.is_Integer for power in slope.atoms(sp.Pow))
-    if sides[0] == sides[1] or (not powers and not slope.has(p.Where) and sides[0] + sides[1] == 0):
+    by_sign = left + right == 0 and not powers and not slope.has(p.Where)  # sign(0) is 0 already
+    if left == right or by_sign or (not powers and _continuous([left, right], switch)):
         return slope
-    median = p.Larger(p.Smaller(*sides), p.Smaller(p.Larger(*sides), 0))
-    return slope if _continuous(sides, switch) else p.Where(p.Equal(switch, 0), median, slope)
+    opposed = left + right == 0 or s.knowledge.nonnegative(-left * right)
+    median = 0 if opposed else p.Larger(p.Smaller(left, right), p.Smaller(p.Larger(left, right), 0))
+    return p.Where(p.Equal(switch, 0), median, slope)
 
 
 def _continuous(sides: list[sp.Expr], switch: sp.Expr) -> bool:
@@ -153,18 +175,22 @@ def _continuous(sides: list[sp.Expr], switch: sp.Expr) -> bool:
     return False
 
 
-def _one_side(slope: sp.Expr, switch: sp.Expr, side: int) -> sp.Expr:
-    """`slope` just to one side of the zero of `switch`."""
-
-    def direction(expr: sp.Expr) -> int:
-        return side if expr == switch else -side if expr == -switch else 2
+def _one_side(s: Stabiliser, slope: sp.Expr, switch: sp.Expr, side: int, signs: bool = True) -> sp.Expr:
+    """`slope` just to one side of the zero of `switch`, or at it for side 0."""
+    direction = {switch: side, -switch: -side}
 
     def visit(node: sp.Expr) -> sp.Expr:
-        if isinstance(node, sp.sign) and direction(node.args[0]) != 2:
-            return sp.Integer(direction(node.args[0]))
-        if isinstance(node, p.Where) and isinstance(test := node.args[0], (p.Less, p.LessEqual)):
-            if (rising := direction(test.args[1] - test.args[0])) != 2:
-                return visit(node.args[1 if rising > 0 else 2])
+        if signs and isinstance(node, sp.sign) and node.args[0] in direction:
+            return sp.Integer(direction[node.args[0]])
+        test = node.args[0] if isinstance(node, p.Where) else None
+        if isinstance(test, (p.Less, p.LessEqual)):
+            gap = test.args[1] - test.args[0]
+            if gap in direction:
+                holds = direction[gap] > 0 or (direction[gap] == 0 and isinstance(test, p.LessEqual))
+                return visit(node.args[1 if holds else 2])
+            there = gap.xreplace({sp.Abs(switch): sp.S.Zero})  # a test such as |r| < δ is settled at r = 0
+            if there != gap and s.knowledge.nonzero(there):
+                return visit(node.args[1 if s.knowledge.positive(there) else 2])
         return node.func(*map(visit, node.args)) if node.args else node
 
     return visit(slope)
@@ -175,7 +201,7 @@ def has_kinks(term: sp.Expr, variables: frozenset[sp.Symbol], knowledge: Knowled
     s = Stabiliser(knowledge, variables)
     for kink in switches(term, variables):
         for x in symbols_of(kink) & variables:
-            sides = [_one_side(derivative(stable_sum(s, term), x), s.value(kink), side) for side in (-1, 1)]
+            sides = [_one_side(s, derivative(stable_sum(s, term), x), s.value(kink), side) for side in (-1, 1)]
             if sides[0] != sides[1] and not _continuous(sides, s.value(kink)):
                 return True
     return False

@@ -77,7 +77,10 @@ class Trials:
         labels = range(CLASS_COUNT) if self.classed else domain.values
         if labels:
             fixed = {y: float(labels[number % len(labels)]), **fixed}
-        return self.sampler.draw(fixed, attempts)
+        row = self.sampler.draw(fixed, attempts)
+        if fixed and abs(row[y]) > 1e12:
+            raise WhylossError("The support has followed the predictor to where no data lie.")
+        return row
 
     def _trial(
         self, region: str, rows: list[Values], parts: dict[sp.Symbol, Array], designs: dict[sp.Symbol, Array]

@@ -65,7 +65,7 @@ class _Verifier:
                 with warnings.catch_warnings(action="error", category=RuntimeWarning):
                     got = compute()
                 found.append(Comparison.of(quantity, trial.region, where, got, exact, allowed))
-            except (ArithmeticError, ValueError, RuntimeWarning) as error:
+            except Exception as error:  # on valid input, any error is a miss
                 found.append(Comparison(quantity, trial.region, where, np.nan, np.nan, 0.0, f"raised {error!r}"))
         return found
 

@@ -127,4 +127,5 @@ class Assumptions:
         """Draws values at which the objective is defined."""
         domains = self.domains | {self.response: self.likelihood.law.support}
         needs = [need for factor in self.factors for need in factor.requirements]
-        return Sampler(domains, needs, on_edges=[self.response], seed=seed)
+        moving_edge = self.likelihood.law.support.free_symbols & self.variables  # no atom lies there
+        return Sampler(domains, needs, on_edges=[] if moving_edge else [self.response], seed=seed)

@@ -6,14 +6,14 @@ import math
 import warnings
 from collections.abc import Callable
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import mpmath as mp
 import sympy as sp
 
 from whyloss.derive.calculus import switches, symbols_of
 from whyloss.derive.errors import WhylossError
-from whyloss.derive.precise import Point, Undefined
+from whyloss.derive.precise import Point, TooLarge, Undefined
 from whyloss.derive.sampling import Sampler, Values
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def check_tail(definition: Definition, density: sp.Expr, key: str, formula: sp.E
 
 def parameters_in_missing_factor(definition: Definition, density: sp.Expr) -> frozenset[sp.Symbol]:
     """The parameters that change the density's total, or all of them where the total is not finite."""
-    sampler, found = Sampler(definition.parameters), set()
+    sampler, found = Sampler(definition.parameters, seed=1), set()
     for values in _parameter_sets(definition):
         total = Measure(definition, density, values).mass()
         for parameter in definition.parameters:
@@ -91,30 +91,34 @@ class Measure:
             self.lower, self.upper = (
                 float(self._base(end)) for end in (definition.support.lower, definition.support.upper)
             )
-        self._densities: dict[float, float] = {}
+        self._densities: dict[Any, Any] = {}
 
-    def at(self, formula: sp.Expr, y: float) -> float:
+    def at(self, formula: sp.Expr, y: Any) -> Any:
         variable = self.definition.variable
+        if abs(y) > 1e6:  # Γ(y + a)/Γ(y) cancels as many digits as y has
+            with mp.workprec(_BITS + 2 * min(mp.mag(y), 1_100)):
+                return Point({**self.values, variable: y})(formula)
         with mp.workprec(_BITS):
             self._base = self._base.moved({variable: y}, lambda expr: variable not in symbols_of(expr))
-            return float(self._base(formula))
+            return self._base(formula)
 
-    def _density(self, y: float) -> float:
+    def _density(self, y: Any) -> Any:
         if y not in self._densities:
             try:
                 value = self.at(self.density, y)
-            except Undefined:
-                if abs(y) < 1e3 and (self.definition.support.discrete or self.lower < y < self.upper):
+            except Undefined as error:
+                inside = self.definition.support.discrete or self.lower < y < self.upper
+                if inside and 1e-9 < abs(y) < 1e3 and not isinstance(error, TooLarge):
                     raise self._refusal("has no real value", y) from None
-                value = 0.0  # past what mpmath can hold; any mass lost there shows in the total
+                value = 0.0  # any mass that is lost here shows in the total
             if value < -1e-25:
-                raise self._refusal(f"is negative ({value:.3g})", y)
+                raise self._refusal(f"is negative ({float(value):.3g})", y)
             self._densities[y] = value
         return self._densities[y]
 
     def _refusal(self, what: str, y: float) -> WhylossError:
         return WhylossError(
-            f"the density {what} for {self.definition.variable} = {y:.6g}{self.where}. "
+            f"the density {what} for {self.definition.variable} = {float(y):.6g}{self.where}. "
             "Correct the formula, the support or the parameters' domains."
         )
 
@@ -124,7 +128,7 @@ class Measure:
     def mass(self, up_to: float = math.inf, weight: Callable[[float], float] = lambda y: 1.0) -> float:
         support, upper = self.definition.support, min(self.upper, up_to)
 
-        def term(y: float) -> float:
+        def term(y: Any) -> Any:
             return weight(y) * self._density(y)
 
         if support.values:
@@ -140,7 +144,7 @@ class Measure:
         marks = [0.0, 1.0, *self.values.values()]
         for switch in switches(self.density, frozenset({self.definition.variable})):
             try:
-                first, second = self.at(switch, 1.0), self.at(switch, 2.0)
+                first, second = float(self.at(switch, 1.0)), float(self.at(switch, 2.0))
                 marks.append(float(f"{1 + first / (first - second):.14g}"))  # the zero, if the switch is linear
             except ArithmeticError:
                 continue
@@ -156,11 +160,11 @@ class Measure:
                 at_risk = 1 - below + support.discrete * self._density(y)
                 if at_risk < 1e-2:
                     continue
-                expected = self._density(y) / at_risk
+                expected = float(self._density(y) / at_risk)
             else:
                 expected = below if key == "cdf" else 1 - below
             try:
-                given = self.at(formula, y)
+                given = float(self.at(formula, y))
             except Undefined:
                 given = math.nan
             if not abs(given - expected) <= TOLERANCE * max(1, abs(expected)):
@@ -170,23 +174,37 @@ class Measure:
                 )
 
 
-def _integral(function: Callable[[float], float], lower: float, upper: float) -> float:
+def _integral(function: Callable[[Any], Any], lower: float, upper: float) -> float:
+    """Towards 0 and towards infinity, the variable is eᵗ: a power law then decays exponentially."""
+    if math.isinf(lower) or math.isinf(upper):
+        end, sign = (lower, 1) if math.isfinite(lower) else (upper, -1)
+        return _decaying(lambda t: function(end + sign * mp.expm1(t)) * mp.exp(t))
+    if lower == 0:
+        return _decaying(lambda t: function(upper * mp.exp(-t)) * upper * mp.exp(-t))
+    return _quadrature(function, lower, upper)
+
+
+def _decaying(function: Callable[[Any], Any]) -> float:
+    total = 0.0
+    for start, stop in pairwise((0, 1, 4, 12, 40, 150, 700, math.inf)):
+        if start >= 12 and abs(function(start)) < 1e-11 and abs(function(start + 1)) <= abs(function(start)):
+            break
+        total += _quadrature(function, start, stop)
+    return total
+
+
+def _quadrature(function: Callable[[Any], Any], lower: float, upper: float) -> float:
     from scipy.integrate import quad  # slow to import, and only users' definitions need it
 
     with warnings.catch_warnings(action="ignore"):
-        if math.isfinite(lower) and math.isfinite(upper):
-            return float(quad(function, lower, upper, epsabs=1e-10, epsrel=1e-10, limit=200)[0])
-        # y = end ± (eᵗ - 1) turns a power-law tail into an exponential one.
-        end, sign = (lower, 1) if math.isfinite(lower) else (upper, -1)
-        pieces = pairwise((0, 1, 4, 20, 700))
-        return math.fsum(_integral(lambda t: function(end + sign * math.expm1(t)) * math.exp(t), *p) for p in pieces)
+        return float(quad(lambda x: float(function(x)), lower, upper, epsabs=1e-9, epsrel=1e-9, limit=100)[0])
 
 
 def _series(term: Callable[[float], float], start: float, stop: float, step: int) -> float:
     """Σ term over the integers from start to stop. A slow tail is summed as an integral (the midpoint rule)."""
     total, y = 0.0, start
     while (stop - y) * step >= 0:
-        value = term(y)
+        value = float(term(y))
         total += value
         if abs(y - start) > 50 and abs(value) < 1e-14 * abs(total) and abs(term(2 * y)) <= abs(value):
             break

@@ -62,8 +62,14 @@ def undecided(needs: Iterable[Requirement], domains: Mapping[sp.Symbol, Domain])
     for need in {(need.expr, need.domain): need for need in needs}.values():
         knowledge, domain = Knowledge(domains, kept), need.domain
         inside = _inside(need, knowledge)
-        if inside is not sp.false and domain in (POSITIVE, NON_NEGATIVE) and need.expr.is_Mul:  # k·η > 0 asks only η > 0
-            signed = (part for part in need.expr.args if _inside(replace(need, expr=part, domain=POSITIVE), knowledge) is not sp.true)
+        if (
+            inside is not sp.false and domain in (POSITIVE, NON_NEGATIVE) and need.expr.is_Mul
+        ):  # k·η > 0 asks only η > 0
+            signed = (
+                part
+                for part in need.expr.args
+                if _inside(replace(need, expr=part, domain=POSITIVE), knowledge) is not sp.true
+            )
             need = replace(need, expr=sp.Mul(*signed))
         whole = not domain.integer or knowledge.integer(need.expr)
         if inside is sp.false or (not whole and not need.expr.free_symbols):

@@ -147,7 +147,13 @@ class Knowledge:
             return expr.known_range(self)
         if expr.is_Add:
             number, rest = expr.as_coeff_Add()
-            return reduce(_sum, map(self.range, (number, rest) if number else expr.args))
+            if number:
+                return _sum(self.range(number), self.range(rest))
+            found = reduce(_sum, map(self.range, expr.args))
+            for part, fact in self._facts.items():  # n - y ≥ 0 says something of n - y + b
+                if part.is_Add and set(part.args) < set(expr.args):
+                    found = found.meet(_sum(fact, self.range(expr - part)))
+            return found
         inner = [self.range(argument) for argument in expr.args]
         if expr.is_Mul:
             return reduce(_product, inner)

@@ -15,7 +15,11 @@ _LARGEST_EXPONENT_BITS = 20_000
 
 
 class Undefined(ArithmeticError):
-    """The formula has no real value here, or one that even mpmath cannot hold."""
+    """The formula has no real value here."""
+
+
+class TooLarge(Undefined):
+    """A part of the formula is beyond what even mpmath can hold."""
 
 
 class Near(NamedTuple):
@@ -50,7 +54,7 @@ def _times(a: Any, b: Any) -> Any:
 def _exp(value: Any) -> Any:
     x = plain(value)
     if mp.isfinite(x) and mp.mag(x) > _LARGEST_EXPONENT_BITS:
-        raise Undefined
+        raise TooLarge
     return Near(mp.mp.one, mp.expm1(x)) if x and mp.mag(x) < -_GAP_BITS else mp.exp(x)
 
 
@@ -63,7 +67,7 @@ def _log(value: Any) -> Any:
 def _power(base: Any, exponent: Any) -> Any:
     exponent = plain(exponent)
     if mp.mag(exponent) > _LARGEST_EXPONENT_BITS:
-        raise Undefined
+        raise TooLarge
     if isinstance(base, Near) and base.head:
         return _times(_power(base.head, exponent), _exp(exponent * mp.log1p(base.offset / base.head)))
     base = plain(base)
@@ -93,7 +97,7 @@ def _gammainc(a: Any, x: Any) -> Any:
     if x <= a:
         return mp.gammainc(a, 0, x, regularized=True)
     if mp.mag(x) > _LARGEST_EXPONENT_BITS:
-        raise Undefined
+        raise TooLarge
     return _one_minus(mp.gammainc(a, x, regularized=True))
 
 
@@ -104,7 +108,7 @@ def _betainc(a: Any, b: Any, x: Any) -> Any:
         return _one_minus(_betainc(b, a, rest))
     if not plain(x) > 0:
         return mp.mp.zero
-    front = _exp(a * plain(_log(x)) + b * plain(_log(rest)) + mp.loggamma(a + b) - mp.loggamma(a + 1) - mp.loggamma(b))
+    front = _exp(a * plain(_log(x)) + b * plain(_log(rest)) + _loggamma(a + b) - _loggamma(a + 1) - _loggamma(b))
     x, fraction, upper, lower = plain(x), mp.mp.one, mp.mp.one, mp.mp.zero
     for step in range(1, 20_000):
         m = step // 2
@@ -116,8 +120,20 @@ def _betainc(a: Any, b: Any, x: Any) -> Any:
     raise Undefined
 
 
+def _loggamma(x: Any) -> Any:
+    """Shifted to where Stirling's series serves: at many digits, mpmath's other method takes seconds to set up."""
+    shift = mp.mp.prec // 4
+    if mp.mp.prec < 400 or not 0 < x < shift:
+        return mp.loggamma(x)
+    return mp.mp.zero if x in (1, 2) else mp.loggamma(x + shift) - mp.log(mp.fprod(x + k for k in range(shift)))
+
+
 def _gamma(x: Any) -> Any:
-    return _exp(mp.loggamma(x)) if x > 100 else mp.gamma(x)
+    return mp.gamma(x) if x <= 0 or (x < 100 and mp.isint(x)) else plain(_exp(_loggamma(x)))
+
+
+def _binomial(n: Any, k: Any) -> Any:
+    return _gamma(n + 1) / _gamma(k + 1) / _gamma(n - k + 1) if min(n, k, n - k) > -1 else mp.binomial(n, k)
 
 
 def _bounded(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -125,7 +141,7 @@ def _bounded(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def guarded(*values: Any) -> Any:
         if mp.mag(values[-1]) > _LARGEST_EXPONENT_BITS:
-            raise Undefined
+            raise TooLarge
         return function(*values)
 
     return guarded
@@ -141,7 +157,7 @@ _EXACT: dict[Any, Callable[..., Any]] = {
     fn.betainc: _betainc,
 }
 _PLAIN: dict[Any, Callable[..., Any]] = {
-    **{getattr(sp, name): getattr(mp, name) for name in ("atan", "asinh", "sign", "loggamma", "floor", "asin", "acos")},
+    **{getattr(sp, name): getattr(mp, name) for name in ("atan", "asinh", "sign", "floor", "asin", "acos")},
     **{getattr(sp, name): _bounded(getattr(mp, name)) for name in ("sin", "cos", "tan", "sinh", "cosh", "besseli")},
     sp.Abs: abs,
     sp.Max: max,
@@ -149,8 +165,9 @@ _PLAIN: dict[Any, Callable[..., Any]] = {
     sp.gamma: _gamma,
     sp.factorial: lambda x: _gamma(x + 1),
     sp.polygamma: lambda order, x: mp.psi(int(order), x),
-    sp.beta: mp.beta,
-    sp.binomial: mp.binomial,
+    sp.loggamma: _loggamma,
+    sp.beta: lambda a, b: _gamma(a) * _gamma(b) / _gamma(a + b),
+    sp.binomial: _binomial,
     sp.erfc: _erfc,
     sp.erf: _odd_to_one(mp.erf, _erfc),
     sp.tanh: _odd_to_one(mp.tanh, lambda x: 2 / (1 + plain(_exp(2 * x)))),

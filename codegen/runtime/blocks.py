@@ -35,6 +35,15 @@ def _cut(data: Sequence[Values], block: slice) -> list[Values]:
     return [value[block] if getattr(value, "ndim", 0) else value for value in data]
 
 
+def _in_batches(routine: Callable[..., tuple[Values, ...]], *data: Values) -> tuple[Values, ...]:
+    """Call a routine that needs a whole quadrature rule's memory for each row, on a few rows at a time."""
+    rows = max(map(np.size, data))
+    if rows <= 64:
+        return routine(*data)
+    batches = [routine(*_cut(data, slice(start, start + 64))) for start in range(0, rows, 64)]
+    return tuple(map(np.concatenate, zip(*batches, strict=True)))
+
+
 def _added(totals: Sequence[Values], more: Sequence[Values]) -> list[Values]:
     return [total + term for total, term in zip(totals, more, strict=True)]
 

@@ -16,16 +16,26 @@ def _log_cosh(z: Values) -> Values:
     return size + np.log1p(0.5 * np.expm1(-2.0 * size))
 
 
+def _mills_remainder(t: Values) -> Values:
+    """2/(x + 3/(x + ...)) with x = -t: the rest of Laplace's continued fraction, which has converged for t < -7."""
+    u = 1.0 / (t * t)
+    lower, upper = 1.0 + 0.0 * u, 1.0 + 0.0 * u
+    for k in range(22, 2, -1):  # as a ratio of two polynomials in u, which needs no division
+        lower, upper = lower + k * u * upper, lower
+    return -2.0 * upper / (lower * t)
+
+
 def _mills_gap(t: Values) -> Values:
-    """φ(t)/Φ(t) + t, by Laplace's continued fraction, which has converged for t < -7."""
-    tail = 0.0 * t
-    for k in range(20, 1, -1):
-        tail = k / (tail - t)
-    return 1.0 / (tail - t)
+    """φ(t)/Φ(t) + t, for t < -7."""
+    return 1.0 / (_mills_remainder(t) - t)
+
+
+def _log_mills_far(t: Values) -> Values:
+    return -np.log(_mills_gap(t) - t) - 0.9189385332046728
 
 
 def _log_ndtr_far(t: Values) -> Values:
-    return -0.5 * t * t - np.log(_mills_gap(np.maximum(t, -1e30)) - t) - 0.9189385332046728
+    return _log_mills_far(t) - 0.5 * t * t
 
 
 def _log_ndtr_near(t: Values) -> Values:
@@ -67,6 +77,38 @@ def _log_ndtr_bend(t: Values, slope: Values) -> Values:
     return _branch(t < -7.0, _log_ndtr_bend_far, _log_ndtr_bend_near, t, slope)
 
 
+def _log_mills_near(t: Values) -> Values:
+    return _log_ndtr_near(t) + 0.5 * t * t
+
+
+def _log_mills(t: Values) -> Values:
+    """log Φ(t) + t²/2."""
+    return _branch(t < -7.0, _log_mills_far, _log_mills_near, t)
+
+
+def _log_mills_slope_near(t: Values) -> Values:
+    return _log_ndtr_slope_near(t, _log_ndtr_near(t)) + t
+
+
+def _log_mills_slope(t: Values) -> Values:
+    return _branch(t < -7.0, _mills_gap, _log_mills_slope_near, t)
+
+
+def _log_mills_growth_far(t: Values) -> Values:
+    remainder = _mills_remainder(t)
+    return remainder * (remainder - t) - 1.0
+
+
+def _log_mills_growth_near(t: Values) -> Values:
+    gap = _log_mills_slope_near(t)
+    return (1.0 / gap + t) / gap - 1.0
+
+
+def _log_mills_growth(t: Values) -> Values:
+    """f″/f′², for f = `_log_mills`."""
+    return _branch(t < -7.0, _log_mills_growth_far, _log_mills_growth_near, t)
+
+
 def _log_cloglog(t: Values) -> Values:
     """log(1 - exp(-u)) with u = eᵗ. It tends to t - u/2, which holds when u underflows."""
     u = np.exp(t)
@@ -84,6 +126,25 @@ def _log_cloglog_bend(t: Values, slope: Values) -> Values:
     u = np.exp(np.minimum(t, 7.0))
     series = u * (0.5 + u * (1 / 12 - u * u * (1 / 720 - u * u / 30240)))
     return slope * np.where(t < -4.0, series, u + slope - 1.0)
+
+
+def _log_exprel(u: Values) -> Values:
+    """log((eᵘ - 1)/u). It and its derivatives come from the Bernoulli series near 0, where they are 0/0."""
+    q, size = u * u, np.abs(u)
+    series = 0.5 * u + q * (1 / 24 - q * (1 / 2880 - q * (1 / 181440 - q / 9676800)))
+    return np.where(size < 0.125, series, np.maximum(u, 0.0) + np.log(-np.expm1(-size) / size))
+
+
+def _log_exprel_slope(u: Values) -> Values:
+    q = u * u
+    series = 0.5 + u * (1 / 12 - q * (1 / 720 - q * (1 / 30240 - q / 1209600)))
+    return np.where(q < 0.015625, series, -1.0 / np.expm1(-u) - 1.0 / u)
+
+
+def _log_exprel_curvature(u: Values) -> Values:
+    q = u * u
+    series = 1 / 12 - q * (1 / 240 - q * (1 / 6048 - q * (1 / 172800 - q / 5322240)))
+    return np.where(q < 0.015625, series, 1.0 / q - np.exp(-np.abs(u)) / np.expm1(-np.abs(u)) ** 2)
 
 
 def _softplus(t: Values) -> Values:

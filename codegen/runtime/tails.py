@@ -9,9 +9,9 @@ import numpy as np
 from whyloss.codegen.runtime.arrays import Values, _across, _over_nodes
 
 # A double-exponential rule on (0, ∞): the trapezoid rule in u, where s = exp(u - exp(-u)).
-_STEPS = np.arange(-30, 97) / 8
+_STEPS = np.arange(-44, 133) / 12
 _NODES = np.exp(_STEPS - np.exp(-_STEPS))
-_WEIGHTS = _NODES * (1.0 + np.exp(-_STEPS)) / 8
+_WEIGHTS = _NODES * (1.0 + np.exp(-_STEPS)) / 12
 
 
 def _gamma_tail(a: Values, t: Values, side: Values) -> tuple[Values, ...]:

@@ -82,6 +82,11 @@ def _log_magnitude(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
     for signed in (expr, -expr):
         if s.knowledge.nonnegative(signed):
             return s.log(signed)
+    number, rest = expr.as_coeff_Add()
+    if number and isinstance(grown := -rest / number, sp.exp):  # |eᵘ - 1| = |u|·exprel(u), which is smooth at 0
+        return sp.log(abs(number)) + _log_magnitude(s, grown.args[0]) + p.LogExprel(s.value(grown.args[0]))
+    if expr.is_Pow and expr.exp.is_Integer:
+        return scaled(expr.exp, _log_magnitude(s, expr.base))
     if expr.is_Add and s.wide(expr):
         return p.LogAbs(s.value(expr))
     return p.LogAbs(s.value(-expr if expr.could_extract_minus_sign() else expr))
@@ -92,8 +97,8 @@ def _log_product(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
     for factor in expr.args:
         if s.knowledge.nonnegative(factor):
             logs.append(s.log(factor))
-        elif s.knowledge.nonnegative(-factor) and (log := _log_negated(s, factor)) is not None:
-            logs.append(log)
+        elif s.knowledge.nonnegative(-factor):
+            logs.append(_log_negated(s, factor))
             unsigned.append(sp.S.NegativeOne)
         elif factor.is_Pow and not factor.exp.is_Integer:
             logs.append(s.log(factor))  # real, so positive
@@ -110,13 +115,13 @@ def _log_product(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
     return sp.Add(*logs, p.Log(s.value(rest)))
 
 
-def _log_negated(s: Stabiliser, factor: sp.Expr) -> sp.Expr | None:
+def _log_negated(s: Stabiliser, factor: sp.Expr) -> sp.Expr:
     """log(-factor). For a log-probability, -log p = softplus(log(1 - p) - log p)."""
     if isinstance(factor, (p.LogNdtr, p.LogCloglog, p.Log1mExp)):
         return p.LogSoftplus(_known_complement(s, factor) - factor)
     if isinstance(factor, sp.log) and s.wide(factor):
         return s.log(-s.value(factor))
-    return None if (-factor).is_Mul else s.log(-factor)
+    return p.Log(s.value(-factor)) if (-factor).is_Mul else s.log(-factor)
 
 
 def _known_complement(s: Stabiliser, log: sp.Expr) -> sp.Expr | None:
@@ -175,7 +180,9 @@ def _log_add(s: Stabiliser, a: sp.Expr, b: sp.Expr) -> sp.Expr:
 def _log_difference(s: Stabiliser, whole: sp.Expr, part: sp.Expr) -> sp.Expr:
     if not s.wide(whole):
         return s.log(whole) + _log_complement(s, part / whole)
-    if all(s.knowledge.range(side).high.value <= 1 and not isinstance(side, (sp.exp, p.Exp)) for side in (whole, part)):
+    # The logarithm of a plain power is exact in both tails, and needs no such help.
+    plain = any(isinstance(side, (sp.exp, p.Exp)) or (side.is_Pow and not s.wide(side.base)) for side in (whole, part))
+    if not plain and all(s.knowledge.range(side).high.value <= 1 for side in (whole, part)):
         # P - Q = P·(1 - Q)·(1 - odds(Q)/odds(P)), which loses nothing in either tail.
         odds = [s.log(side) - _log_complement(s, side) for side in (whole, part)]
         return s.log(whole) + _log_complement(s, part) + p.Log1mExp(s.tidy(odds[1] - odds[0]))

@@ -187,6 +187,48 @@ LogCloglog = _concave("LogCloglog", "_log_cloglog", BELOW_ZERO, "log(1 - exp(-e�
 LogSoftplus = _concave("LogSoftplus", "_log_softplus", ANY, "log(log(1 + eᵗ)).")
 
 
+class LogMills(Primitive):
+    """log Φ(t) + t²/2, for t < 0."""
+
+    routine = "_log_mills"
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return MillsSlope(self.args[0])
+
+
+class MillsSlope(Positive):
+    routine = "_log_mills_slope"
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return self**2 * MillsGrowth(self.args[0])
+
+
+class MillsGrowth(Primitive):
+    """The curvature of LogMills over the square of its slope. It tends to 1 where both underflow."""
+
+    routine = "_log_mills_growth"
+
+
+class LogExprel(Primitive):
+    """log((eᵘ - 1)/u)."""
+
+    routine = "_log_exprel"
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return ExprelSlope(self.args[0])
+
+
+class ExprelSlope(Positive):
+    routine = "_log_exprel_slope"
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return ExprelCurvature(self.args[0])
+
+
+class ExprelCurvature(Positive):
+    routine = "_log_exprel_curvature"
+
+
 class LogGamma(Primitive):
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return Digamma(self.args[0])

@@ -104,6 +104,8 @@ def _opened(s: Stabiliser, factors: list[sp.Expr], loggable: list[sp.Expr], sums
     if isinstance(base, p.Where):
         rest = [factor for factor in factors if factor != chosen]
         return p.Where(base.args[0], *(stable_product(s, [branch**power, *rest]) for branch in base.args[1:]))
+    if power < 0:  # a factor that underflows to 0 has no reciprocal to take inside
+        loggable = [factor for factor in loggable if isinstance(factor.as_base_exp()[0], (p.Exp, p.Sigmoid))]
     if power == 1:
         inside = [factor for factor in factors if factor != chosen and factor in (*loggable, *sums)]
     elif loggable:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import permutations
 from typing import TYPE_CHECKING
 
 import sympy as sp
@@ -13,9 +14,10 @@ from whyloss.derive.expressions import tree_size
 if TYPE_CHECKING:
     from whyloss.codegen.stable.stabiliser import Stabiliser
 
+_LARGEST_TO_EXPAND = 150
 _LOGARITHMS = (
     *(p.Log, p.LogAbs, p.Log1p, p.Softplus, p.LogAddExp, p.Log1mExp, p.LogCosh),
-    *(p.LogNdtr, p.LogCloglog, p.LogSoftplus, p.LogGamma, p.LogRising, p.Entry),
+    *(p.LogNdtr, p.LogMills, p.LogExprel, p.LogCloglog, p.LogSoftplus, p.LogGamma, p.LogRising, p.Entry),
 )
 
 
@@ -34,7 +36,7 @@ def tidy(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
         flat = _monomials(_pair_gammas(s, flat))
     while (turned := _turn_one(s, flat)) is not None:
         flat = turned
-    return _gathered(s, flat)
+    return _without_gaussian_tail(s, _align_softplus(s, flat))
 
 
 def _is_logarithm(expr: sp.Expr) -> bool:
@@ -89,6 +91,46 @@ def _turn_one(s: Stabiliser, flat: sp.Expr) -> sp.Expr | None:
                     if cancels(multiple, base):
                         return flat - term + _monomials(scaled(multiple, base + p.Softplus(s.tidy(rest))))
     return None
+
+
+def _align_softplus(s: Stabiliser, flat: sp.Expr) -> sp.Expr:
+    """softplus(t + c) = softplus(t) + log1p(expm1(c)·sigmoid(t)) for c ≥ 0, where the two are subtracted."""
+    signs: dict[sp.Expr, set[bool]] = {}
+    for term in sp.Add.make_args(flat):
+        for call in sp.Mul.make_args(term):
+            if isinstance(call, p.Softplus) and s.moves(call) and not s.moves(term / call):
+                signs.setdefault(call, set()).add(term.could_extract_minus_sign())
+    for high, low in permutations(signs, 2):
+        gap = high.args[0] - low.args[0]
+        if (
+            signs[high] != signs[low]
+            and not s.moves(gap)
+            and s.knowledge.range(gap).low.value >= 0
+            and gap.has(p.Log1p)
+        ):
+            return _monomials(flat.xreplace({high: low + p.Log1p(p.Expm1(gap) * p.Sigmoid(low.args[0]))}))
+    return flat
+
+
+def _without_gaussian_tail(s: Stabiliser, flat: sp.Expr) -> sp.Expr:
+    """log Φ(t) = -t²/2 + log(Mills ratio), for t < 0, where the rest of the sum cancels a t² that can be huge."""
+
+    def huge(expr: sp.Expr) -> set[sp.Expr]:
+        return {term for term in sp.Add.make_args(expr) if s.wide(term) and s.moves(term)}
+
+    for term in sp.Add.make_args(flat):
+        multiple, call = term.as_coeff_Mul()
+        if isinstance(call, p.LogNdtr) and s.wide(t := call.args[0]) and tree_size(flat) < _LARGEST_TO_EXPAND:
+            plain = sp.Add(*(other for other in sp.Add.make_args(flat) if not other.has(*_LOGARITHMS)))
+            square, opened = (_expanded(s, part) for part in (-multiple * t**2 / 2, plain))
+            if any(-part in huge(opened) for part in huge(square)):
+                scaled_tail = flat - term - plain + opened + square + multiple * p.LogMills(t)
+                return p.Where(p.Less(t, 0), _gathered(s, scaled_tail), _gathered(s, flat))
+    return _gathered(s, flat)
+
+
+def _expanded(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
+    return s.value(sp.expand(expr, deep=True, power_exp=False, power_base=False, log=False))
 
 
 def _gathered(s: Stabiliser, flat: sp.Expr) -> sp.Expr:
@@ -158,21 +200,29 @@ def _pair_gammas(s: Stabiliser, flat: sp.Expr) -> sp.Expr:
     return sp.Add(*done, *(count * single(argument) for argument, count in counts.items()))
 
 
-def guard_zeros(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
-    """0·log 0 = 0: an outcome that was seen no times adds nothing, however unlikely it is."""
+def guard_zeros(s: Stabiliser, expr: sp.Expr, nonzero: frozenset[sp.Expr] = frozenset()) -> sp.Expr:
+    """0·log 0 = 0: an outcome that was seen no times adds nothing, however unlikely it is. Likewise 0·e^(2η)."""
     if not expr.args or isinstance(expr, p.Condition):
         return expr
-    guarded = expr.func(*(guard_zeros(s, argument) for argument in expr.args))
-    if expr.is_Mul:
-        risky = [
-            factor for factor in expr.args if s.may_be_infinite(factor) and not isinstance(factor, (p.Exp, p.Sigmoid))
-        ]
-        exponents = [factor.args[0] for factor in expr.args if isinstance(factor, p.Exp) and s.moves(factor)]
-        # e^η is finite for any η that e^-η is not 0 for; e^(2η) is not.
-        rates = [s.knowledge.range(derivative(exponent, x)) for exponent in exponents for x in s.variables]
-        steep = any(abs(end.value) > 1 for rate in rates for end in rate)
-        for factor in expr.args:
-            if factor not in risky and not s.moves(factor) and not s.knowledge.nonzero(factor):
-                if risky or steep or (exponents and s.knowledge.integer(factor)):
-                    return p.Where(p.Equal(factor, 0), 0, guarded)
-    return guarded
+    if isinstance(expr, p.Where) and isinstance(test := expr.args[0], p.Equal) and test.args[1] == 0:
+        return p.Where(
+            test, guard_zeros(s, expr.args[1], nonzero), guard_zeros(s, expr.args[2], nonzero | {test.args[0]})
+        )
+    for factor in expr.args if expr.is_Mul else ():
+        base, power = factor.as_base_exp()
+        may_vanish = power.is_positive and not (s.moves(base) or s.knowledge.nonzero(base) or base in nonzero)
+        if may_vanish and not s.may_be_infinite(base) and any(_may_swamp(s, other, base) for other in expr.args):
+            return p.Where(p.Equal(base, 0), 0, guard_zeros(s, expr, nonzero | {base}))
+    return expr.func(*(guard_zeros(s, argument, nonzero) for argument in expr.args))
+
+
+def _may_swamp(s: Stabiliser, factor: sp.Expr, multiplier: sp.Expr) -> bool:
+    """Whether a factor can be infinite in floating point where its product with a zero multiplier should be 0."""
+    if not isinstance(factor, p.Exp):
+        return s.may_be_infinite(factor) and not isinstance(factor, p.Sigmoid)
+    if not s.moves(factor):
+        return False
+    if s.knowledge.integer(multiplier) or any(map(s.moves, factor.args[0].atoms(p.Primitive))):
+        return True
+    # e^η is finite wherever e^-η is not 0, so only a steeper exponent needs the guard.
+    return any(abs(end.value) > 1 for x in s.variables for end in s.knowledge.range(derivative(factor.args[0], x)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import reduce
+from itertools import permutations
 from typing import TYPE_CHECKING
 
 import sympy as sp
@@ -44,6 +45,11 @@ def stable_value(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
         return reduce(lambda rest, case: p.Where(s.condition(case.cond), s.value(case.expr), rest), cases[::-1], final)
     if isinstance(expr, (sp.Max, sp.Min)):
         return s.value(expr.rewrite(sp.Piecewise, deep=False))
+    if isinstance(expr, sp.asinh) and first.has(sp.exp) and s.moves(first) and s.wide(first):
+        # asinh z = ±(t + log1p √(1 + e^(-2t))) with t = log|z|, whose derivatives need no huge z.
+        z, t = s.value(first), s.tidy(s.log(sp.Abs(first, evaluate=False)))
+        far = sp.sign(z) * (t + p.Log1p(sp.sqrt(1 + p.Exp(scaled(-2, t)))))
+        return p.Where(p.Less(1, t), far, sp.asinh(z))
     return _RENAMED.get(expr.func, expr.func)(*map(s.value, expr.args))
 
 
@@ -67,7 +73,19 @@ def _sum(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
             for sign in (1, -1):
                 if s.knowledge.nonnegative(sign * expr):
                     return sign * exponential(s, s.log(sign * expr))
-    return sp.Add(*map(s.value, expr.args))
+    return sp.Add(*map(s.value, _with_expm1(s, expr)))
+
+
+def _with_expm1(s: Stabiliser, expr: sp.Expr) -> list[sp.Expr]:
+    """The terms of a sum, with c·eᵘ - c as the one term c·(eᵘ - 1) where c can be huge."""
+    terms = list(sp.Add.make_args(expr))
+    for grown, base in permutations(terms, 2):
+        if s.wide(base) and s.moves(base) and not base.has(p.Primitive):
+            ratio = -grown / base
+            if isinstance(ratio, sp.exp) and s.wide(ratio.args[0]) and ratio in sp.Mul.make_args(grown):
+                rest = _with_expm1(s, expr - grown - base)
+                return [sp.Mul(-base, ratio - 1, evaluate=False), *rest]
+    return terms
 
 
 def _power(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
@@ -94,7 +112,7 @@ def _power(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
 def stable_sum(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
     """A whole term of the objective, whose logarithms must meet in one sum before they are tidied."""
     terms = []
-    for term in sp.Add.make_args(expr):
+    for term in _with_expm1(s, expr):
         logs = [factor for factor in sp.Mul.make_args(term) if isinstance(factor, (sp.log, sp.loggamma))]
         if len(logs) == 1:
             inner = s.log(logs[0].args[0]) if isinstance(logs[0], sp.log) else GammaOf(logs[0].args[0])
