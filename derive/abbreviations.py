@@ -44,7 +44,7 @@ class Abbreviations:
         if "residual" in wanted:
             self._find_residuals(derivation.data.body, "standardized" in wanted)
         if "long" in wanted:
-            self._find_mixtures(derivation.data.body)
+            self._find_mixtures(derivation.data.nll)
 
     def add(self, value: sp.Expr, kind: Kind, hint: str = "") -> sp.Symbol:
         meaning = self.written_out(value)
@@ -127,7 +127,9 @@ class Abbreviations:
         for call in sp.preorder_traversal(self.shortened(body)):
             total = self.shortened(call.args[0]) if isinstance(call, sp.log) else sp.S.One
             moving = [term for term in sp.Add.make_args(total) if self.depends_on(term) & self.assumptions.variables]
-            if len(moving) > 1 and reading_cost(total) >= 10:
+            if total.is_Add and not moving and reading_cost(total) > _SHORT:
+                self.add(total, "long")
+            elif len(moving) > 1 and reading_cost(total) >= 10:
                 long = all(reading_cost(term) > _SHORT or term.as_coeff_Mul()[1].is_Function for term in moving)
                 for part in sorted(moving, key=sp.default_sort_key) if long else [total]:
                     self.add(-part if long and part.could_extract_minus_sign() else part, "long")
@@ -194,7 +196,7 @@ def _substituted(expr: sp.Expr, entry: Abbreviation, known: Abbreviations) -> sp
     stand_in = symbol * core / value
 
     def rule(node: sp.Basic) -> sp.Basic:
-        if node == core or node == value:
+        if node in (core, value):
             return stand_in if node == core else symbol
         if core.is_Add and node.is_Add and node == -core:
             return -stand_in

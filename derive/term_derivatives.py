@@ -11,12 +11,12 @@ from whyloss.derive.calculus import derivative
 from whyloss.derive.derivation import Term
 from whyloss.derive.expressions import tree_size
 from whyloss.derive.spot_checks import SpotChecker
-from whyloss.derive.tidying import Indicator, for_differentiating, in_notation, with_indicators
+from whyloss.derive.tidying import Indicator, for_differentiating, in_notation, reading_cost, with_indicators
 from whyloss.derive.vector_laws import CHOSEN, OTHERS
 
 MOST_SLOTS_FOR_HESSIAN = 5
 _LARGEST_FORMULA = 1_500
-_LONGEST_TERM, _LONGEST_DERIVATIVE = 45, 50
+_LONGEST_FACTOR, _LONGEST_TERM, _LONGEST_DERIVATIVE = 22, 45, 50
 
 CLASS, OTHER_CLASS = fn.Auxiliary("class", real=True), fn.Auxiliary("other_class", real=True)
 SHARE, OTHER_SHARE = fn.Auxiliary("share", positive=True), fn.Auxiliary("other_share", positive=True)
@@ -44,6 +44,11 @@ def term_derivatives(
         return names.tidied(slope, by_terms)
 
     first = {a: slope for a, x in enumerate(slots) if (slope := differentiated(body, x)) is not None}
+    for slope in first.values():
+        for part in slope.args if slope.is_Mul else ():  # it would come back several times in the second derivative
+            if part.is_Add and reading_cost(part) > _LONGEST_FACTOR and names.shortened(part) == part:
+                names.add(part, "long")
+    first = {a: names.shortened(slope, ["long"]) for a, slope in first.items()}
     first = dict(zip(first, names.name_long_parts(list(first.values()), _LONGEST_TERM), strict=True))
     pairs = combinations_with_replacement(range(len(slots)) if len(slots) <= MOST_SLOTS_FOR_HESSIAN else (), 2)
     second = {(a, b): slope for a, b in pairs if (slope := differentiated(first.get(a), slots[b])) is not None}

@@ -78,7 +78,16 @@ def display(rows: Iterable[Row], end: str = ".", abreast: int | None = None) -> 
 
 
 def punctuated(row: Row) -> Math:
-    return row.right + atom(row.end) if row.end and not row.boxed else row.right
+    """The right side with its full stop or comma, which goes inside a list of cases and outside a box."""
+    if not row.end:
+        return row.right
+    *pieces, last = row.right.tex_pieces
+    inside = replace(last, source=last.source.replace(r" \end{cases}", row.end + r" \end{cases}"))
+    whole = row.right + atom(row.end)
+    return replace(
+        whole,
+        tex_pieces=row.right.tex_pieces if row.boxed else (*pieces, inside) if inside != last else whole.tex_pieces,
+    )
 
 
 @dataclass(frozen=True)

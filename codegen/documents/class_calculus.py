@@ -5,9 +5,10 @@ import sympy as sp
 from whyloss.codegen.documents import typeset as ts
 from whyloss.codegen.documents.blocks import Block, Section, equation, say
 from whyloss.codegen.documents.findings import convexity_sentence, kinks_sentence
-from whyloss.codegen.documents.matrix_calculus import NABLA, Penalties, chain, designs_in_words, diagonal
+from whyloss.codegen.documents.matrices import NABLA, chain, designs_in_words, diagonal
 from whyloss.codegen.documents.notation import MOVING
 from whyloss.codegen.documents.page import Page
+from whyloss.codegen.documents.penalties import Penalties
 from whyloss.codegen.documents.typeset import Math, atom
 from whyloss.derive.term_derivatives import CLASS, OTHER_CLASS, OTHER_SHARE, SHARE, class_derivatives
 from whyloss.derive.vector_laws import CHOSEN
@@ -23,7 +24,6 @@ def class_section(page: Page) -> Section:
     notation.looks |= {SHARE: notation.of_row(share.sub(k)), OTHER_SHARE: notation.of_row(share.sub(other))}
     notation.ranks |= {SHARE: MOVING, OTHER_SHARE: MOVING}
     first, second = class_derivatives(data, page.checker)
-    page.checked.append("the derivatives of each term")
     with page.looking({CHOSEN: notation.product(weights.sub(k), slot.row)}):
         meaning = page.inline(sp.exp(CHOSEN)) + atom("/") + notation.class_total(slot, "l")
     lead = say(

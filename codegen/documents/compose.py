@@ -17,15 +17,17 @@ from whyloss.codegen.documents.blocks import (
     in_words,
     say,
 )
+from whyloss.codegen.documents.chain_rule import ChainRule
 from whyloss.codegen.documents.class_calculus import class_section
 from whyloss.codegen.documents.headline import Headline
-from whyloss.codegen.documents.matrix_calculus import matrix_section
+from whyloss.codegen.documents.least_squares import LeastSquares
 from whyloss.codegen.documents.options import Options
 from whyloss.codegen.documents.page import Page
 from whyloss.codegen.documents.premises import assumptions_section
 from whyloss.codegen.documents.scalar_calculus import Scalars
 from whyloss.codegen.documents.scikit_learn import scikit_learn_section
 from whyloss.codegen.documents.steps import Steps
+from whyloss.derive.closed_form import NormalEquations, closed_form
 from whyloss.derive.derivation import Derivation
 from whyloss.derive.step_checks import DIGITS
 
@@ -52,9 +54,13 @@ def compose(derivation: Derivation, name: str | None, options: Options) -> Docum
 
 
 def _calculus(page: Page) -> list[Section]:
+    page.checked.append("the derivatives of each term")
     if page.scalars_only:
         return Scalars(page).sections()
-    return [class_section(page) if "class_weights" in page.notation.kinds.values() else matrix_section(page)]
+    if "class_weights" in page.notation.kinds.values():
+        return [class_section(page)]
+    alone = closed_form(replace(page.derivation, penalties=()))
+    return [(LeastSquares(page, alone.data) if isinstance(alone, NormalEquations) else ChainRule(page)).section()]
 
 
 def _label(name: str | None, derivation: Derivation) -> str:

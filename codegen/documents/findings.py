@@ -13,9 +13,9 @@ from whyloss.derive.term_derivatives import MOST_SLOTS_FOR_HESSIAN, Derivatives
 def kinks_sentence(page: Page) -> Paragraph:
     places: dict[ts.Math, None] = {}
     for term in page.derivation.terms:
-        body = page.names.shortened(term.body, None if page.abbreviating else ["part"])
+        body = page.shortened(term.body)
         moving = frozenset(name for name in symbols_of(body) if page.names.depends_on(name) & term.factor.variables)
-        places |= dict.fromkeys(_equality(page, switch) for switch in switches(body, moving))
+        places |= dict.fromkeys(_equality(page, switch) for switch in switches(body, moving) if _reached(body, switch))
     if not places:
         return Paragraph()
     short = len(places) < 4 and all(place.width < 1.5 * SHORT_INLINE for place in places)
@@ -27,6 +27,13 @@ def kinks_sentence(page: Page) -> Paragraph:
             ts.atom("[-1, 1]", "[−1, 1]"),
         )
     return sentence
+
+
+def _reached(body: sp.Expr, switch: sp.Expr) -> bool:
+    """False for the zero of an absolute value that only the other cases contain."""
+    size = sp.Abs(switch)
+    at_zero = body.xreplace({test: test.xreplace({size: sp.S.Zero}) for test in body.atoms(sp.Rel)})
+    return bool(at_zero.has(size) or not body.has(size))
 
 
 def _equality(page: Page, switch: sp.Expr) -> ts.Math:

@@ -4,12 +4,12 @@ import re
 from dataclasses import replace
 
 from whyloss.codegen.documents import typeset as ts
-from whyloss.codegen.documents.blocks import Block, Paragraph, Row, display, equation, in_words, say
+from whyloss.codegen.documents.blocks import Block, Paragraph, Row, equation, in_words, say
+from whyloss.codegen.documents.conditions import requirement
 from whyloss.codegen.documents.page import Page
-from whyloss.derive.calculus import derivative
+from whyloss.derive.domains import REAL
 from whyloss.derive.laws import Applied, Law, Shifted
 from whyloss.derive.recognition import Recogniser, vocabulary
-from whyloss.derive.tidying import distributed
 
 
 def _article(phrase: str) -> str:
@@ -32,41 +32,46 @@ def adjective(law: Law) -> str:
 
 class Headline:
     def __init__(self, page: Page) -> None:
-        self.page, derivation = page, page.derivation
-        self.loss = None if page.scalars_only and not page.assumptions.per_row - {page.assumptions.response} else page.recogniser.name()  # fmt: skip
-        self.penalties = [Recogniser(term, page.assumptions).name() for term in derivation.penalties if term.body != 0]
+        self.page, assumptions = page, page.assumptions
+        # The mean of a plain sample is not thought of as minimising a loss.
+        regression = bool(assumptions.rows) or len(assumptions.per_row) > 1 and not assumptions.single_observation
+        self.loss = page.recogniser.name() if regression else None
+        self.penalties = [Recogniser(term, assumptions).name() for term in page.derivation.penalties if term.body != 0]
 
     def _is_noise(self) -> bool:
-        """Whether the density sees a predictor only through y - predictor."""
-        factor = self.page.assumptions.likelihood
-        if isinstance(factor.law, Shifted):
-            return True
-        nll = self.page.derivation.data.nll
-        shifts = [slot.symbol for slot in factor.slots if slot.kind == "linear"][:1]
-        return isinstance(factor.law, Applied) and any(
-            sum(distributed(derivative(nll, eta) + derivative(nll, factor.variable))) == 0 for eta in shifts
-        )
+        """Whether the density sees the response only through a residual."""
+        page, law = self.page, self.page.assumptions.likelihood.law
+        sees_response = page.names.shortened(page.derivation.data.density).has(page.assumptions.response)
+        return isinstance(law, Shifted) or (isinstance(law, Applied) and law.support == REAL and not sees_response)
+
+    def _result(self, noun: str) -> str:
+        """What has been derived, as the first words of the title."""
+        assumptions = self.page.assumptions
+        predictors = [slot for slot in assumptions.likelihood.slots if slot.kind in ("linear", "chosen")]
+        methods = vocabulary()["methods"] if len(predictors) == 1 else {}
+        if all(self.penalties) and (key := " + ".join([self.loss or "", *sorted(map(str, self.penalties))])) in methods:
+            return str(methods[key])
+        if self.loss in methods or (predictors and (self.loss is None or noun.lower() in self.loss.lower())):
+            return "penalised " * bool(self.penalties) + methods.get(self.loss, f"{noun} regression")
+        if self.loss:
+            return f"the {'penalised ' * bool(self.penalties)}{self.loss}"
+        return "the posterior mode" if assumptions.priors else "the maximum likelihood estimate"
 
     def title(self) -> str:
-        assumptions, methods = self.page.assumptions, vocabulary()["methods"]
+        assumptions = self.page.assumptions
         noun = adjective(assumptions.likelihood.law)
-        sources = [f"{noun} noise" if self._is_noise() else _article(f"{noun} likelihood")]
-        priors = list(dict.fromkeys(adjective(prior.law) for prior in assumptions.priors))
-        if priors:
-            sources.append(
-                f"{_listed(priors)} priors" if len(assumptions.priors) > 1 else _article(f"{priors[0]} prior")
-            )
-        linear = [slot.kind for slot in assumptions.likelihood.slots if slot.kind == "linear" or slot.kind == "chosen"]
-        if self.loss is None:
-            result = "The posterior mode" if priors else "The maximum likelihood estimate"
+        result, source = self._result(noun), f"{noun} noise" if self._is_noise() else _article(f"{noun} likelihood")
+        adjectives = list(dict.fromkeys(adjective(prior.law) for prior in assumptions.priors))
+        priors = (
+            f"{_listed(adjectives)} priors" if len(assumptions.priors) > 1 else _article(f"{_listed(adjectives)} prior")
+        )
+        if noun.lower() in result.lower():
+            title = f"{result} with {priors}" if adjectives else f"{result} by maximum likelihood"
+        elif adjectives:
+            title = f"{result} from {source}{', with' if adjectives[1:] else ' and'} {priors}"
         else:
-            named = sorted(filter(None, self.penalties))
-            known = methods if len(linear) == 1 and not assumptions.likelihood.constraints else {}
-            whole = known.get(" + ".join([self.loss, *named])) if len(named) == len(self.penalties) else None
-            result = whole or known.get(self.loss, f"The {self.loss}")
-            if self.penalties and not whole:
-                result = f"Penalised {known[self.loss][0].lower() + known[self.loss][1:] if self.loss[0].islower() else known[self.loss]}" if self.loss in known else f"The penalised {self.loss}"  # fmt: skip
-        return f"{result} from {' and '.join(sources)}"
+            title = f"{result} from {source}"
+        return title[0].upper() + title[1:]
 
     def description(self) -> str:
         """What J is, in words."""
@@ -74,9 +79,9 @@ class Headline:
             return "the negative log-posterior, less its constants"
         penalties = [_article(name or "penalty") for name in self.penalties]
         loss = f"the {self.loss or 'negative log-likelihood'}"
-        return (
-            f"{loss} with {_listed(penalties)}" if penalties else loss if self.loss else f"{loss}, less its constants"
-        )
+        if self.loss is None or self.loss.endswith(("deviance", "likelihood")):
+            loss += ", less its constants" + "," * bool(penalties)
+        return f"{loss} with {_listed(penalties)}" if penalties else loss
 
     def lambdas(self) -> list[Row]:
         page = self.page
@@ -90,15 +95,12 @@ class Headline:
         opening = say(f"The {kind} {verb} {{}}:", page.unknowns_in_words(), self.description())
         result = replace(equation(page.objective_name, page.objective()), boxed=True)
         rows, limits = [result, *self.lambdas()], self.constraints()
-        definitions = page.definitions()
-        blocks: list[Block] = [opening, display(rows, "," if definitions else ".")]
-        blocks += [say("where"), display(definitions)] if definitions else []
-        return [*blocks, page.glossary() + limits]
+        return [opening, *page.explained(rows), limits]
 
     def constraints(self) -> Paragraph:
         page = self.page
         needs = [need for factor in page.assumptions.factors for need in factor.constraints]
-        shown = dict.fromkeys(page.printer.requirement(replace(need, expr=page.noted(need.expr))) for need in needs)
+        shown = dict.fromkeys(requirement(page.printer, replace(need, expr=page.noted(need.expr))) for need in needs)
         if not shown:
             return Paragraph()
         return say("The minimum is taken subject to {}.", ts.joined(ts.prose(" and ") + ts.gap("", "", 0, -4), shown))

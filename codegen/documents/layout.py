@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from whyloss.codegen.documents.blocks import Equations, Paragraph, Row, punctuated
 from whyloss.codegen.documents.typeset import Math, break_lines
 
-_NUMBER, _INDENT, _BETWEEN, _BOX = 3.0, 2.3, 2.2, 0.9  # em
+_NUMBER, _INDENT, _BETWEEN, _BOX = 3.0, 2.3, 2.2, 1.4  # em
 _WIDEST_LEFT = 10.0
 _TALLEST_BOX = 8  # lines; a box cannot break across pages
 
@@ -34,7 +34,7 @@ def _alone(source: str) -> Display:
 
 def _whole(row: Row) -> str:
     source = (row.left + punctuated(row)).tex
-    return rf"\boxed{{{source}}}{row.end}" if row.boxed else source
+    return rf"\boxed{{{source}}}\,{row.end}" if row.boxed else source
 
 
 def _width(row: Row) -> float:
@@ -50,7 +50,9 @@ def laid_out(equations: Equations, width: float) -> list[Display]:
             rest = laid_out(replace(equations, rows=rows[1:]), width) if rows[1:] else []
             return [_boxed(rows[0], width), *rest]
         columns = [rows[0::2], rows[1::2]]
-        needed = sum(max(row.left.width for row in side) + max(punctuated(row).width for row in side) for side in columns if side)  # fmt: skip
+        needed = sum(
+            max(row.left.width for row in side) + max(punctuated(row).width for row in side) for side in columns if side
+        )
         if equations.abreast > 1 and len(rows) > 2 and needed + _BETWEEN <= width:
             cells = [f"{row.left.tex} &{punctuated(row).tex}" for row in rows]
             return [Display(tuple(Line(" & ".join(cells[at : at + 2])) for at in range(0, len(cells), 2)))]
@@ -60,18 +62,19 @@ def laid_out(equations: Equations, width: float) -> list[Display]:
 def _boxed(row: Row, width: float) -> Display:
     if _width(row) <= width:
         return _alone(_whole(row))
-    lines = _stacked((row,), width - _BOX - 0.6)
+    lines = _stacked((row,), width - _BOX)
     if len(lines) > _TALLEST_BOX:
         return Display(_stacked((replace(row, boxed=False),), width))
     inner = " \\\\\n    ".join(line.source for line in lines)
-    return _alone(rf"\boxed{{\begin{{aligned}} {inner} \end{{aligned}}}}{row.end}")
+    return _alone(rf"\boxed{{\begin{{aligned}} {inner} \end{{aligned}}}}\,{row.end}")
 
 
 def _stacked(rows: tuple[Row, ...], width: float) -> tuple[Line, ...]:
     """One under another, aligned at their relations. If that leaves too little room, aligned at the left."""
     margin = max(row.left.width for row in rows)
     broken = [break_lines(punctuated(row).tex_pieces, width - margin, _INDENT) for row in rows]
-    if margin and (margin > _WIDEST_LEFT and any(len(lines) > 1 for lines in broken) or any(used > width - margin for lines in broken for _, used in lines)):  # fmt: skip
+    cramped = margin > _WIDEST_LEFT and any(len(lines) > 1 for lines in broken)
+    if cramped or (margin and any(used > width - margin for lines in broken for _, used in lines)):
         return _stacked(tuple(replace(row, left=Math(), right=row.left + row.right) for row in rows), width)
     lines, left = [], ""
     for row, pieces in zip(rows, broken, strict=True):

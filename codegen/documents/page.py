@@ -8,8 +8,9 @@ import sympy as sp
 
 from whyloss.codegen.documents import typeset as ts
 from whyloss.codegen.documents.blocks import Block, Paragraph, Row, display, equation, in_words, say
+from whyloss.codegen.documents.model_notation import ModelNotation
 from whyloss.codegen.documents.names import Name, read_name
-from whyloss.codegen.documents.notation import MOVING, PER_ROW, SHARED, ModelNotation
+from whyloss.codegen.documents.notation import MOVING, PER_ROW, SHARED
 from whyloss.codegen.documents.options import Options
 from whyloss.codegen.documents.printer import Printer, Signed
 from whyloss.codegen.documents.typeset import Math, atom
@@ -25,11 +26,10 @@ from whyloss.derive.totals import ROW_COUNT, ROWS, SumOver, total
 _MARGIN = 13.5  # em kept for what stands beside an unbreakable formula: a left side, arg min, Σ and a number
 _LONG_TERM, _LONG_DENSITY = 40, 75  # reading costs past which parts get names
 SHORT_INLINE = 15.0  # em
-_T = atom("t")
 _GLOSSARY = {
     fn.Phi: "{} is the standard normal distribution function",
     NormalDensity: "{} is the standard normal density",
-    sp.polygamma: "{} is the digamma function",
+    sp.polygamma: "{} is the digamma function, and a prime marks its derivative",
     sp.beta: "{} is the beta function",
     sp.besseli: "{} is the modified Bessel function of the first kind, with its order first",
     fn.betainc: "{} is the regularised incomplete beta function",
@@ -118,10 +118,22 @@ class Page:
     def readable(self, expr: sp.Expr, bare_logs: bool = False) -> sp.Expr:
         """A formula of the derivation as the document shows it, checked against the original."""
         varying = self.assumptions.variables | self.assumptions.per_row
-        shown = with_indicators(expr, self.assumptions.knowledge)
-        shown = self.names.shortened(shown, None if self.abbreviating else ["part"])
+        shown = self.shortened(with_indicators(expr, self.assumptions.knowledge))
         shown = joined_logs(shown, lambda call: not self.names.depends_on(call) & varying, bare_logs)
         self.checker.equal(self.names.evaluable(shown), expr, "A rearranged formula")
+        return shown
+
+    def shortened(self, expr: sp.Expr) -> sp.Expr:
+        """With the user's own named parts, and with ours if the objective is long."""
+        return self.names.shortened(expr, None if self.abbreviating else ["part"])
+
+    def density(self, expr: sp.Expr) -> sp.Expr:
+        """A density keeps its familiar shape, as μʸe^(-μ)/y! does, only if exp(wᵀx) has a name."""
+        exponential = any(entry.kind == "link" and entry.value.has(sp.exp) for entry in self.names.entries.values())
+        if self.abbreviating or not exponential:
+            return self.readable(expr)
+        shown = self.names.shortened(expr, ["part", "link"])
+        self.checker.equal(self.names.evaluable(shown), expr, "A rearranged density")
         return shown
 
     def terms(self, expr: sp.Basic) -> list[Signed]:
@@ -174,37 +186,31 @@ class Page:
             return row.left + row.right
         return self.inline(symbol)
 
-    def definitions(self) -> list[Row]:
-        """Of the abbreviations that have been used and not yet defined."""
-        rows = {}
-        while self._waiting:
-            symbol = next(iter(self._waiting))
-            rows[symbol] = self.definition(symbol)
-        return [rows[symbol] for symbol in (*self.predictors, *self.names.entries) if symbol in rows]
-
     def glossary(self) -> Paragraph:
         """A sentence on the functions that have been used and not yet explained."""
-        decay = self.printer.inline(sp.exp(-sp.Symbol("t"))) if self.notation.used_functions else Math()
-        formulas = {
-            fn.sigmoid: atom("1/") + ts.bracketed(ts.ONE + ts.PLUS + decay),
-            fn.softplus: self.printer.inline(sp.log(1 + sp.exp(sp.Symbol("t")))),
-        }
-        clauses = [
-            say(_GLOSSARY[kind], name)
-            if kind in _GLOSSARY
-            else say("{}", ts.called(name, _T) + ts.EQUALS + formulas[kind])
-            for kind, name in self.notation.used_functions.items()
-            if kind not in self._met and (kind in _GLOSSARY or kind in formulas)
-        ]
-        self._met |= self.notation.used_functions.keys()
+        clauses, t = [], sp.Symbol("t", real=True)
+        for kind, name in list(self.notation.used_functions.items()):
+            if kind in _GLOSSARY and kind not in self._met:
+                clauses.append(say(_GLOSSARY[kind], name))
+            elif kind in (fn.sigmoid, fn.softplus) and kind not in self._met:
+                clauses.append(say("{}", self.inline(kind(t)) + ts.EQUALS + self.inline(kind(t).rewrite(sp.exp))))
+            self._met.add(kind)
         return say("Here {}.", in_words(clauses)) if clauses else Paragraph()
 
     def explained(self, rows: Iterable[Row], abreast: int | None = None) -> list[Block]:
         """Equations that end a sentence, then whatever is new in them."""
-        listed, definitions = list(rows), self.definitions()
-        blocks: list[Block] = [display(listed, "," if definitions else ".", abreast)]
-        blocks += [say("where"), display(definitions)] if definitions else []
-        return [*blocks, self.glossary()]
+        listed, definitions = list(rows), self.defined("where")
+        return [display(listed, "," if definitions else ".", abreast), *definitions, self.glossary()]
+
+    def defined(self, opening: str) -> list[Block]:
+        """The definitions that are due: within the sentence if they are short."""
+        rows = {symbol: self.definition(symbol) for symbol in iter(lambda: next(iter(self._waiting), None), None)}
+        due = [symbol for symbol in (*self.predictors, *self.names.entries) if symbol in rows]
+        with self.on_the_line():
+            short = [row.left + row.right for row in map(self.definition, due)]
+        if len(due) > 3 or any(line.width > SHORT_INLINE or line.height >= ts.STACKED for line in short):
+            return [say(opening), display(rows[symbol] for symbol in due)]
+        return [say(f"{opening} {{}}.", in_words(short))] if due else []
 
     def count(self, index: sp.Symbol | None) -> sp.Expr:
         """How many terms a sum has."""

@@ -3,12 +3,13 @@
 import sympy as sp
 
 from whyloss.codegen.documents import typeset as ts
-from whyloss.codegen.documents.blocks import Block, Paragraph, Row, Section, equation, in_words, say
+from whyloss.codegen.documents.blocks import Block, Paragraph, Row, Section, display, equation, in_words, say
+from whyloss.codegen.documents.conditions import membership
 from whyloss.codegen.documents.names import as_typed
 from whyloss.codegen.documents.page import Page
 from whyloss.codegen.documents.typeset import Math, atom
 from whyloss.derive import functions as fn
-from whyloss.derive.assumptions import Constant
+from whyloss.derive.assumptions import Constant, Unknown
 from whyloss.derive.domains import REAL, Domain
 from whyloss.derive.laws import Law, Shifted
 
@@ -18,30 +19,28 @@ _DRAWN = ts.relation("~")
 def assumptions_section(page: Page) -> Section:
     assumptions, derivation, looks = page.assumptions, page.derivation, page.notation.looks
     parts = [page.definition(symbol) for symbol, entry in page.names.entries.items() if entry.kind == "part"]
-    law, pairs = assumptions.likelihood.law, []
+    law, y = assumptions.likelihood.law, looks[assumptions.response]
     if isinstance(law, Shifted):
         noise = assumptions.noise
         signal = page.terms(page.names.shortened(law.signal, ["part"])) if law.signal != 0 else []
-        parts.append(equation(looks[assumptions.response], ts.signed_sum(signal + page.terms(law.factor * noise))))
-        density = page.names.shortened(law.noise.density(noise), ["part"])
+        parts.append(equation(y, ts.signed_sum(signal + page.terms(law.factor * noise))))
         name = ts.called(page.notation.density.math(), looks[noise])
-        pairs += [Row(looks[noise], _DRAWN + law_math(page, law.noise)), equation(name, page.math(density))]
+        pairs = _stated(page, looks[noise], law.noise, name, page.names.shortened(law.noise.density(noise), ["part"]))
     else:
         joins = any(step.rule == "join cases" for step in derivation.steps)
-        density = page.readable(assumptions.likelihood.density if joins else derivation.data.density)
-        relation = ts.EQUALS if law.normalized else ts.relation("∝")
-        pairs.append(Row(looks[assumptions.response], _DRAWN + law_math(page, law)))
-        pairs.append(Row(looks[derivation.data.symbol], relation + page.math(density)))
+        density = page.density(assumptions.likelihood.density if joins else derivation.data.density)
+        pairs = _stated(page, y, law, looks[derivation.data.symbol], density)
     for term in derivation.penalties:
-        variable, prior = term.factor.variable, term.factor.law
+        variable = term.factor.variable
         subject = looks[variable] if term.index is not None else page.notation.name(variable).math()
-        relation = ts.EQUALS if prior.normalized else ts.relation("∝")
-        pairs.append(Row(subject, _DRAWN + law_math(page, prior)))
-        pairs.append(Row(looks[term.symbol], relation + page.math(page.readable(term.density))))
-    blocks: list[Block] = [_roles(page)]
-    if parts:
-        blocks += [*page.explained(parts), say("The distributions are" if len(pairs) > 2 else "The distribution is")]
+        pairs += _stated(page, subject, term.factor.law, looks[term.symbol], page.readable(term.density))
+    blocks: list[Block] = [_roles(page), *([display(parts, ",")] if parts else [])]
     return Section("Assumptions", [*blocks, *page.explained(pairs, abreast=2)])
+
+
+def _stated(page: Page, subject: Math, law: Law, name: Math, density: sp.Expr) -> list[Row]:
+    relation = ts.EQUALS if law.normalized else ts.relation("∝")
+    return [Row(subject, _DRAWN + law_math(page, law)), Row(name, relation + page.math(density))]
 
 
 def law_math(page: Page, law: Law) -> Math:
@@ -59,7 +58,7 @@ def _argument(page: Page, value: sp.Expr) -> Math:
         return ts.called(ts.word("softmax"), notation.name(scores.unknown).math() + ts.TIMES + notation.row(scores.row))
     if notation.kinds.get(value) == "cutpoints":
         return notation.name(value).math()
-    return page.inline(page.names.shortened(value, None if page.abbreviating else ["part"]))
+    return page.inline(page.density(value))
 
 
 def _grouped(page: Page, members: list[tuple[Math, Domain]]) -> Paragraph:
@@ -69,7 +68,7 @@ def _grouped(page: Page, members: list[tuple[Math, Domain]]) -> Paragraph:
         joint = domain.upper == sp.oo and domain != REAL
         groups.setdefault(domain if joint else look, (domain, []))[1].append(look)
     shown = (
-        looks[0] if domain == REAL else page.printer.membership(ts.joined(ts.COMMA, looks), domain)
+        looks[0] if domain == REAL else membership(page.printer, ts.joined(ts.COMMA, looks), domain)
         for domain, looks in groups.values()
     )
     return in_words(shown)
@@ -80,10 +79,10 @@ def _roles(page: Page) -> Paragraph:
     y, support = notation.looks[assumptions.response], assumptions.likelihood.law.support
     page.noted(sp.Tuple(support.lower, support.upper))
     if any(kind in ("class_weights", "cutpoints") for kind in notation.kinds.values()):
-        classes = ts.joined(ts.COMMA, [ts.ZERO, atom(r"\dots", "…", 1.4), notation.last_class()])
+        classes = ts.joined(ts.COMMA, [ts.ZERO, ts.DOTS, notation.last_class()])
         response = y + ts.relation("∈") + ts.bracketed(classes, "{}")
     else:
-        response = y if support == REAL else page.printer.membership(y, support)
+        response = y if support == REAL else membership(page.printer, y, support)
     if assumptions.single_observation:
         roles = say("The response {} is observed once.", response)
     else:
@@ -93,35 +92,36 @@ def _roles(page: Page) -> Paragraph:
 
 
 def _unknowns(page: Page) -> Paragraph:
-    notation, clauses = page.notation, []
-    for unknown in page.assumptions.unknowns:
-        name = notation.name(unknown.symbol).math()
-        if unknown.kind == "weights":
-            clauses.append(say("the {} weights {}", notation.size(unknown.symbol), name))
-        elif unknown.kind == "class_weights":
-            size, classes = notation.size(unknown.symbol), notation.own("K").math()
-            clauses.append(
-                say("the matrix {}, with a row of {} weights for each of the {} classes", name, size, classes)
-            )
-        elif unknown.kind == "cutpoints":
-            first, last, before, after = (
-                notation.name(unknown.symbol).sub(at).math()
-                for at in (ts.ZERO, notation.last_class(2), atom("-1", "−1"), notation.last_class())
-            )
-            less, infinity = ts.relation("<"), page.inline(sp.oo)
-            ends = (before + ts.EQUALS + ts.NEGATIVE + infinity, after + ts.EQUALS + infinity)
-            clauses.append(say("the cutpoints {} (with {} and {})", first + less + atom(r"\dots", "…", 1.4) + less + last, *ends))  # fmt: skip
-        else:
-            clauses.append(_grouped(page, [(name, unknown.domain)]))
+    clauses = [_unknown(page, unknown) for unknown in page.assumptions.unknowns]
     one = page.scalars_only and len(clauses) == 1
-    sentence = say("The unknown is {}." if one else "The unknowns are {}.", in_words(clauses))
-    priors = [term for term in page.derivation.penalties if term.index is not None]
-    variables = [term.factor.variable for term in page.derivation.penalties]
-    if priors:
-        sentence += say("The elements of {} are independent under the prior.", in_words(dict.fromkeys(notation.name(term.index).math() for term in priors)))  # fmt: skip
-    if len(set(variables)) < len(variables):
-        sentence += say("Priors on the same unknown multiply.")
-    return sentence
+    priors = page.derivation.penalties
+    vectors = dict.fromkeys(page.notation.name(term.index).math() for term in priors if term.index is not None)
+    if vectors and len(clauses) == 1:
+        sentence = say("The unknowns are {}, independent under the prior.", clauses[0])
+    else:
+        sentence = say("The unknown is {}." if one else "The unknowns are {}.", in_words(clauses))
+        sentence += (
+            say("The elements of {} are independent under the prior.", in_words(vectors)) if vectors else Paragraph()
+        )
+    repeated = len({term.factor.variable for term in priors}) < len(priors)
+    return sentence + say("Priors on the same unknown multiply." * repeated)
+
+
+def _unknown(page: Page, unknown: Unknown) -> Paragraph:
+    notation = page.notation
+    name = notation.name(unknown.symbol)
+    if unknown.kind == "weights":
+        return say("the {} weights {}", notation.size(unknown.symbol), name.math())
+    if unknown.kind == "class_weights":
+        size, classes = notation.size(unknown.symbol), notation.own("K").math()
+        return say("the weights {}, a row of {} for each of the {} classes", name.math(), size, classes)
+    if unknown.kind == "scalar":
+        return _grouped(page, [(name.math(), unknown.domain)])
+    places = (atom("-1", "−1"), ts.ZERO, notation.last_class(2), notation.last_class())
+    before, first, last, after = (name.sub(place).math() for place in places)
+    order, infinity = ts.joined(ts.relation("<"), [first, ts.DOTS, last]), page.inline(sp.oo)
+    ends = before + ts.EQUALS + ts.NEGATIVE + infinity, after + ts.EQUALS + infinity
+    return say("the cutpoints {} (with {} and {})", order, *ends)
 
 
 def _known(page: Page) -> Paragraph:
@@ -132,10 +132,8 @@ def _known(page: Page) -> Paragraph:
 
     per_row = [item for item in assumptions.constants if item.kind == "per_row" and not assumptions.single_observation]
     shared = [item for item in assumptions.constants if item not in per_row]
-    data = [say("the features {}", in_words(map(notation.row, assumptions.rows)))] if assumptions.rows else []
-    data += [members(per_row)] if per_row else []
-    clauses = [say("Each row also gives {}", in_words(data, ", and " if per_row else " and "))] if data else []
-    if shared:
-        verb = "are known constants" if len(shared) > 1 else "is a known constant"
-        clauses.append(say(f"{{}} {verb}", members(shared)) if data else say("The known constants are {}" if len(shared) > 1 else "The known constant is {}", members(shared)))  # fmt: skip
-    return say("{}.", in_words(clauses, ", and " if not per_row else "; ")) if clauses else Paragraph()
+    data = [say("its features {}", in_words(map(notation.row, assumptions.rows)))] if assumptions.rows else []
+    data += [say("its own {}", members(per_row))] if per_row else []
+    rows = say("Each row comes with {}.", in_words(data)) if data else Paragraph()
+    known = "The constants {} are known." if shared[1:] else "The constant {} is known."
+    return rows + (say(known, members(shared)) if shared else Paragraph())

@@ -1,17 +1,17 @@
 """SymPy expressions as people write them: y - wᵀx, and not -η + y."""
 
-from collections.abc import Iterable
 from functools import cached_property
 
 import sympy as sp
 
 from whyloss.codegen.documents import typeset as ts
+from whyloss.codegen.documents.conditions import cases_math
+from whyloss.codegen.documents.factors import between, decimal, integer, shares_denominator, split
 from whyloss.codegen.documents.notation import RESPONSE, Notation
 from whyloss.codegen.documents.typeset import Math, atom, bracketed, joined
 from whyloss.derive import functions as fn
 from whyloss.derive.calculus import symbols_of
 from whyloss.derive.closed_form import MaxOver, MinOver
-from whyloss.derive.domains import Domain, Requirement
 from whyloss.derive.expressions import tree_size
 from whyloss.derive.tidying import Indicator
 from whyloss.derive.totals import ProductOver, SumOver
@@ -20,6 +20,7 @@ Signed = tuple[bool, Math]  # whether it is negated, and its magnitude
 _OPERATORS = {sp.atan: "arctan"} | {call: call.__name__ for call in (sp.sin, sp.cos, sp.tan, sp.sinh, sp.cosh, sp.tanh)}
 _EVEN = (sp.Abs, sp.cos, sp.cosh)
 _RELATIONS = {"==": "=", "!=": "≠", "<=": "≤", ">=": "≥"}
+_THIN = atom(r"\,", "", 0.17)
 _LOG = atom(r"\log", "log", 1.5)
 
 
@@ -43,20 +44,21 @@ class Printer:
         return ts.signed_sum(self.terms(expr))
 
     def terms(self, expr: sp.Basic) -> list[Signed]:
-        if not expr.is_Add or _shares_denominator(expr):
+        if not expr.is_Add or self.notation.has(expr) or shares_denominator(expr):
             return [self.signed(expr)]
         ordered = sorted(expr.args, key=self._term_order)
         if len(ordered) == 2 and ordered[1] == 1 and not ordered[0].as_coeff_Mul()[1].is_Symbol:
             ordered.reverse()
         terms = [self.signed(term) for term in ordered]
         first = next((at for at, (negative, _) in enumerate(terms) if not negative), 0)
-        if len(terms) == 2 or self.notation.rank(ordered[first]) == self.notation.rank(ordered[0]):
+        # A positive term leads, unless that would put a constant before what matters.
+        alike = self._term_order(ordered[first])[0][:2] == self._term_order(ordered[0])[0][:2]
+        if len(terms) == 2 or ordered[first].is_Atom or alike:
             terms.insert(0, terms.pop(first))
         return terms
 
-    def _term_order(self, term: sp.Expr) -> tuple[object, ...]:
-        core = term.as_coeff_Mul()[1]
-        return self.notation.rank(term), tree_size(core), self.signed(term)[1].text
+    def _term_order(self, term: sp.Expr) -> tuple[list[int], int, str]:
+        return self.notation.roles(term), tree_size(term.as_coeff_Mul()[1]), self.signed(term)[1].text
 
     def signed(self, expr: sp.Basic) -> Signed:
         if expr not in self._printed:
@@ -79,25 +81,32 @@ class Printer:
         return negative, bracketed(inner, "[]" if "(" in inner.text or inner.height >= ts.STACKED else "()")
 
     def _product(self, expr: sp.Expr) -> Signed:
-        number, above, below = _split(expr, self.notation)
+        number, above, below = split(expr, self.notation)
         negative, sums = bool(number < 0), [factor for factor in above if isinstance(factor, SumOver)]
         negative ^= sum(self.summand(factor.args[0])[0] for factor in sums) % 2 == 1
         flippable = [factor for factor in above if factor.is_Add and self._leads_negative(factor)]
         for factor in flippable:
             above[above.index(factor)], negative = -factor, not negative
         above, below = (sorted(side, key=self._factor_order) for side in (above, below))
+        if (typed := decimal(abs(number))) and not below:
+            rest = self._run(1, above)
+            return negative, typed + between(typed, rest) + rest if above else typed
         top, bottom = abs(number.p), number.q
         if bottom == 1 and not below:
             return negative, self._run(top, above)
         apart = [factor for factor in above if self._stands_apart(factor, below)]
-        ratio = self._ratio(top, [factor for factor in above if factor not in apart], bottom, below)
+        on_top = [factor for factor in above if factor not in apart]
+        ratio = self._ratio(top, on_top, bottom, below)
         if not apart:
             return negative, ratio
         rest = self._run(1, apart)
-        if ratio.text == "1/2" and not self.is_inline:
-            return negative, (ratio + ts.TIMES + rest).reading(atom("½ ") + rest)
-        dotted = ratio + ts.DOT + rest
-        return negative, dotted if self.is_inline else (ratio + ts.TIMES + rest).reading(dotted)
+        dotted = atom("½ ") + rest if ratio.text == "1/2" else ratio + ts.DOT + rest
+        if self.is_inline:
+            small = ts.fraction(self._run(top, on_top, True), self._run(bottom, below, True))
+            if small.width > 3:
+                return negative, dotted
+            ratio = atom(small.tex.replace(r"\frac", r"\tfrac", 1), "", small.width, ts.SCRIPTED)
+        return negative, (ratio + ts.TIMES + rest).reading(dotted) if "frac" in ratio.tex[:6] else dotted
 
     def _leads_negative(self, total: sp.Expr) -> bool:
         return all(negative for negative, _ in self.terms(total))
@@ -109,9 +118,12 @@ class Printer:
         if isinstance(factor, SumOver):
             return not any(part.has(SumOver) for part in below)
         plain = not any(part.atoms(sp.Function) for part in below)
-        if isinstance(factor, (sp.log, sp.loggamma)):
-            return plain
-        return self._single(factor).height >= ts.STACKED or (plain and self._single(factor).width > 11)
+        if isinstance(factor, (sp.log, sp.loggamma, sp.Piecewise)):
+            return plain or isinstance(factor, sp.Piecewise)
+        width = self.inline._single(factor).width
+        if self._single(factor).height >= ts.STACKED:
+            return width > 8 or (plain and isinstance(factor, sp.exp))
+        return plain and (width > 11 or (not below and width > 4))
 
     def _factor_order(self, factor: sp.Expr) -> tuple[object, ...]:
         base = factor.base if factor.is_Pow else factor
@@ -136,23 +148,15 @@ class Printer:
         """Factors side by side. `alone` says that a lone sum needs no brackets."""
         if alone and number == 1 and len(factors) == 1 and factors[0].is_Add:
             return self(factors[0])
-        whole = _integer(number) if number != 1 or not factors else Math()
+        whole = integer(number) if number != 1 or not factors else Math()
         for at, factor in enumerate(factors):
             part = self._single(factor)
-            last = at + 1 == len(factors)
-            if factor.is_Add and not self.notation.has(factor):
+            open_ended = isinstance(factor, (sp.log, SumOver, ProductOver)) and at + 1 < len(factors)
+            if factor.is_Add and not self.notation.has(factor) or (open_ended and not isinstance(factor, sp.log)):
                 part = bracketed(part)
-            elif not last and isinstance(factor, (sp.log, SumOver, sp.Piecewise)) and not part.text.endswith(")"):
-                part = _LOG + bracketed(self(factor.args[0])) if isinstance(factor, sp.log) else bracketed(part)
-            if not whole:
-                whole = part
-            elif part.text[0].isdigit():
-                whole += ts.DOT + part
-            elif at == 0 and (factor.as_base_exp()[0].is_Atom or part.text[0] in "(√") and not part.text[:2].isalpha():
-                whole += atom(" ", "", 0) + part
-            else:
-                upright = part.tex.startswith((r"\mathrm", r"\text", r"\mathbf")) or whole.tex.endswith("}")
-                whole += (ts.SPACED if upright and not part.tex.startswith((r"\log", r"\exp")) else ts.TIMES) + part
+            elif open_ended:
+                part = _LOG + bracketed(self(factor.args[0]))
+            whole += between(whole, part) + part if whole else part
         return whole
 
     def _ratio(self, top: int, above: list[sp.Expr], bottom: int, below: list[sp.Expr]) -> Math:
@@ -179,16 +183,21 @@ class Printer:
         if isinstance(expr, (SumOver, ProductOver)):
             operator, (body, index) = "Σ" if isinstance(expr, SumOver) else "Π", expr.args
             inner = self.summand(body)[1] if operator == "Σ" else self.factor(body)
-            return self.notation.over(operator, index, self.is_inline) + inner.deeper()
+            return (
+                self.notation.over(operator, index, self.is_inline)
+                + (_THIN if inner.text[0] in "[(|" else Math())
+                + inner.deeper()
+            )
         if isinstance(expr, sp.Piecewise):
-            return self._cases(expr)
+            return cases_math(self, expr)
         if isinstance(expr, sp.Function):
             return self._call(expr)
         return self._other(expr)
 
     def _other(self, expr: sp.Basic) -> Math:
         if isinstance(expr, fn.Literal):
-            return self.inline(expr.value) if expr.value.q == 1 else atom(f"{float(expr.value):.15g}") if sp.Rational(f"{float(expr.value):.15g}") == expr.value and 1e-4 < expr.value < 1e15 else bracketed(self.inline(expr.value))  # fmt: skip
+            value = self.inline(expr.value)
+            return bracketed(value) if "/" in value.text or "·" in value.text else value
         if expr.is_Relational:
             flip = self._side_order(expr.rhs) < self._side_order(expr.lhs)
             left, right, operator = (shown := expr.reversed if flip else expr).lhs, shown.rhs, shown.rel_op
@@ -264,108 +273,3 @@ class Printer:
         if above.width < 3.4 and "^" not in above.tex and "/" not in above.tex and self.notation.is_free("e"):
             return ts.scripted(atom("e"), above=above).reading(spelt)
         return spelt
-
-    def _cases(self, cases: sp.Piecewise) -> Math:
-        values = [self(value) for value, _ in cases.args]
-        tests = [ts.prose("otherwise") if test == sp.true else ts.prose("if ") + self(test) for _, test in cases.args]
-        rows = (
-            value.deeper() + ts.gap("", "  ", 0, 1) + test.deeper() for value, test in zip(values, tests, strict=True)
-        )
-        text = atom("{ ") + joined(atom(";") + ts.gap("", "  ", 0, -1), rows).deeper() + atom(" }")
-        beside = max(test.width for test in tests) + 2.2
-        room = self.room - beside
-        broken = [ts.break_lines(value.tex_pieces, room, 1.2) for value in values] if room > 8 else []
-        width = max((width for lines in broken for _, width in lines), default=self.room)
-        if self.is_inline or width > room or sum(map(len, broken)) > 10:
-            return self._by_indicators(cases).reading(text)
-        rows_tex = (
-            r" \\ ".join(
-                (r"\quad {}" if at else "") + (r"\displaystyle " if value.height >= ts.STACKED else "") + line
-                for at, (line, _) in enumerate(lines)
-            )
-            + f" & {test.tex}"
-            for lines, value, test in zip(broken, values, tests, strict=True)
-        )
-        between = r" \\[2ex] " if max(value.height for value in values) >= ts.STACKED else r" \\ "
-        tex = rf"\begin{{cases}} {between.join(rows_tex)} \end{{cases}}"
-        return atom(tex, "", width + beside, ts.TOWERING).reading(text)
-
-    def _by_indicators(self, cases: sp.Piecewise) -> Math:
-        """Cases as a sum, which can break anywhere."""
-        terms, earlier = [], sp.true
-        for value, test in cases.args:
-            flag = ts.ONES + bracketed(self(sp.And(earlier, test)), "[]")
-            terms.append(flag + ts.SPACED + self.factor(value))
-            earlier = sp.And(earlier, sp.Not(test))
-        return bracketed(joined(ts.PLUS, terms))
-
-    def listed(self, exprs: Iterable[sp.Basic]) -> Math:
-        return joined(ts.COMMA, map(self, exprs))
-
-    def membership(self, subject: Math, domain: Domain) -> Math:
-        """That `subject` lies in a domain, as an inequality where one will do."""
-        lower, upper = (self.inline(end) for end in (domain.lower, domain.upper))
-        if domain.values:
-            inside = subject + ts.relation("∈") + bracketed(self.inline.listed(domain.values), "{}")
-        elif domain.integer and domain.lower != -sp.oo:
-            ends = [lower, self.inline(domain.lower + 1), atom(r"\dots", "…", 1.4), upper]
-            inside = subject + ts.relation("∈") + bracketed(joined(ts.COMMA, ends[: 3 + (domain.upper != sp.oo)]), "{}")
-        elif domain.lower == -sp.oo and domain.upper == sp.oo:
-            inside = (
-                subject + ts.relation("∈") + (atom(r"\mathbb{Z}", "ℤ") if domain.integer else atom(r"\mathbb{R}", "ℝ"))
-            )
-        elif domain.upper == sp.oo:
-            inside = subject + ts.relation("≥" if domain.lower_closed else ">") + lower
-        else:
-            start = Math() if domain.lower == -sp.oo else lower + ts.relation("≤" if domain.lower_closed else "<")
-            inside = start + subject + ts.relation("≤" if domain.upper_closed else "<") + upper
-        return joined(ts.prose(" or "), [inside, *(subject + ts.EQUALS + self.inline(at) for at in domain.also)])
-
-    def requirement(self, need: Requirement) -> Math:
-        return self.membership(self.inline(need.expr), need.domain)
-
-
-def _integer(number: int) -> Math:
-    digits = str(number)
-    zeros = len(digits) - len(digits.rstrip("0"))
-    if zeros < 6:
-        chunks = [atom(digits[at : at + 20]) for at in range(0, len(digits), 20)]
-        return joined(ts.gap("", "", 0, 9), chunks)
-    power = ts.scripted(atom("10"), above=atom(str(zeros)))
-    return power if digits[:-zeros] == "1" else _integer(int(digits[:-zeros])) + ts.DOT + power
-
-
-def _shares_denominator(total: sp.Expr) -> bool:
-    """Whether a short sum reads better as one fraction, as (ν + 1)/2 does."""
-    pairs = [term.as_coeff_Mul(rational=True) for term in total.args]
-    denominators = {number.q for number, _ in pairs}
-    return len(denominators) == 1 and denominators != {1} and all(rest.is_Atom for _, rest in pairs)
-
-
-def _split(expr: sp.Expr, notation: Notation) -> tuple[sp.Rational, list[sp.Expr], list[sp.Expr]]:
-    """A product's number, and the factors above and below its line. Square roots join: √2/(2√π) is 1/√(2π)."""
-    number, sides, roots = sp.S.One, ([], []), ([], [])  # type: ignore[var-annotated]
-    for factor in sp.Mul.make_args(expr):
-        if factor.is_Number and not factor.is_Rational and factor.is_extended_negative:
-            number, factor = -number, -factor
-        if factor.is_Add and _shares_denominator(factor):
-            denominator = factor.args[0].as_coeff_Mul()[0].q
-            number, factor = number / denominator, factor * denominator
-        base, exponent = factor.args if factor.is_Pow and not notation.has(factor) else (factor, sp.S.One)
-        below = bool(exponent.is_Rational and exponent < 0)
-        if factor.is_Rational:
-            number *= factor
-        elif exponent in (sp.S.Half, -sp.S.Half):
-            roots[below].append(base)
-        else:
-            sides[below].append(
-                factor if not below else base if exponent == -1 else sp.Pow(base, -exponent, evaluate=False)
-            )
-    for base in [base for base in roots[0] if base.is_Integer and number.q % base == 0]:
-        number *= base
-        roots[0].remove(base)
-        roots[1].append(base)
-    for side, bases in zip(sides, roots, strict=True):
-        if bases:
-            side.append(sp.Pow(sp.Mul(*bases, evaluate=False), sp.S.Half, evaluate=False))
-    return number, *sides

@@ -7,13 +7,14 @@ import sympy as sp
 
 from whyloss.codegen.documents import typeset as ts
 from whyloss.codegen.documents.blocks import Block, Paragraph, Section, display, equation, in_words, say
+from whyloss.codegen.documents.conditions import requirement
 from whyloss.codegen.documents.findings import convexity_sentence, kinks_sentence, missing_sentence
 from whyloss.codegen.documents.information import fisher_entries, fisher_name
-from whyloss.codegen.documents.matrix_calculus import Penalties
 from whyloss.codegen.documents.page import Page
+from whyloss.codegen.documents.penalties import Penalties
 from whyloss.codegen.documents.typeset import Math
 from whyloss.derive.closed_form import Estimate, closed_form, for_one_row
-from whyloss.derive.domains import Requirement
+from whyloss.derive.domains import POSITIVE, Requirement
 from whyloss.derive.spot_checks import check_estimates
 from whyloss.derive.term_derivatives import term_derivatives
 from whyloss.derive.tidying import reading_cost
@@ -48,7 +49,6 @@ class Scalars:
     def _score(self, solved: bool) -> list[Block]:
         page, data, looks = self.page, self.data, [self.page.math(unknown) for unknown in self.unknowns]
         slopes = term_derivatives(data, page.names, page.checker, data.weight, by_terms=True)
-        page.checked.append("the derivatives of each term")
         blocks: list[Block] = []
         if page.options.goal != "maximise":
             lead = "The log-likelihood is" if data.factor.law.normalized else "Up to a constant, the log-likelihood is"
@@ -78,7 +78,11 @@ class Scalars:
         if page.derivation.penalties:
             blocks += self._with_priors(bool(slopes.second))
         elif not solved and not moving_support:
-            blocks.append(say("An estimate inside the domain solves the score equations, which set the score to zero. We found no closed form for it."))  # fmt: skip
+            blocks.append(
+                say(
+                    "An estimate inside the domain solves the score equations, which set the score to zero. We found no closed form for it."
+                )
+            )
         return blocks if solved else [*blocks, convexity_sentence(page)]
 
     def _with_priors(self, second: bool) -> list[Block]:
@@ -109,7 +113,13 @@ class Scalars:
                 )
                 for item in stationary
             ]
-            blocks += [say("Set the derivative of {} to zero:" if len(rows) == 1 else "Set the derivatives of {} to zero:", name), *page.explained(rows)]  # fmt: skip
+            blocks += [
+                say(
+                    "Set the derivative of {} to zero:" if len(rows) == 1 else "Set the derivatives of {} to zero:",
+                    name,
+                ),
+                *page.explained(rows),
+            ]
             if len(stationary) == len(estimates) and check_estimates(page.derivation, estimates):
                 page.checked.append("the solution")
         lead = Paragraph()
@@ -132,8 +142,14 @@ class Scalars:
 
     def _condition(self, estimate: Estimate, need: Requirement) -> Math:
         """As people write it: k + a > 1, and not k + a - 1 > 0."""
-        expr = estimate.unknown if need.expr == estimate.value else self._one(need.expr)
+        expr, domain = self._one(need.expr), need.domain
+        top, bottom = expr.as_numer_denom()
+        gaps = (top - domain.lower * bottom, domain.upper * bottom - top) if domain.upper_closed else ()
+        if gaps and domain.lower_closed and all(map(self.page.assumptions.knowledge.nonnegative, gaps)):
+            expr, domain = bottom, POSITIVE  # the data keep the ratio inside the domain, if it exists
+        elif need.expr == estimate.value:
+            expr = estimate.unknown
         number, rest = expr.as_coeff_Add()
-        if number < 0 and need.domain.upper == sp.oo:
-            need, expr = replace(need, domain=replace(need.domain, lower=need.domain.lower - number)), rest
-        return self.page.printer.requirement(replace(need, expr=expr))
+        if number < 0 and domain.upper == sp.oo:
+            expr, domain = rest, replace(domain, lower=domain.lower - number)
+        return requirement(self.page.printer, replace(need, expr=expr, domain=domain))

@@ -45,9 +45,7 @@ class Steps:
 
     def _chain(self, rows: list[Row]) -> None:
         self.blocks += [rows[0].lead, Equations((replace(rows[0], lead=Paragraph()), *rows[1:]))]
-        if definitions := self.page.definitions():
-            self.blocks += [say("In these lines,"), display(definitions)]
-        self.blocks.append(self.page.glossary())
+        self.blocks += [*self.page.defined("In these lines,"), self.page.glossary()]
 
     def _densities(self) -> None:
         page, assumptions = self.page, self.page.assumptions
@@ -80,7 +78,7 @@ class Steps:
             self._chain([self._line(lead, name, page.math(page.readable(joined)), "join cases")])
 
     def _product(self, term: Term, inserted: bool = False) -> Math:
-        factor = self.page.readable(term.density) if inserted else term.symbol
+        factor = self.page.density(term.density) if inserted else term.symbol
         return self.page.math(factor if term.index is None else ProductOver(factor, term.index))
 
     def _joint(self) -> Math:
@@ -90,7 +88,11 @@ class Steps:
         page, data = self.page, self.derivation.data
         kind = "probabilities" if data.factor.law.support.discrete else "densities"
         if data.index is None:
-            lead = say("Read as a function of {}, the probability of the observed {} is the likelihood:", page.unknowns_in_words(), page.math(data.factor.variable))  # fmt: skip
+            lead = say(
+                "Read as a function of {}, the probability of the observed {} is the likelihood:",
+                page.unknowns_in_words(),
+                page.math(data.factor.variable),
+            )
             self._chain([self._line(lead, self.likelihood, self._product(data, True), "independence")])
         elif self.maximising or not self.derivation.penalties:
             right, inserted = self._product(data), self._product(data, True)
@@ -106,16 +108,15 @@ class Steps:
                 self.notation.own("D").math(),
                 page.math(EVIDENCE),
             )
-            posterior = page.math(1 / EVIDENCE) + ts.SPACED + self._joint()
+            posterior = page.math(1 / EVIDENCE) + ts.SPACED.reading(ts.DOT) + self._joint()
             self._chain([self._line(lead, self.notation.posterior, posterior, "independence", "bayes rule")])
 
     def _argmin(self, terms: list[Signed] | Math) -> Math:
         unknowns = self.notation.unknowns
-        tex = rf"\mathop{{\mathrm{{arg\,min}}}}\limits_{{{unknowns.tex}}} \; "
+        tex = rf"\mathop{{\mathrm{{arg\,min}}}}_{{{unknowns.tex}}} \; "
         operator = atom(tex, f"argmin[{unknowns.text}] ", max(3.6, ts.SCRIPT * unknowns.width) + 0.6)
         body = terms if isinstance(terms, Math) else ts.signed_sum(terms)
-        # In braces, a leading minus is a sign and not a subtraction.
-        return operator + ts.gap("", "", 0, 3) + (atom("{}", "", 0) if not body.tex.startswith("-") else Math()) + body
+        return operator + ts.gap("", "", 0, 3) + body
 
     def _minimise(self) -> list[Row]:
         page, terms, estimates = self.page, self.derivation.terms, self.page.estimates()
@@ -134,7 +135,9 @@ class Steps:
         if "product to sum" in self.waiting:
             lead = say("The logarithm of a product is the sum of the logarithms:")
             rows.append(self._line(lead, Math(), self._argmin(logs), "product to sum"))
-        expanded = [part for term in terms for part in page.terms(total(page.readable(term.nll), term.index)) if term.nll != 0]  # fmt: skip
+        expanded = [
+            part for term in terms for part in page.terms(total(page.readable(term.nll), term.index)) if term.nll != 0
+        ]
         rows.append(self._line(self._insertion(), Math(), self._argmin(expanded), "insert densities", "expand logs"))
         last = not {"rescale", "name lambda"} & self.waiting.keys()
         if "drop constants" in self.waiting:
@@ -142,7 +145,16 @@ class Steps:
             rows.append(self._line(self._dropping(), Math(), self._argmin(kept), "drop constants"))
         if not last:
             factor = self.by_rule["rescale"].factor if "rescale" in self.waiting else None
-            clauses = [] if factor is None else [say("Multiply by {}, which leaves the minimiser where it is", page.inline(factor) + (Math() if factor.is_number else ts.relation(">") + ts.ZERO))]  # fmt: skip
+            clauses = (
+                []
+                if factor is None
+                else [
+                    say(
+                        "Multiply by {}, which leaves the minimiser where it is",
+                        page.inline(factor) + (Math() if factor.is_number else ts.relation(">") + ts.ZERO),
+                    )
+                ]
+            )
             lead = say("{}:", in_words([*clauses, *self._naming(first=not clauses)], ", and "))
             rows.append(self._line(lead, Math(), self._argmin(page.objective()), "rescale", "name lambda"))
         return rows
@@ -194,7 +206,7 @@ class Steps:
     def _maximise(self) -> list[Row]:
         page, data, scale = self.page, self.derivation.data, SCALES[self.derivation.scale]
         name = ts.called(self.notation.own("ell").math(), self.notation.unknowns)
-        inserted = page.math(total(sp.log(page.readable(data.density), evaluate=False), data.index))
+        inserted = page.math(total(sp.log(page.density(data.density), evaluate=False), data.index))
         lead = say("The logarithm is increasing, so we may work with the log-likelihood instead")
         lead = say("{}:" if data.index is None else "{}, which turns the product into a sum:", lead)
         right = _LOG + self.likelihood + ts.EQUALS + inserted
@@ -217,9 +229,16 @@ class Steps:
             right = ts.signed_sum(self._constant(term, -1) + page.term(term, -term.weight))
             lead = say("In the same way, the prior on {} gives", self.notation.name(term.factor.variable).math())
             rows.append(self._line(lead, prior, right, *self._shared("expand logs")))
-        flip = say("multiplying by {} turns the maximum into a minimum", page.inline(-1 / weight) + (Math() if weight.is_number else ts.relation("<") + ts.ZERO))  # fmt: skip
+        flip = say(
+            "multiplying by {} turns the maximum into a minimum",
+            page.inline(-1 / weight) + (Math() if weight.is_number else ts.relation("<") + ts.ZERO),
+        )
         constants = any(term.dropped != 0 for term in self.derivation.terms)
-        lead = say("The terms without {} do not move the maximum, and {}.", self._any_unknown(), flip) if constants else say("Now {}.", flip)  # fmt: skip
+        lead = (
+            say("The terms without {} do not move the maximum, and {}.", self._any_unknown(), flip)
+            if constants
+            else say("Now {}.", flip)
+        )
         if self.derivation.penalties:
             lead = say("The log-posterior is the sum of these, less {}.", _LOG + page.math(EVIDENCE)) + lead
             lead += say("{}:", *self._naming(first=True)) if self.derivation.lambdas else say("Hence")

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 
 SCRIPT = 0.78  # the width of a sub- or superscript, relative to the same formula on the line
-FLAT, SCRIPTED, RAISED, STACKED, TOWERING = range(5)  # heights; each has its size of bracket
-_SIZES = (("", 0.39), (r"\big", 0.46), (r"\Big", 0.6), (r"\bigg", 0.74), (r"\Bigg", 0.8))
+FLAT, SCRIPTED, STACKED, TOWERING = range(4)  # heights; each has its size of bracket
+_SIZES = (("", 0.39), (r"\big", 0.46), (r"\bigg", 0.74), (r"\Bigg", 0.8))
 _DELIMITERS = {"|": (r"\lvert ", r"\rvert "), "‖": (r"\lVert ", r"\rVert "), "{": (r"\{", r"\}")}
 _SUBSCRIPTS = dict(zip("0123456789+−=()aehijklmnoprstuvx,", "₀₁₂₃₄₅₆₇₈₉₊₋₌₍₎ₐₑₕᵢⱼₖₗₘₙₒₚᵣₛₜᵤᵥₓ,", strict=True))
 _SUPERSCRIPTS = dict(zip("0123456789+−()ijkmn", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁽⁾ⁱʲᵏᵐⁿ", strict=True))
@@ -114,10 +114,12 @@ PLUS, MINUS, EQUALS = gap(" + ", " + ", 1.24, 0), gap(" - ", " − ", 1.24, 0), 
 NEGATIVE = atom("-", "−", 0.8)
 TIMES = gap(" ", " ", 0.0, 1, (r"\times ", "× "))
 SPACED = gap(r"\, ", " ", 0.17, 1, (r"\times ", "× "))
+TIGHT = gap(" ", "", 0.0, 1, (r"\times ", "× "))
 DOT = gap(r" \cdot ", " · ", 0.75, 1, (r"\times ", "× "))
 COMMA = atom(",") + gap(" ", " ", 0.1, 0)
 WIDE_COMMA = atom(",") + gap(r" \quad ", "  ", 1.1, -4, ("", ""))
 ZERO, ONE = atom("0"), atom("1")
+DOTS = atom(r"\dots", "…", 1.4)
 ONES = atom(r"\mathbf{1}", "𝟙")
 
 
@@ -141,7 +143,7 @@ def bracketed(inner: Math, pair: str = "()") -> Math:
     size, width = _SIZES[inner.height]
     left, right = _DELIMITERS.get(pair[0], pair)
     left, right = (f"{size}l{left}", f"{size}r{right}") if size else (left, right)
-    return atom(left, pair[0], width) + inner.deeper() + atom(right, pair[1], width)
+    return atom(left, pair[0], width) + inner.deeper() + atom(right, pair[1], width, SCRIPTED)
 
 
 def called(name: Math, *arguments: Math) -> Math:

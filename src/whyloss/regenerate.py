@@ -38,7 +38,11 @@ def regenerate(root: Path) -> None:
     files = generated_files(models)
     for path, content in files.items():
         (root / path).write_text(content, encoding="utf-8", newline="\n")
-    print(f"Wrote {len(files)} files.", *(f"No named model gives {path}; delete it." for path in strays(root, files)), sep="\n")
+    print(
+        f"Wrote {len(files)} files.",
+        *(f"No named model gives {path}; delete it." for path in strays(root, files)),
+        sep="\n",
+    )
 
 
 if __name__ == "__main__":

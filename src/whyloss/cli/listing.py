@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -92,7 +93,6 @@ def listing(word: str | None, distributions: tuple[str, ...]) -> None:
     With WORD, show only the entries that mention it.
     """
     from rich.console import Console
-    from rich.padding import Padding
     from rich.text import Text
 
     from ..codegen.documents.escaping import printable
@@ -113,5 +113,8 @@ def listing(word: str | None, distributions: tuple[str, ...]) -> None:
             console.print(Text(title, "bold underline"))
             for name, lines in entries:
                 console.print(Text(f"  {name}", "bold"))
-                console.print(Padding(Text("\n".join(map(printable, lines))), (0, 0, 0, 6), expand=False))
+                for line in map(printable, lines):
+                    console.print(
+                        Text(textwrap.fill(line, console.width, initial_indent=" " * 6, subsequent_indent=" " * 10))
+                    )
             console.print()
