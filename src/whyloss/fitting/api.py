@@ -1,0 +1,117 @@
+"""`fit`: from a table and a model to a result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..derive.errors import WhylossError, quoted
+from .binding import Binding, bind_symbols, bound_model, given_arrays, is_number
+from .centring import Centring
+from .chain import Chain
+from .coding import Categorical
+from .diagnosis import explained
+from .estimation import Folding, estimate
+from .kernels import faster_kernels
+from .outcomes import Failure
+from .parameters import Parameters
+from .penalty_weights import plan_penalties
+from .problem import Problem
+from .result import Fit, Record
+from .sources import open_source
+from .structure import Structure, structure_of
+
+if TYPE_CHECKING:
+    from ..model import Model
+
+
+def fit(
+    model: Model,
+    table: Any,
+    bind: Mapping[str, Any] | None = None,
+    start: Mapping[str, Any] | None = None,
+    weights: Any = None,
+    intercept: bool = True,
+    lam: Any = None,
+    *,
+    drop_missing: bool = False,
+    categorical: Iterable[str] | Mapping[str, Sequence[str] | None] = (),
+    decimal: str | None = None,
+    folds: int = 5,
+    seed: int = 0,
+    progress: bool | None = None,
+) -> Fit:
+    """Estimate a model's unknowns.
+
+    table: a CSV, TSV or Parquet path, a pandas, Polars, Arrow or Dask frame, or a dict of arrays.
+    bind: a number, a column or a list of columns for each symbol that has no column of its own name.
+    start: starting values for some or all unknowns.
+    weights: a column or an array that says how many times each row counts.
+    intercept: whether each weight vector begins with an intercept, which has no prior.
+    lam: the penalty weight, or "cv" to choose it by cross-validation; a dict or list if there are several.
+    drop_missing: leave out rows that have a missing value, instead of refusing them.
+    categorical: columns to dummy-code although they look numeric; a dict also states the levels, base first.
+    decimal: "." or ",", where the text of a number is ambiguous.
+    folds, seed, progress: cross-validation's folds, their shuffling, and its progress bar (default: on a terminal).
+    """
+    for name, value in (("bind", bind), ("start", start)):
+        if not (value is None or isinstance(value, Mapping)):
+            raise WhylossError(f"{name} must be a dict from symbols to values; got {quoted(value)}.")
+    table, bind = _without_numbers(model, table, bind or {})
+    bind, weights, arrays = given_arrays(model, bind, weights)
+    source = open_source(table, arrays, decimal)
+    binding = bind_symbols(model, source.table, bind, weights)
+    penalties = plan_penalties(bound_model(model, binding), binding, lam)
+    structure = structure_of(penalties.model)
+    _check_numbers(structure, binding)
+    intercept = bool(intercept) and not structure.has_cutpoints
+    with np.errstate(all="ignore"):
+        loaded = source.load(structure, binding, _levels(source.table, categorical), intercept, drop_missing)
+        parameters = Parameters(structure, loaded.coding, intercept, loaded.classes, binding.numbers)
+        given = parameters.given(start or {})
+        chain, data = Chain(structure, parameters, binding.numbers), loaded.data
+        faster_kernels(chain, penalties.model, data, len(penalties.searched) * folds)
+        problem = Problem(structure, parameters, chain, data, binding.numbers, {}, data.total_weight)
+        centring = Centring(problem, wanted=not start)
+        try:
+            found = estimate(replace(problem, data=centring.data), given, penalties, Folding(folds, seed, progress))
+        except (Failure, ValueError) as error:
+            loaded.refuse_missing()
+            if isinstance(error, Failure):
+                raise explained(error, problem, bool(start)) from None
+            raise
+    return Fit(penalties, found, centring, Record(loaded.dropped, decimal))
+
+
+def _without_numbers(model: Model, table: Any, bind: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """A dict's single numbers bind their symbols, as in {"k": 3, "n": 5}."""
+    numbers = {key: value for key, value in table.items() if is_number(value)} if isinstance(table, Mapping) else {}
+    if not numbers:
+        return table, dict(bind)
+    assumptions = model.derivation.assumptions
+    symbols = {item.symbol.name for item in (*assumptions.constants, *assumptions.unknowns)} | {
+        assumptions.response.name
+    }
+    bound = {key: value for key, value in numbers.items() if key in symbols}
+    bound |= {key: numbers.get(value, value) if isinstance(value, str) else value for key, value in bind.items()}
+    return {key: value for key, value in table.items() if key not in numbers}, bound
+
+
+def _levels(table: Any, categorical: Iterable[str] | Mapping[str, Sequence[str] | None]) -> Categorical:
+    if not isinstance(categorical, Mapping):
+        categorical = dict.fromkeys([categorical] if isinstance(categorical, str) else categorical)
+    return {table.find(name): levels for name, levels in categorical.items()}
+
+
+def _check_numbers(structure: Structure, binding: Binding) -> None:
+    for constant in structure.assumptions.constants:
+        value, domain = binding.numbers.get(constant.symbol.name), constant.domain
+        if isinstance(value, float) and constant.symbol.name not in structure.likelihood_constants:
+            lower, upper = float(domain.lower), float(domain.upper)
+            if not (
+                lower < value < upper or (value, True) in ((lower, domain.lower_closed), (upper, domain.upper_closed))
+            ):
+                raise WhylossError(f"{constant.symbol} is {value:g}, outside its domain, {domain}. Bind another value.")

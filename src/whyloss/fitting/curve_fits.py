@@ -1,0 +1,125 @@
+"""Least squares on a model's residual, by Levenberg-Marquardt. It goes further from a poor start than Newton does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .problem import Problem
+from .rows import Rows
+from .structure import Curve
+
+_DRAWS, _PURSUED = 300, 12  # random starts, and how many of the best are followed downhill
+_FAR = 1e100  # stands for a residual that overflows, so that the step to it is refused
+
+
+class CurveFit:
+    def __init__(self, problem: Problem, curve: Curve, free: np.ndarray, rows: Rows) -> None:
+        self.problem, self.curve, self.free, self.rows = problem, curve, free, rows
+        positions = problem.parameters.positions
+        self.at = np.intersect1d(positions(curve.unknowns), free)
+        self.linear = np.intersect1d(positions(curve.linear), free)
+        self.root = 1.0 if rows.weights is None else np.sqrt(rows.weights)
+
+    def on_few_rows(self, random: np.random.Generator) -> CurveFit:
+        """A handful of rows has a fair chance to hold no outlier, or to come from one part of a mixture."""
+        index = random.choice(self.rows.count, min(self.rows.count, len(self.at) + 2), replace=False)
+        return CurveFit(self.problem, self.curve, self.free, self.rows.take(index))
+
+    def _terms(self, theta: np.ndarray) -> tuple[Any, ...]:
+        chain, block = self.problem.chain, self.rows.whole
+        return chain.formula(self.curve.formula, block.y, chain.slots(theta, block), block)
+
+    def residual(self, theta: np.ndarray) -> np.ndarray:
+        residual = self._terms(theta)[0] * self.root
+        return np.where(np.abs(residual) < _FAR, residual, _FAR)
+
+    def jacobian(self, theta: np.ndarray, at: np.ndarray) -> np.ndarray:
+        slopes = [slope * self.root for slope in self._terms(theta)[1:]]
+        jacobian = self.problem.chain.jacobian(slopes, self.rows.whole)[:, at]
+        return np.where(np.abs(jacobian) < _FAR, jacobian, 0)
+
+    def cost(self, theta: np.ndarray) -> float:
+        return float(np.sum(self.residual(theta) ** 2))
+
+    def projected(self, theta: np.ndarray, at: np.ndarray | None = None) -> np.ndarray:
+        """`theta`, with the best values of the unknowns in which the residual is linear."""
+        at = self.linear if at is None else at
+        if not len(at):
+            return theta
+        jacobian = self.jacobian(theta, at)
+        size = np.linalg.norm(jacobian, axis=0) + 1e-300
+        target = theta.copy()
+        target[at] -= np.linalg.lstsq(jacobian / size, self.residual(theta))[0] / size
+        return self._inside(target, theta)
+
+    def _inside(self, theta: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+        lower, upper = self.problem.parameters.ends
+        return np.where((theta > lower) & (theta < upper), theta, otherwise)
+
+    def solved(self, theta: np.ndarray) -> np.ndarray:
+        return self.projected(theta) if len(self.linear) == len(self.at) else self.descended(theta, "lm", 30)
+
+    def descended(self, theta: np.ndarray, method: str, evaluations: int, projecting: bool = False) -> np.ndarray:
+        """`projecting` solves for the linear unknowns at each point, and searches over the others (Kaufman, 1975)."""
+        from scipy.optimize import least_squares
+
+        at = np.setdiff1d(self.at, self.linear) if projecting else self.at
+        if not len(at):
+            return self.projected(theta)
+
+        def whole(values: np.ndarray) -> np.ndarray:
+            point = theta.copy()
+            point[at] = values
+            return self.projected(point) if projecting else point
+
+        def jacobian(values: np.ndarray) -> np.ndarray:
+            point = whole(values)
+            slopes = self.jacobian(point, at)
+            if projecting and len(self.linear):
+                basis = np.linalg.qr(self.jacobian(point, self.linear))[0]
+                slopes -= basis @ (basis.T @ slopes)
+            return slopes
+
+        ends = self.problem.parameters.ends[:, at]
+        method = "trf" if np.isfinite(ends).any() or self.rows.count < len(at) else method
+        scale: Any = "jac" if method == "lm" else np.where(theta[at] != 0, np.abs(theta[at]), 1)
+        options = {"xtol": 1e-13, "ftol": 1e-13, "gtol": 1e-15, "max_nfev": evaluations, "x_scale": scale}
+        found = least_squares(lambda values: self.residual(whole(values)), theta[at], jacobian, ends, method, **options)  # type: ignore[call-overload]
+        return self._inside(whole(found.x), theta)
+
+    def from_start(self, theta: np.ndarray, missing: np.ndarray) -> list[np.ndarray]:
+        """Where three methods lead from the user's values. One that does no better than an earlier one is left out."""
+        theta = self.projected(theta, self.linear[missing[self.linear]])
+        found, best = [], np.inf
+        for method, projecting in (("trf", False), ("lm", False), ("trf", True)):
+            reached = self.descended(theta, method, 1500 if method == "lm" else 300, projecting)
+            if (cost := self.cost(reached)) < best * (1 - 1e-7):
+                found, best = [reached, *found], cost
+        return found
+
+    def from_nowhere(self, theta: np.ndarray, random: np.random.Generator) -> Iterator[np.ndarray]:
+        """Random values on the scales of the data, ranked by how well the linear unknowns can then do."""
+        block, searched = self.rows.whole, np.setdiff1d(self.at, self.linear)
+        searched = searched[~np.isin(searched, self._slopes)]
+        columns = [values[np.isfinite(values) & (values != 0)] for values in (*block.constants.values(), block.y)]
+        columns = [values for values in columns if len(values)]
+        draws = [self.projected(np.where(np.isin(np.arange(len(theta)), searched) & (theta == 0), 1, theta))]
+        for _ in range(_DRAWS if len(searched) else 0):
+            point = theta.copy()
+            for at in searched:
+                observed = random.choice(columns[int(random.random() ** 2 * len(columns))]) if columns else 1.0
+                size = observed ** random.choice([1, 1, 0, 0, -1, -1, -2, -3])
+                point[at] = size * np.exp(random.normal(0, random.choice([0.3, 2]))) * random.choice([1, 1, 1, -1])
+            draws.append(self.projected(self._inside(point, theta)))
+        ranked = sorted(draws, key=self.cost)
+        chosen = ranked[: _PURSUED // 2] + ranked[_PURSUED // 2 : len(ranked) // 3 : 12]
+        pursued = sorted((self.descended(point, "trf", 50, projecting=True) for point in chosen), key=self.cost)
+        for point in pursued:
+            yield self.descended(point, "lm", 500)
+
+    @property
+    def _slopes(self) -> list[int]:
+        return [at for link in self.problem.chain.links for at in range(*link.slopes.indices(self.problem.chain.size))]

@@ -1,0 +1,2 @@
+def faster_kernels(chain, model, data, fits):
+    pass

@@ -1,0 +1,251 @@
+"""Newton's method with a line search, for objectives that are smooth apart from their priors' kinks and bounds."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .outcomes import Failure, Kind, Solution
+from .problem import Problem
+from .quadratic_model import SINGULAR, Breaks, broken_minimum, cholesky, flat_direction, made_positive, sizes, solved
+
+_ITERATIONS = 400
+_EPSILON = float(np.finfo(float).eps)
+_ROUNDING = 1e-11  # relative changes of the objective that are smaller may be rounding error
+_FAR = 20.0  # a change in the logarithm of a positive unknown that no sound start needs
+_PATIENCE = 5  # steps of undiminished length in one direction, after which the optimum is taken to be at infinity
+
+
+class Point(NamedTuple):
+    theta: np.ndarray
+    value: float
+    gradient: np.ndarray
+    hessian: np.ndarray | None  # both in the free coordinates only
+    breaks: Breaks | None
+
+
+class Step(NamedTuple):
+    target: np.ndarray
+    move: np.ndarray
+    gain: float  # the decrease that the slope promises: twice what a quadratic delivers
+    saddle: bool = False
+
+
+def newton(
+    problem: Problem,
+    theta: np.ndarray,
+    free: np.ndarray,
+    hessian: np.ndarray | None = None,
+    identify: bool = True,
+) -> Solution:
+    """Minimise over the coordinates `free`. `hessian`, from a sample or a similar problem, saves computing the first.
+
+    The error, sqrt(gain/|J|), is roughly that of the predictors, in units of the noise.
+    """
+    return _Search(problem, free, identify).run(theta, hessian)
+
+
+class _Search:
+    def __init__(self, problem: Problem, free: np.ndarray, identify: bool) -> None:
+        self.problem, self.free, self.tolerance, self.identify = problem, free, problem.tolerance, identify
+        self.everything = len(free) == problem.parameters.size
+        self.curves = problem.parameters.curves(free)
+        self.drift = np.zeros(len(free))  # the last of many steps that did not shrink
+        self.pace: np.ndarray | None = None
+        self.drifts = self.blocked = 0
+
+    def at(self, theta: np.ndarray, order: int) -> Point | None:
+        found = self.problem.local_model(theta, order)
+        if found is None:
+            return None
+        value, gradient, hessian, breaks = found
+        if not self.everything:
+            free = self.free
+            gradient, breaks = gradient[free], breaks and breaks.at(free)
+            hessian = None if hessian is None else hessian[free][:, free]
+        finite = math.isfinite(gradient.sum() + (0 if hessian is None else hessian.trace()))
+        return Point(theta, value, gradient, hessian, breaks) if finite else None
+
+    def run(self, theta: np.ndarray, hessian: np.ndarray | None) -> Solution:
+        if hessian is not None and (self.problem.hessian_cost == 0 or hessian.shape[0] != len(self.free)):
+            hessian = None
+        point = self.at(theta, 2 if hessian is None else 1)
+        if point is None:
+            raise Failure("infeasible", theta)
+        hessian = point.hessian if hessian is None else hessian
+        assert hessian is not None
+        self.origin, usual = theta[self.free], min(abs(point.value), self.problem.full_weight)
+        steepest, before, was_fresh = hessian.diagonal(), None, False
+        for iteration in range(_ITERATIONS):
+            fresh, here = point.hessian is not None, point.theta[self.free]
+            step = self.step(point, hessian, here)
+            scale = abs(point.value) + 1e-300
+            error = math.sqrt(step.gain / scale)
+            shrink = math.sqrt(step.gain / before.gain) if before and before.gain else 1.0
+            if step.gain < 1e-6 * max(scale, usual) and not step.saddle:
+                drifting = self.drifting(step, here, np.sqrt(np.abs(steepest) / max(scale, usual)))
+                if drifting and self.drifts >= _PATIENCE:
+                    if step.gain < 1e-16 * max(scale, usual) or (self.curves and self.drift[self.curves.at].any()):
+                        raise self.failure("runaway", point, self.drift)
+                elif not drifting:
+                    rate = shrink**2 if fresh and was_fresh and shrink < 0.1 else min(1.0, 2 * shrink)
+                    noise = fresh and before and shrink > 0.5 and self.is_rounding(step, point, hessian)
+                    if error * rate <= self.tolerance or noise:
+                        return self.finish(point, step, hessian)
+            order = 2 if self.worth_a_hessian(error, shrink if before and not fresh else None, fresh) else 1
+            reached = self.search(point, step, order)
+            if reached is None and fresh:
+                if self.is_rounding(step, point, hessian) or step.saddle:
+                    return self.finish(point, step._replace(target=here, gain=0.0), hessian)
+                raise self.stall(point, steepest)
+            reached = reached or self.at(point.theta, 2)
+            if reached is None:
+                raise self.stall(point, steepest)
+            hessian = _updated(hessian, point, reached, self.free) if reached.hessian is None else reached.hessian
+            steepest = np.maximum(steepest, hessian.diagonal())
+            point, before, was_fresh = reached, step, fresh
+            if self.blocked > 3 or (iteration % 8 == 7 and np.abs(self.travel(point)).max() > 3 * _FAR):
+                break
+        raise self.stall(point, steepest)
+
+    def step(self, point: Point, hessian: np.ndarray, here: np.ndarray) -> Step:
+        gradient, breaks = point.gradient, point.breaks
+        if self.curves:
+            hessian = self.curves.bent(hessian, gradient, here)
+        factor, regularity = cholesky(hessian)
+        if regularity > SINGULAR and breaks is None:
+            move = -solved(factor, gradient)
+            return Step(here + move, move, abs(float(gradient @ move)))
+        loose: slice | np.ndarray = slice(None)
+        downhill = None
+        if not regularity > SINGULAR:
+            # Curvature means nothing for a coordinate that cannot move.
+            if breaks is not None and not len(loose := np.flatnonzero(~breaks.stuck(here, gradient))):
+                return Step(here, np.zeros_like(here), 0.0)
+            hessian = hessian[loose][:, loose]
+            if not cholesky(hessian)[1] > SINGULAR:
+                hessian, downhill = made_positive(hessian)
+        target = here.copy()
+        if breaks is None:
+            target -= solved(cholesky(hessian)[0], gradient)
+        else:
+            target[loose] = broken_minimum(hessian, gradient[loose], here[loose], breaks.at(loose))  # type: ignore[arg-type]
+        move = target - here
+        gain = abs(float(move[loose] @ hessian @ move[loose]))
+        if downhill is not None and gain < 1e-8 * abs(point.value):
+            # Near a saddle the slope is no guide.
+            move[loose] -= downhill * math.copysign(math.sqrt(abs(point.value)) / 10, gradient[loose] @ downhill)
+            target = here + move if breaks is None else np.clip(here + move, breaks.lower, breaks.upper)
+            return Step(target, target - here, gain, saddle=True)
+        return Step(target, move, gain, saddle=False)
+
+    def moved(self, point: Point, step: Step, length: float) -> np.ndarray:
+        here = point.theta[self.free]
+        target = step.target if length == 1 else here + length * step.move
+        theta = point.theta.copy()
+        theta[self.free] = self.curves.followed(here, target) if self.curves else target
+        return theta
+
+    def search(self, point: Point, step: Step, order: int) -> Point | None:
+        length = self.curves.longest(point.theta[self.free], step.move) if self.curves else 1.0
+        # The whole step usually succeeds, so its derivatives are computed along with its value.
+        trial = self.at(self.moved(point, step, length), order)
+        if trial is not None:
+            if trial.value < point.value - 1e-4 * length * step.gain:
+                return trial
+            # Where values cannot show the gain, slopes still can.
+            level = trial.value - point.value <= _ROUNDING * abs(point.value) and not step.saddle
+            slope = abs(trial.gradient @ step.move)
+            if level and step.gain < 1e3 * _ROUNDING * abs(point.value) and (point.breaks or slope < 0.9 * step.gain):
+                return trial
+        value = math.inf if trial is None else trial.value
+        while length > 1e-40:
+            excess = value - point.value + length * step.gain
+            length *= min(0.5, max(0.2, length * step.gain / (2 * excess))) if 0 < excess < math.inf else 0.3
+            theta = self.moved(point, step, length)
+            if np.array_equal(theta, point.theta) or (
+                length * step.gain < _EPSILON * abs(point.value) and length < 1e-4
+            ):
+                break
+            value = self.problem.value(theta)
+            if value < point.value - 1e-4 * length * step.gain and (trial := self.at(theta, 2)):
+                self.blocked += length < 1e-3 and bool(self.problem.structure.cornered)
+                return trial
+        return None
+
+    def worth_a_hessian(self, error: float, rate: float | None, fresh: bool) -> bool:
+        """Whether a new Hessian would save more passes over the data than it costs."""
+        cost = self.problem.hessian_cost
+        if fresh and self.problem.structure.quadratic and not self.problem.structure.penalty_bends:
+            return False
+        rate = error if rate is None else rate
+        if cost == 0 or rate > 0.5 or error > 0.5:
+            return True
+        coming = max(error * rate, 1e-300)
+        remaining = math.log(self.tolerance / coming)
+        if remaining >= 0:
+            return False
+        better = 1e-16 if self.problem.structure.quadratic else coming
+        return math.ceil(remaining / math.log(rate)) - math.ceil(remaining / math.log(better)) > cost
+
+    def drifting(self, step: Step, here: np.ndarray, units: np.ndarray) -> bool:
+        """Whether some coordinate keeps its pace, although the objective has all but stopped falling."""
+        pace, size = step.move.copy(), np.abs(here)
+        if self.curves:
+            pace[self.curves.at], size[self.curves.at], units[self.curves.at] = self.curves.pace(here, pace), 100, 1
+        keeps = (np.abs(pace) > 1e-5 * size) & (np.abs(pace) * units > 1e-9)
+        if self.pace is not None:
+            keeps &= pace * self.pace > 0.7 * self.pace**2
+        self.pace, self.drifts = pace, self.drifts + 1 if keeps.any() else 0
+        if self.drifts >= _PATIENCE:
+            self.drift = np.where(keeps, pace * units, 0)
+        return self.drifts > 0
+
+    def is_rounding(self, step: Step, point: Point, hessian: np.ndarray) -> bool:
+        magnitude = np.abs(hessian.diagonal()) @ point.theta[self.free] ** 2
+        return bool(step.gain <= _ROUNDING * abs(point.value) / 100 + (100 * _EPSILON) ** 2 * magnitude)
+
+    def finish(self, point: Point, step: Step, hessian: np.ndarray) -> Solution:
+        theta = self.moved(point, step, 1.0)
+        if self.problem.structure.edges and not math.isfinite(self.problem.value(theta)):
+            theta = point.theta
+        if self.identify:
+            loose = slice(None) if point.breaks is None else ~point.breaks.resting(theta[self.free])
+            if (flat := flat_direction(hessian[loose][:, loose])) is not None:
+                if self.drift.any():
+                    raise self.failure("runaway", point, self.drift)
+                direction = np.zeros(len(self.free))
+                direction[loose] = flat
+                raise self.failure("flat", point, direction)
+        method = "Newton's method" if point.breaks is None else "Newton's method with active sets"
+        return Solution(theta, point.value - step.gain / 2, method, hessian)
+
+    def travel(self, point: Point) -> np.ndarray:
+        return self.curves.travel(self.origin, point.theta[self.free]) if self.curves else np.zeros(1)
+
+    def stall(self, point: Point, steepest: np.ndarray) -> Failure:
+        if self.drift.any():
+            return self.failure("runaway", point, self.drift)
+        if np.abs(travel := self.travel(point)).max() > _FAR:
+            return self.failure("unbounded", point, travel)
+        return self.failure("stalled", point, point.gradient / sizes(np.diag(steepest)))
+
+    def failure(self, kind: Kind, point: Point, direction: np.ndarray) -> Failure:
+        spread = np.zeros_like(point.theta)
+        spread[self.free] = direction
+        return Failure(kind, point.theta, point.value, spread)
+
+
+def _updated(hessian: np.ndarray, old: Point, new: Point, free: np.ndarray) -> np.ndarray:
+    """The BFGS correction, which learns from the gradients what an old or sampled Hessian has wrong."""
+    move, change = (new.theta - old.theta)[free], new.gradient - old.gradient
+    if old.breaks is not None:
+        crossed = (old.theta[free] < old.breaks.kink) * 1.0 - (new.theta[free] < old.breaks.kink)
+        change = change - crossed * old.breaks.jump
+    expected = hessian @ move
+    seen, foreseen = change @ move, expected @ move
+    if not 0 < foreseen / 10 < seen:
+        return hessian
+    return hessian + np.outer(change, change / seen) - np.outer(expected, expected / foreseen)

@@ -1,0 +1,191 @@
+"""The flat array of unknowns: where each one lies, and between which ends."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..derive.errors import WhylossError, quoted
+from .binding import symbol_named
+from .coding import Coding
+from .structure import Structure, evaluated
+
+MOST_UNKNOWNS = 10_000  # the Hessian is dense
+_LONGEST_STEP = 3.0  # in the logarithm of a positive unknown
+
+
+class Parameters:
+    def __init__(self, structure: Structure, coding: Coding, intercept: bool, classes: int, numbers: Mapping[str, Any]):
+        self.structure, self.coding, self.intercept, self.classes = structure, coding, intercept, classes
+        self.widths = tuple(coding.width(row) + intercept for row in structure.rows)
+        width = dict(zip(structure.rows, self.widths, strict=True))
+        self.spans: dict[str, slice] = {}
+        self.shapes: dict[str, tuple[int, ...]] = {}
+        self.intercepts: list[int] = []
+        held: list[int] = []
+        self.size = 0
+        for unknown in structure.assumptions.unknowns:
+            name, start, columns = unknown.symbol.name, self.size, width[unknown.row.name] if unknown.row else 0
+            shape = {"weights": (columns,), "class_weights": (classes, columns), "cutpoints": (classes - 1,)}
+            self.shapes[name] = shape.get(unknown.kind, ())
+            self.size += {"weights": columns, "class_weights": classes * columns, "cutpoints": classes - 1}.get(
+                unknown.kind, 1
+            )
+            self.spans[name] = slice(start, self.size)
+            if self.size == start and not structure.has_cutpoints:
+                raise WhylossError(f"{unknown.row} has no columns and there is no intercept. Bind it to some columns.")
+            self.intercepts += range(start, self.size, columns) if intercept and columns else ()
+            if unknown.kind == "class_weights":
+                # Adding one vector to every class's weights changes nothing, unless a prior objects.
+                held += range(start, start + (intercept if name in structure.penalized else columns))
+        for slot in structure.slots:
+            if slot.row is not None and width[slot.row.name] != self.shapes[slot.unknown.name][-1]:
+                raise WhylossError(
+                    f"{slot.unknown} multiplies design rows of different widths. Bind equally many columns."
+                )
+        if self.size > MOST_UNKNOWNS:
+            widest = max(
+                coding.kinds, key=lambda name: len(coding.kinds[name].levels or ()) or coding.kinds[name].width
+            )
+            raise WhylossError(
+                f"The model has {self.size:,} unknowns, and the limit is {MOST_UNKNOWNS:,}. Most come from "
+                f"{quoted(widest)}. Bind fewer columns, or leave out text that only identifies rows."
+            )
+        self.free = np.delete(np.arange(self.size), held) if held else np.arange(self.size)
+        self._find_ends(numbers)
+
+    def covered(self, name: str) -> np.ndarray:
+        """The positions that an unknown's prior applies to."""
+        index = self.positions([name])
+        return index.reshape(-1, self.shapes[name][-1])[:, 1:].ravel() if self.has_intercept(name) else index
+
+    def has_intercept(self, name: str) -> bool:
+        return self.spans[name].start in self.intercepts
+
+    def positions(self, names: Iterable[str]) -> np.ndarray:
+        spans = sorted((self.spans[name].start, self.spans[name].stop) for name in names)
+        return np.array([at for span in spans for at in range(*span)], np.intp)
+
+    def _find_ends(self, numbers: Mapping[str, Any]) -> None:
+        self.ends = np.full((2, self.size), [[-np.inf], [np.inf]])
+        self.closed = np.zeros((2, self.size), bool)
+        for need in self.structure.bounds:
+            at, domain = self.covered(need.expr.name), need.domain
+            for side, end, closed in ((0, domain.lower, domain.lower_closed), (1, domain.upper, domain.upper_closed)):
+                value, old = evaluated(end, numbers), self.ends[side, at]
+                tighter = value < old if side else value > old
+                self.closed[side, at] = np.where(tighter, closed, self.closed[side, at] & (closed | (value != old)))
+                self.ends[side, at] = np.where(tighter, value, old)
+        self.kinks = np.full((len(self.structure.prior_kinks), self.size), np.nan)
+        for places, (name, place) in zip(self.kinks, self.structure.prior_kinks, strict=True):
+            places[self.covered(name)] = evaluated(place, numbers)
+        self.bounded = bool(self.structure.bounds)
+        self.has_breaks = bool(len(self.kinks) or (self.bounded and self.closed.any()))
+
+    @cached_property
+    def box(self) -> np.ndarray:
+        """The ends that an estimate may rest on."""
+        return np.where(self.closed, self.ends, [[-np.inf], [np.inf]])
+
+    @cached_property
+    def neutral(self) -> np.ndarray:
+        """A point inside every domain: 0 if that is one."""
+        theta = np.zeros(self.size)
+        if self.bounded:
+            lower, upper = self.ends
+            inside = np.where(np.isinf(upper), lower + 1, np.where(np.isinf(lower), upper - 1, (lower + upper) / 2))
+            theta = np.where((lower < 0) & (upper > 0), 0, inside)
+        for unknown in self.structure.assumptions.unknowns * self.structure.has_cutpoints:
+            if unknown.kind == "cutpoints":
+                theta[self.spans[unknown.symbol.name]] = np.linspace(-2, 2, self.classes + 1)[1:-1]
+        return theta
+
+    def curves(self, free: np.ndarray) -> Curves | None:
+        if not self.bounded:
+            return None
+        ends = self.ends[:, free]
+        plain = self.closed[:, free].any(axis=0) | np.isfinite(self.kinks[:, free]).any(axis=0)
+        at = np.flatnonzero(np.isfinite(ends).any(axis=0) & ~plain)
+        return Curves(at, *ends[:, at]) if len(at) else None
+
+    def given(self, start: Mapping[str, Any]) -> np.ndarray:
+        """The user's starting values, with NaN for the rest."""
+        theta = np.full(self.size, np.nan)
+        for typed, value in start.items():
+            name = symbol_named(typed, self.spans, "start")
+            at = self.shown(name)
+            try:
+                values = np.asarray(value, float)
+                theta[at] = values if values.size == 1 else values.reshape(at.shape)
+            except (TypeError, ValueError):
+                wanted = f"{at.size} numbers, with any intercept first" if at.ndim else "one number"
+                raise WhylossError(f"start for {name} must be {wanted}; got {quoted(value)}.") from None
+            (lower, upper), (on_lower, on_upper) = (
+                self.ends[:, at],
+                (theta[at] == self.ends[:, at]) & self.closed[:, at],
+            )
+            if not np.all(((theta[at] > lower) | on_lower) & ((theta[at] < upper) | on_upper)):
+                raise WhylossError(f"start for {name} is {quoted(value)}, outside its domain. Choose another value.")
+        return theta
+
+    def shown(self, name: str) -> np.ndarray:
+        """The positions of an unknown as users see it: without the class that is fixed at zero."""
+        at = self.positions([name]).reshape(self.shapes[name])
+        return at[1:] if at.ndim == 2 and name not in self.structure.penalized else at
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """A name for each position."""
+        labels: list[str] = []
+        classes = self.coding.classes or [str(number) for number in range(self.classes)]
+        for unknown in self.structure.assumptions.unknowns:
+            name = unknown.symbol.name
+            columns = ["intercept"] * self.intercept + self.coding.labels(unknown.row.name) if unknown.row else []
+            if unknown.kind == "class_weights":
+                columns = [f"{label}, {column}" for label in classes for column in columns]
+            elif unknown.kind == "cutpoints":
+                columns = [f"{below}|{above}" for below, above in zip(classes, classes[1:], strict=False)]
+            labels += [name] if unknown.kind == "scalar" else [f"{name}[{column}]" for column in columns]
+        return labels
+
+
+class Curves:
+    """Steps for unknowns with open ends. They are Newton steps in the logarithm, or the logit, and never leave."""
+
+    def __init__(self, at: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> None:
+        self.at, self.lower, self.upper = at, lower, upper
+
+    def _nearness(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return 1 / (theta[self.at] - self.lower), 1 / (self.upper - theta[self.at])
+
+    def bent(self, hessian: np.ndarray, gradient: np.ndarray, theta: np.ndarray) -> np.ndarray:
+        below, above = self._nearness(theta)
+        hessian = hessian.copy()
+        hessian[self.at, self.at] += gradient[self.at] * (below - above)
+        return hessian
+
+    def pace(self, theta: np.ndarray, move: np.ndarray) -> np.ndarray:
+        """The change of each logarithm or logit."""
+        below, above = self._nearness(theta)
+        return move[self.at] * (below + above)
+
+    def longest(self, theta: np.ndarray, move: np.ndarray) -> float:
+        return _LONGEST_STEP / max(_LONGEST_STEP, float(np.abs(self.pace(theta, move)).max()))
+
+    def followed(self, theta: np.ndarray, target: np.ndarray) -> np.ndarray:
+        below, above = self._nearness(theta)
+        growth = np.expm1((target - theta)[self.at] * (below + above))
+        target = target.copy()
+        target[self.at] = theta[self.at] + growth / (below + above * (1 + growth))
+        return target
+
+    def travel(self, origin: np.ndarray, theta: np.ndarray) -> np.ndarray:
+        """How far each logarithm or logit has moved, with 0 for the other coordinates."""
+        ratios = np.array(self._nearness(origin)) / self._nearness(theta)
+        below, above = np.log(np.where(np.isnan(ratios), 1, ratios))
+        moved = np.zeros(len(theta))
+        moved[self.at] = below - above
+        return moved

@@ -1,0 +1,138 @@
+"""The objective on given data, as the solvers see it. Its data term is always a plain sum."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from .chain import Chain
+from .parameters import Parameters
+from .quadratic_model import Breaks
+from .rows import Data, Rows, Totals
+from .structure import Structure, evaluated
+
+_GLANCE = 2048  # rows that starting values look at
+_SMALL = 30_000  # entries of the design, below which a Hessian costs little more than calling numpy does
+_ROUGH = 1e-3
+_BESIDE = 1e-150  # how far from a kink at 0 its one-sided slopes are taken
+
+
+@dataclass(frozen=True)
+class Problem:
+    structure: Structure
+    parameters: Parameters
+    chain: Chain
+    data: Data
+    numbers: Mapping[str, Any]
+    lambdas: Mapping[str, float]
+    full_weight: float  # of all the rows, of which `data` may be a part
+    share: float = 1.0  # multiplies the data term, so that a sample stands for the whole
+    precision: float | None = None  # set where the optimum is only a means to an end
+
+    def on_sample(self, size: int) -> Problem:
+        sample = self.data.sample(size)
+        return replace(
+            self, data=sample, share=self.share * self.data.total_weight / sample.total_weight, precision=_ROUGH
+        )
+
+    @cached_property
+    def glance(self) -> Rows:
+        return self.data.sample(max(_GLANCE, 4 * self.parameters.size))
+
+    @property
+    def sample_size(self) -> int:
+        """How many rows to fit first, or 0 if that would not pay."""
+        size = max(1500, 40 * self.parameters.size, self.data.count // 24)
+        return size if 5 * size <= self.data.count else 0
+
+    @cached_property
+    def hessian_cost(self) -> float:
+        """In passes for the gradient."""
+        size = self.parameters.size
+        return 0.0 if self.data.count * size < _SMALL or not isinstance(self.data, Rows) else 0.5 + size / 25
+
+    @property
+    def tolerance(self) -> float:
+        return self.precision or (1e-12 if self.hessian_cost == 0 or self.structure.quadratic else 1e-9)
+
+    def scale(self, total_weight: float) -> float:
+        """What multiplies the data term in J."""
+        return evaluated(self.structure.derivation.data.coefficient, {}, total_weight)
+
+    @cached_property
+    def _penalty_arguments(self) -> tuple[float, list[Any]]:
+        layout, parameters = self.structure.layout, self.parameters
+        arguments = [np.asarray(self.numbers[name], float)[()] for name in self.structure.penalty_constants]
+        arguments += [self.lambdas[name] for name in self.structure.lambdas]
+        arguments += [self.full_weight] * layout.penalty_needs_total_weight
+        arguments += [parameters.widths] * layout.penalty_needs_columns
+        return 1 / self.scale(self.full_weight), [*arguments, parameters.intercepts]
+
+    def penalty(self, theta: np.ndarray, order: int) -> Totals:
+        if not self.structure.penalized:
+            return [0.0, *(np.zeros((len(theta),) * rank) for rank in range(1, order + 1))]
+        factor, arguments = self._penalty_arguments
+        totals = self.structure.module.penalty_term(order, theta, *arguments)
+        return totals if factor == 1 else [factor * total for total in totals]
+
+    def data_term(self, theta: np.ndarray, order: int) -> Totals:
+        totals = self.data.total(partial(self.chain.data_term, order, theta))
+        return totals if self.share == 1 else [self.share * total for total in totals]
+
+    def value(self, theta: np.ndarray) -> float:
+        value = float(self.data_term(theta, 0)[0] + self.penalty(theta, 0)[0])
+        return value if math.isfinite(value) else math.inf
+
+    def local_model(self, theta: np.ndarray, order: int) -> tuple[float, np.ndarray, Any, Breaks | None] | None:
+        """The value, gradient, Hessian (if `order` is 2) and breaks; None where the objective is not finite."""
+        totals, breaks = self.data_term(theta, order), None
+        if self.structure.penalized or self.parameters.has_breaks:
+            penalty, breaks = self.one_sided_penalty(theta, order)
+            totals = [a + b for a, b in zip(totals, penalty, strict=True)]
+        return (
+            (float(totals[0]), totals[1], totals[2] if order == 2 else None, breaks)
+            if math.isfinite(totals[0])
+            else None
+        )
+
+    def one_sided_penalty(self, theta: np.ndarray, order: int) -> tuple[Totals, Breaks | None]:
+        """The priors' terms, taken just to the right of any kink that a coordinate rests on."""
+        if not self.parameters.has_breaks:
+            return self.penalty(theta, order), None
+        breaks = (
+            self._breaks(theta)
+            if self.structure.penalty_bends or len(self.parameters.kinks) > 1
+            else self._fixed_breaks
+        )
+        resting = theta == breaks.kink
+        totals = self.penalty(np.where(resting, _beside(theta, 1), theta), order)
+        if order == 2 and self.structure.penalty_bends and resting.any():
+            # The curvature of |w|^q is unbounded next to 0, and would hold a coordinate there whatever its slope.
+            at = np.flatnonzero(resting)
+            totals[2][at, at] = self.penalty(theta + resting, 2)[2][at, at]
+        return totals, breaks
+
+    @cached_property
+    def _fixed_breaks(self) -> Breaks:
+        return self._breaks(self.parameters.neutral)
+
+    def _breaks(self, theta: np.ndarray) -> Breaks:
+        kinks, (lower, upper) = self.parameters.kinks, self.parameters.box
+        if not len(kinks):
+            return Breaks(lower, upper, np.full(len(theta), np.nan), np.zeros(len(theta)))
+        kink = kinks[0]
+        for other in kinks[1:]:
+            kink = np.where(np.isnan(kink) | (np.abs(other - theta) < np.abs(kink - theta)), other, kink)
+        kinked = (kink > lower) & (kink < upper)
+        right, left = (self.penalty(np.where(kinked, _beside(kink, side), theta), 1)[1] for side in (1, -1))
+        kinked &= right > left
+        return Breaks(lower, upper, np.where(kinked, kink, np.nan), np.where(kinked, right - left, 0))
+
+
+def _beside(place: np.ndarray, side: int) -> np.ndarray:
+    return place + side * (np.abs(place) * 1e-15 + _BESIDE)

@@ -1,0 +1,189 @@
+"""Starting values, found from the data and the generated loss alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+
+from .curve_fits import CurveFit
+from .problem import Problem
+from .rows import Block, Rows, dense
+
+_PROBES = 40  # rows, spread over the response's quantiles
+_FACTORS = np.array([1 / 30, 1 / 8, 1 / 3, 0.6, 1, 1.7, 3, 8, 30])
+_OFFSETS = np.array([-16, -8, -4, -2, -1, -0.4, 0, 0.4, 1, 2, 4, 8, 16])
+_FRACTIONS = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])
+
+
+class Starts:
+    """Proposals for the coordinates `free` that `given` leaves as NaN, the most promising first."""
+
+    def __init__(self, problem: Problem, given: np.ndarray, free: np.ndarray) -> None:
+        self.problem, self.structure, self.parameters, self.free = problem, problem.structure, problem.parameters, free
+        self.open = np.zeros(len(given), bool)
+        self.open[free] = np.isnan(given[free])
+        self.base = np.where(np.isnan(given), self.parameters.neutral, given)
+        # Each slot's one number: a scalar, or a predictor's intercept.
+        self.knobs = {
+            slot: link.constant
+            for slot, link in enumerate(problem.chain.links)
+            if link.constant is not None and self.open[link.constant] and self.structure.elementwise
+        }
+
+    @cached_property
+    def random(self) -> np.random.Generator:
+        return np.random.default_rng(0)
+
+    def from_given(self) -> list[np.ndarray]:
+        """The user's own start, completed, and the curve fits that it leads to."""
+        fits = [theta for fit in self._curve_fits() for theta in fit.from_start(self.base, self.open)]
+        return [self.tuned(theta, self._outside_curves) for theta in fits] + [self.tuned(self.base, self.knobs)]
+
+    def automatic(self) -> Iterator[np.ndarray]:
+        yield from self._closed_form()
+        structure = self.structure
+        if structure.nonlinear:
+            for fit in self._curve_fits():
+                yield from (
+                    self.tuned(theta, self._outside_curves) for theta in fit.from_nowhere(self.base, self.random)
+                )
+        easy = structure.quadratic or structure.assumptions.response_domain.values and not structure.edges
+        if easy and all(at in self.parameters.intercepts for at in self.knobs.values()):
+            yield self.base
+        level = self.tuned(self.base, self.knobs)
+        yield level
+        if not self.parameters.intercept and structure.elementwise:
+            yield from self._level_by_slopes()
+        fits = self._curve_fits(always=True)
+        if len(fits) == 1:
+            yield self.tuned(fits[0].solved(level), self.knobs)
+        while True:
+            theta = self._scattered(level)
+            for fit in fits:
+                theta = fit.on_few_rows(self.random).solved(theta)
+            yield self.tuned(
+                theta, self._outside_curves if self.random.random() < 0.5 and fits else self.knobs, sweeps=1
+            )
+
+    def _curve_fits(self, always: bool = False) -> list[CurveFit]:
+        curves = self.structure.curves if always or self.structure.nonlinear else []
+        fits = [CurveFit(self.problem, curve, self.free, self.problem.glance) for curve in curves]
+        return [fit for fit in fits if len(fit.at)]
+
+    @property
+    def _outside_curves(self) -> dict[int, int]:
+        fitted = self.parameters.positions({name for curve in self.structure.curves for name in curve.unknowns})
+        return {slot: at for slot, at in self.knobs.items() if at not in fitted}
+
+    def _closed_form(self) -> Iterator[np.ndarray]:
+        problem, solve = self.problem, getattr(self.structure.module, "solve", None)
+        if solve and not self.structure.rows and self.open.all() and isinstance(problem.data, Rows):
+            known = {**problem.numbers, **problem.data.constants}
+            constants = [known[constant.symbol.name] for constant in self.structure.layout.objective_constants]
+            with suppress(ValueError):  # its conditions fail, and the search will say how
+                yield solve(problem.data.y, *constants, *problem.lambdas.values(), weights=problem.data.weights)
+
+    @cached_property
+    def _probes(self) -> tuple[Block, np.ndarray]:
+        """A few rows that stand for all, and their weights. The two extremes are there to keep a start feasible."""
+        data = self.problem.data
+        rows = data if self.structure.edges and isinstance(data, Rows) else self.problem.glance
+        order = np.argsort(rows.y)
+        weights = np.ones(min(rows.count, _PROBES + 2))
+        if rows.count > _PROBES + 2:
+            order = order[np.append((2 * np.arange(_PROBES) + 1) * rows.count // (2 * _PROBES), [0, -1])]
+            weights[-2:] = _PROBES / rows.count
+        block = rows.take(order).whole
+        return block, weights if block.weights is None else weights * block.weights
+
+    @cached_property
+    def _guesses(self) -> np.ndarray:
+        """Values that a location, a scale, a rate or the link of one may well have."""
+        y, weights = self._probes[0].y, self._probes[1]
+        low, high, mean = y.min(), y.max(), y @ weights / weights.sum()
+        spread = np.abs(y - mean) @ weights / weights.sum() or 1.0
+        sizes = np.array([abs(mean), spread, spread**2, mean**2])
+        logs = np.log(sizes[:2])
+        places = y[[len(y) // 8, len(y) // 2, -len(y) // 8 - 1]]
+        return np.concatenate([sizes, 1 / sizes, logs, -logs, places, [mean, low - spread, high + spread, low / 2]])
+
+    def _candidates(self, at: int, current: float) -> np.ndarray:
+        lower, upper = self.parameters.ends[:, at]
+        if np.isfinite(lower) and np.isfinite(upper):
+            near = lower + (upper - lower) * _FRACTIONS
+        elif np.isfinite(lower) or np.isfinite(upper):
+            end = lower if np.isfinite(lower) else upper
+            near = end + (current - end) * _FACTORS
+        else:
+            near = current + _OFFSETS
+        values = np.concatenate([[current], near, self._guesses])
+        return values[(values > lower) & (values < upper) | (values == current)]
+
+    def _losses(self, slots: list[np.ndarray]) -> np.ndarray:
+        """The data term on the probe rows, for each line of the slots' values. A row that is infeasible costs dearly."""
+        (block, weights), chain = self._probes, self.problem.chain
+        shape = max(np.shape(slot)[0] for slot in slots if np.ndim(slot) == 2), len(weights)
+
+        def spread(values: np.ndarray) -> np.ndarray:
+            if np.ndim(values) == 0:
+                return values
+            whole = np.empty(shape)
+            whole[:] = values
+            return whole.ravel()
+
+        wide = block._replace(constants={name: spread(values) for name, values in block.constants.items()})
+        (loss,) = chain.row_terms(0, spread(block.y), [spread(slot) for slot in slots], wide)
+        return (
+            np.where(np.isfinite(loss), loss, 1e290).reshape(shape) @ weights if np.ndim(loss) else np.zeros(shape[0])
+        )
+
+    def tuned(self, theta: np.ndarray, knobs: dict[int, int], sweeps: int = 3) -> np.ndarray:
+        """`theta`, with each knob in turn set to the best of a few values."""
+        if not knobs:
+            return theta
+        theta, slots, settled = theta.copy(), self.problem.chain.slots(theta, self._probes[0]), 0
+        for slot, at in [*knobs.items()] * (sweeps if len(knobs) > 1 else 1):
+            values, rest = self._candidates(at, theta[at]), slots[slot] - theta[at]
+            losses = self._losses([*slots[:slot], rest + values[:, None], *slots[slot + 1 :]])
+            best = values[np.argmin(losses)]
+            settled = settled + 1 if best == theta[at] else 1
+            theta[at], slots[slot] = best, rest + best
+            if settled >= len(knobs):
+                break
+        return theta
+
+    def _level_by_slopes(self) -> Iterator[np.ndarray]:
+        """With no intercept, the weights that come nearest to a constant predictor, at several levels."""
+        theta, block, links = self.base.copy(), self.problem.glance.whole, self.problem.chain.links
+        for slot, (_, design, slopes) in enumerate(links):
+            if design is not None and self.open[slopes].all():
+                ones = np.linalg.lstsq(dense(block.designs[design]), np.ones(len(block.y)))[0]
+                slots = self.problem.chain.slots(theta, self._probes[0])
+                levels = np.concatenate([_OFFSETS, self._guesses[np.isfinite(self._guesses)]])
+                slots[slot] = levels[:, None] * (self._probes[0].designs[design] @ ones)
+                theta[slopes] = levels[np.argmin(self._losses(slots))] * ones
+        yield self.tuned(self.inside(theta), self.knobs)
+
+    def _scattered(self, level: np.ndarray) -> np.ndarray:
+        theta, block = level.copy(), self.problem.glance.whole
+        for at in np.flatnonzero(self.open) if not self.structure.has_classes else ():
+            if at in self.knobs.values():
+                observed = self.random.choice(block.y)
+                usable = self.parameters.ends[0, at] < observed < self.parameters.ends[1, at]
+                theta[at] = (
+                    observed
+                    if usable and self.random.random() < 0.4
+                    else self.random.choice(self._candidates(at, level[at]))
+                )
+        for _, design, slopes in self.problem.chain.links:
+            if design is not None and (width := block.designs[design].shape[1]):
+                size = np.sqrt((block.designs[design] ** 2).mean(axis=0) * width)
+                theta[slopes] += self.open[slopes] * self.random.normal(0, 0.5, width) / np.where(size > 0, size, 1)
+        return self.inside(theta)
+
+    def inside(self, theta: np.ndarray) -> np.ndarray:
+        lower, upper = self.parameters.ends
+        return np.where((theta > lower) & (theta < upper), theta, self.base)

@@ -1,0 +1,355 @@
+"""The properties of a derivation that choose its solver. They are found once for each model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import combinations_with_replacement, product
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import sympy as sp
+
+from ..codegen.layout import Layout
+from ..codegen.loading import load_module
+from ..codegen.numpy_target import NumpyModule
+from ..codegen.row_terms import has_kinks
+from ..derive.calculus import derivative, switches, symbols_of
+from ..derive.domains import POSITIVE, Requirement
+from ..derive.precise import Point
+from ..derive.totals import ROW_COUNT
+
+if TYPE_CHECKING:
+    from ..model import Model
+
+_STRUCTURES: WeakKeyDictionary[Model, Structure] = WeakKeyDictionary()
+_MOST_ABSOLUTE_VALUES = 3
+
+
+class Formula(NamedTuple):
+    """(y, *slots, *likelihood constants) to a value, then its derivatives. It pickles, since its module does."""
+
+    module: ModuleType
+
+    def __call__(self, *arguments: Any) -> tuple[Any, ...]:
+        return self.module.formula(*arguments)
+
+
+class Switch(NamedTuple):
+    """A row's loss may have a kink where `formula` is 0. It is linear in argument `knob`, whose slope it gives last."""
+
+    formula: Formula
+    knob: int
+
+
+class Edge(NamedTuple):
+    """A row's loss is infinite where `formula` is negative."""
+
+    formula: Formula
+    closed: bool
+    label: str
+
+
+class Curve(NamedTuple):
+    """A residual that least squares can make small, which gives starting values."""
+
+    formula: Formula
+    unknowns: tuple[str, ...]
+    linear: tuple[str, ...]  # those in which it is linear, all at once
+
+
+def structure_of(model: Model) -> Structure:
+    if model not in _STRUCTURES:
+        _STRUCTURES[model] = Structure(model)
+    return _STRUCTURES[model]
+
+
+def evaluated(expr: sp.Expr, numbers: Mapping[str, Any], total_weight: float = 1.0) -> float:
+    """A formula in shared constants."""
+    if expr.is_Number:
+        return float(expr)
+    values = {
+        symbol: total_weight if symbol == ROW_COUNT else float(numbers[symbol.name]) for symbol in symbols_of(expr)
+    }
+    return float(Point(values)(expr))
+
+
+class Structure:
+    def __init__(self, model: Model) -> None:
+        self.derivation, self.module = model.derivation, model.compile()
+        self.assumptions = assumptions = model.derivation.assumptions
+        self.layout, self.body, self.slots = (
+            Layout(self.derivation),
+            self.derivation.data.body,
+            assumptions.likelihood.slots,
+        )
+        self.variables = assumptions.likelihood.variables
+        self.rows = [row.name for row in assumptions.rows]
+        self.scalars = [unknown.symbol.name for unknown in assumptions.unknowns if unknown.kind == "scalar"]
+        self.likelihood_constants = [constant.symbol.name for constant in assumptions.likelihood_constants]
+        self.data_constants = [constant.symbol.name for constant in self.layout.data_constants]
+        self.penalty_constants = [constant.symbol.name for constant in self.layout.penalty_constants]
+        self.lambdas = {self.layout.names.shown(lam): value for lam, value in self.derivation.lambdas.items()}
+        self.penalized = {prior.variable.name for prior in assumptions.priors}
+        self.in_priors = {slot.unknown.name for prior in assumptions.priors for slot in prior.slots}
+        self.has_matrix_prior = any(constant.kind == "matrix" for constant in assumptions.constants)
+        self.shared = {constant.symbol for constant in assumptions.constants if constant.kind == "shared"}
+        self.elementwise = all(slot.kind in ("linear", "scalar") for slot in self.slots)
+        self.has_classes = not self.elementwise
+        self.has_cutpoints = any(unknown.kind == "cutpoints" for unknown in assumptions.unknowns)
+
+    def formula(self, expr: sp.Expr, variables: Sequence[sp.Symbol] | None = None) -> Formula:
+        """Generated code for one more formula of a row, with its derivatives in `variables` (the slots)."""
+        writer = NumpyModule(self.derivation, None)
+        unconstrained = replace(self.assumptions.likelihood, requirements=())
+        kernel = writer.layout.kernel(expr, unconstrained, (0,) if variables == () else (0, 1), variables or None)
+        constants = [constant.symbol for constant in self.assumptions.likelihood_constants]
+        arguments = [self.assumptions.response, *(slot.symbol for slot in self.slots), *constants]
+        sources = writer.kernel_source("formula", kernel, arguments, "A formula of each row.", False)
+        text = writer.library().complete('"""Part of a fit."""', "\n\n\n".join(sources))
+        return Formula(load_module(writer.names.resolved(text), "numpy"))
+
+    @cached_property
+    def factors(self) -> list[str]:
+        """Scalars, such as Normal's sigma, that only multiply the rest of the data term and so cannot move its minimum."""
+        found = []
+        for slot in self.slots:
+            others = self.variables - {slot.symbol}
+            tied = (need.free_symbols for need in self.assumptions.likelihood.constraints)
+            if slot.kind == "scalar" and others and not any(slot.symbol in each and each & others for each in tied):
+                terms = sp.Add(*(term for term in _terms(self.body, slot.symbol) if symbols_of(term) & others))
+                common, rest = sp.factor_terms(terms).as_independent(*others, *self.assumptions.per_row, as_Add=False)
+                if slot.symbol not in symbols_of(rest) and self.assumptions.knowledge.nonzero(common):
+                    found.append(slot.symbol.name)
+        return found
+
+    @cached_property
+    def factor_estimate(self) -> tuple[sp.Symbol, sp.Expr] | None:
+        """A symbol for the mean data term at any value of the one factor, and the factor's optimum in terms of both."""
+        if len(self.factors) != 1 or self.factors[0] in self.in_priors:
+            return None
+        scale = self._symbol(self.factors[0])
+        own = sp.Add(
+            *(
+                term
+                for term in _terms(self.body, scale)
+                if not symbols_of(term) & self.assumptions.per_row and not symbols_of(term) & self.variables - {scale}
+            )
+        )
+        rest = sp.factor_terms(sp.Add(*_terms(self.body, scale)) - own)
+        common, rest = rest.as_independent(*self.variables - {scale}, *self.assumptions.per_row, as_Add=False)
+        mean, size, best = (sp.Dummy(name, positive=True) for name in ("mean loss", "size", "best"))
+        slope = sp.together(derivative(size * common + own, scale)).xreplace({scale: best})
+        power, number = sp.numer(slope).as_independent(best, as_Add=True)[::-1]
+        coefficient, exponent = power.as_coeff_exponent(best)
+        if (
+            scale in symbols_of(rest)
+            or coefficient.has(best)
+            or exponent == 0
+            or self.assumptions.domains[scale] != POSITIVE
+        ):
+            return None
+        root = (-number / coefficient) ** (1 / exponent)
+        positive = self.assumptions.knowledge.positive(-number / coefficient) and own.subs(scale, 1) == 0
+        return (mean, root.xreplace({size: (mean - own) / common})) if positive else None
+
+    @cached_property
+    def _main_slots(self) -> list[sp.Symbol]:
+        return [slot.symbol for slot in self.slots if slot.symbol.name not in self.factors]
+
+    @cached_property
+    def quadratic(self) -> bool:
+        """Whether the data term is a weighted sum of squares in one linear predictor."""
+        if [slot.kind for slot in self.slots if slot.symbol in self._main_slots] != ["linear"] or self.edges:
+            return False
+        eta = self._main_slots[0]
+        curvature = derivative(derivative(self.body, eta), eta)
+        smooth = not switches(self.body, self.variables)
+        return smooth and eta not in symbols_of(curvature) and self.assumptions.knowledge.positive(curvature)
+
+    @cached_property
+    def convex(self) -> bool:
+        """Whether a row's loss curved upwards in its one predictor at every point tried. It decides only how many
+        starting values are used."""
+        linear = [at for at, slot in enumerate(self.slots) if slot.kind == "linear"]
+        main = linear or [at for at, slot in enumerate(self.slots) if slot.symbol in self._main_slots]
+        if self.quadratic or self.has_classes or len(main) != 1:
+            return self.quadratic or self.has_classes
+        sampler, grid = self.assumptions.sampler(), np.sinh(np.linspace(-4, 4, 41) + 0.03)
+        pairs = list(combinations_with_replacement(range(len(self.slots)), 2))
+        for _ in range(12):
+            point = {symbol: np.full(len(grid), value) for symbol, value in sampler.draw().items()}
+            point[self.slots[main[0]].symbol] += grid
+            symbols = [self.assumptions.response, *(item.symbol for item in (*self.slots, *self.layout.data_constants))]
+            terms = self.module.row_loss(2, *(point[symbol] for symbol in symbols))
+            if np.any(terms[1 + len(self.slots) + pairs.index((main[0], main[0]))] < -1e-12):
+                return False
+        return True
+
+    @cached_property
+    def penalty_bends(self) -> bool:
+        """Whether some prior's curvature changes from place to place."""
+        for term in self.derivation.penalties:
+            slot, *others = term.factor.slots
+            curvature = derivative(term.body, slot.symbol)
+            curvature = curvature if slot.kind == "distance" else derivative(curvature, slot.symbol)
+            if others or slot.symbol in symbols_of(curvature) or len(_pieces(term.body, term.factor.variables)) > 1:
+                return True
+        return False
+
+    @cached_property
+    def prior_kinks(self) -> list[tuple[str, sp.Expr]]:
+        """Each unknown whose prior has a kink at a known place, and that place."""
+        found = []
+        for term in self.derivation.penalties:
+            variable = term.factor.variable
+            if has_kinks(term.body, term.factor.variables, self.assumptions.knowledge):
+                for switch in _pieces(term.body, term.factor.variables):
+                    rate = derivative(switch, variable)
+                    if rate != 0 and variable not in symbols_of(rate):
+                        place = sp.cancel(-switch.xreplace({variable: 0}) / rate)
+                        found += [(variable.name, place)] * (symbols_of(place) <= self.shared)
+        return list(dict.fromkeys(found))
+
+    def _is_bound(self, need: Requirement) -> bool:
+        return any(need.expr == unknown.symbol for unknown in self.assumptions.unknowns) and (
+            need.domain.free_symbols <= self.shared
+        )
+
+    @cached_property
+    def bounds(self) -> list[Requirement]:
+        """The constraints that hold each element of one unknown between known ends."""
+        own = [Requirement(unknown.symbol, unknown.domain, "") for unknown in self.assumptions.unknowns]
+        stated = [need for factor in self.assumptions.factors for need in factor.constraints if self._is_bound(need)]
+        domains = {(need.expr, need.domain): need for need in own + stated}
+        return [need for need in domains.values() if (need.domain.lower, need.domain.upper) != (-sp.oo, sp.oo)]
+
+    @cached_property
+    def _gaps(self) -> dict[sp.Expr, tuple[bool, str]]:
+        found = {}
+        for need in self.assumptions.likelihood.constraints if self.elementwise else ():
+            domain = need.domain
+            ends = ((need.expr - domain.lower, domain.lower_closed), (domain.upper - need.expr, domain.upper_closed))
+            for gap, closed in ends * (not self._is_bound(need)):
+                if not gap.has(sp.oo, -sp.oo) and symbols_of(gap) & self.variables:
+                    found[gap] = closed, need.label
+        return found
+
+    @cached_property
+    def edges(self) -> list[Edge]:
+        return [Edge(self.formula(gap), *about) for gap, about in self._gaps.items()]
+
+    @cached_property
+    def _switches(self) -> list[sp.Expr]:
+        kinked = self.elementwise and has_kinks(self.body, self.variables, self.assumptions.knowledge)
+        return _pieces(self.body, self.variables) if kinked else []
+
+    @cached_property
+    def switches(self) -> list[Switch]:
+        slots = [slot.symbol for slot in self.slots]
+        arguments = [self.assumptions.response, *slots]
+        knobs = [slot.symbol for slot in self.slots if slot.kind == "linear"]
+        knobs += arguments[1 if self.assumptions.response_domain.discrete else 0 :]
+        found = []
+        for switch in self._switches:
+            rates = ((knob, derivative(switch, knob)) for knob in knobs)
+            if knob := next((knob for knob, rate in rates if rate != 0 and knob not in symbols_of(rate)), None):
+                found.append(Switch(self.formula(switch, list(dict.fromkeys([*slots, knob]))), arguments.index(knob)))
+        return found
+
+    @cached_property
+    def cornered(self) -> set[str]:
+        """The unknowns that move the likelihood's kinks and edges."""
+        return self._unknowns_in([*self._switches, *self._gaps])
+
+    def _unknowns_in(self, exprs: Iterable[sp.Expr]) -> set[str]:
+        used = frozenset().union(*map(symbols_of, exprs))
+        return {slot.unknown.name for slot in self.slots if slot.symbol in used}
+
+    @cached_property
+    def _locations(self) -> list[sp.Expr]:
+        """Each sum of the form f(y) - location in the data term."""
+        y, found = self.assumptions.response, []
+        for node in sp.preorder_traversal(self.assumptions.likelihood.density):
+            if node.is_Add and not self.assumptions.response_domain.discrete:
+                location, observed = node.as_independent(y, as_Add=True)
+                if symbols_of(observed) == {y} and symbols_of(location) & self.variables:
+                    found.append(-node if observed.could_extract_minus_sign() else node)
+        return list(dict.fromkeys(found))
+
+    @cached_property
+    def expectation(self) -> tuple[str, sp.Expr] | None:
+        """What a prediction is, and its formula."""
+        law, y, meaning = self.assumptions.likelihood.law, self.assumptions.response, "the mean"
+        while law.mean is None and hasattr(law, "base") and not hasattr(law, "q"):
+            law, meaning = law.base, "the mean before censoring or truncation"
+        if law.mean is not None and not law.mean.has(y):
+            return meaning, law.mean
+        if len(self._locations) == 1 and not (location := y - self._locations[0]).has(y):
+            return "the location, since the distribution states no mean", location
+        return None
+
+    @cached_property
+    def predictor(self) -> Formula:
+        assert self.expectation is not None
+        return self.formula(self.expectation[1], ())
+
+    @cached_property
+    def curves(self) -> list[Curve]:
+        if self.has_classes:
+            return []
+        expected = [self.assumptions.response - self.expectation[1]] if self.expectation else []
+        bare = set(self.assumptions.likelihood.law.expressions)
+        found = []
+        for residual in self._locations or expected:
+            slots = [slot for slot in self.slots if slot.symbol in symbols_of(residual)]
+            slots = [slot for slot in slots if slot.kind == "linear" or slot.symbol not in bare]
+            linear: list[sp.Symbol] = []
+            for slot in slots:
+                if not symbols_of(derivative(residual, slot.symbol)) & {*linear, slot.symbol}:
+                    linear.append(slot.symbol)
+            if slots:
+                names = tuple(dict.fromkeys(slot.unknown.name for slot in slots))
+                found.append(Curve(self.formula(residual), names, tuple(self._unknowns_in(linear))))
+        return found
+
+    @cached_property
+    def nonlinear(self) -> bool:
+        """Whether scalar unknowns shape a curve, as in b1·exp(-b2·x)."""
+        arguments = self.assumptions.likelihood.law.expressions
+        shaping = {name for name in self.scalars if all(value != self._symbol(name) for value in arguments)}
+        return bool(shaping - set(self.factors)) and any(
+            shaping & set(curve.unknowns) for curve in self.curves if not self.convex or len(curve.unknowns) > 1
+        )
+
+    def _symbol(self, name: str) -> sp.Symbol:
+        return next(unknown.symbol for unknown in self.assumptions.unknowns if unknown.symbol.name == name)
+
+
+def _terms(expr: sp.Expr, symbol: sp.Symbol) -> list[sp.Expr]:
+    """The terms of a sum, with factors in `symbol` alone multiplied into the brackets that also hold it."""
+    found = []
+    for term in sp.Add.make_args(expr):
+        inner = [part for part in sp.Mul.make_args(term) if part.is_Add and symbol in symbols_of(part)]
+        if term.is_Mul and len(inner) == 1:
+            found += [term / inner[0] * part for part in _terms(inner[0], symbol)]
+        else:
+            found.append(term)
+    return found
+
+
+def _pieces(expr: sp.Expr, variables: frozenset[sp.Symbol]) -> list[sp.Expr]:
+    """The switches of `expr`, with |z| - δ split into z - δ and z + δ, and no two that differ by a factor."""
+    found: list[sp.Expr] = []
+    for switch in switches(expr, variables):
+        inner = sorted(switch.atoms(sp.Abs), key=sp.default_sort_key)[:_MOST_ABSOLUTE_VALUES]
+        for signs in product((1, -1), repeat=len(inner)):
+            piece = switch.xreplace({node: sign * node.args[0] for node, sign in zip(inner, signs, strict=True)})
+            sums = [part for part in sp.Mul.make_args(piece) if part.is_Add and symbols_of(part) & variables]
+            piece = sums[0] if len(sums) == 1 else piece
+            if piece not in found and -piece not in found:
+                found.append(piece)
+    return found

@@ -1,0 +1,153 @@
+"""What a column of text means: numbers, true and false, or labels."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from ..derive.errors import WhylossError, quoted
+
+TEXT = np.dtypes.StringDType()
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n", ".", "-", "–", "—", "?"}
+_TRUTHS = (("false", "true"), ("no", "yes"), ("f", "t"), ("n", "y"))
+# A number with a unit or a currency, a date or a time. Dummy-coding any of them would be a misreading.
+_NEARLY_A_NUMBER = re.compile(r"[-+(<>~'=\"]*[$€£¥]? ?[-+]?[.,]?\d[\d.,' /:TZ+-]*(%|[$€£¥]| [^\W\d]{1,3}|°\w?)?[)\"]?")
+# 1.234 is 1234 in much of the world.
+_GROUPED_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
+    whole = rf"(\d+|[1-9]\d{{0,2}}((\{group}\d\d)*\{group}\d{{3}}|[ '’]\d{{3}})+)"
+    return re.compile(rf"[-+]?(({whole}(\{decimal}\d*)?|\{decimal}\d+)(e[-+]?\d+)?|inf|infinity)", re.IGNORECASE)
+
+
+_NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A column of categories. A code is a position in `levels`, or -1 where the value is missing."""
+
+    codes: np.ndarray
+    levels: tuple[str, ...]
+    ordered: bool = False  # whether the order of the levels was stated, and is not just alphabetical
+    truth: bool = False  # whether the levels are false and true
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.codes.shape
+
+    @staticmethod
+    def of_truths(codes: np.ndarray) -> "Labels":
+        return Labels(codes, ("False", "True"), ordered=True, truth=True)
+
+
+Column: TypeAlias = np.ndarray | sparse.csr_array | Labels
+
+
+def tidy(text: Any) -> str:
+    """Text without the differences that nobody sees: padding, kinds of space, and how accents are composed."""
+    return " ".join(unicodedata.normalize("NFC", str(text)).replace("\u200b", "").replace("\ufeff", "").split())
+
+
+def is_number(text: str) -> bool:
+    return any(pattern.fullmatch(text.replace("−", "-")) for pattern in _NUMBERS.values())
+
+
+def decimal_marks(texts: Sequence[str]) -> set[str]:
+    """The decimal marks that some of `texts` can only be read with."""
+    readings = ([mark for mark, pattern in _NUMBERS.items() if pattern.fullmatch(text)] for text in texts)
+    return {marks[0] for marks in readings if len(marks) == 1}
+
+
+@dataclass(frozen=True)
+class CellReader:
+    """Reads one column's cells. `decimal` is the mark where it is known, and `place` names a row."""
+
+    name: str
+    place: Callable[[int], str]
+    decimal: str | None = None
+    usual_decimal: str | None = "."  # how to read 1.234 when nothing else tells
+
+    def read(self, cells: np.ndarray) -> np.ndarray | Labels:
+        if (self.decimal or self.usual_decimal) == "." and not (np.strings.find(cells, "_") >= 0).any():
+            try:
+                return cells.astype(float)
+            except ValueError:
+                pass
+        codes, texts = distinct(cells)
+        numeric = [is_number(text) for text in texts]
+        if not texts or any(numeric):
+            if not all(numeric):
+                self._refuse(codes, texts, numeric.index(False), "is not a number", "Correct it")
+            return np.append(self._numbers(codes, texts), np.nan)[codes]
+        lowered = [text.casefold() for text in texts]
+        for pair in _TRUTHS:
+            if set(lowered) <= set(pair) and (len(pair[0]) > 1 or len(set(lowered)) == 2):
+                return Labels.of_truths(np.array([*map(pair.index, lowered), -1])[codes])
+        if all(map(_NEARLY_A_NUMBER.fullmatch, texts)):
+            self._refuse(
+                codes, texts, 0, "is not a plain number", "Remove units and signs, and turn dates into numbers"
+            )
+        if len(set(lowered)) < len(texts):
+            twin = next(at for at, text in enumerate(lowered) if lowered.index(text) < at)
+            cause = f"differs from {quoted(texts[lowered.index(lowered[twin])])} only in letter case"
+            self._refuse(codes, texts, twin, cause, "Spell them alike")
+        return sorted_labels(codes, texts)
+
+    def _numbers(self, codes: np.ndarray, texts: list[str]) -> np.ndarray:
+        texts = [text.replace("−", "-") for text in texts]
+        marks = {self.decimal} if self.decimal else decimal_marks(texts)
+        mark = min(marks, default=None, key=".,".index)
+        for at, text in enumerate(texts):
+            if mark is None and _GROUPED_OR_DECIMAL.fullmatch(text) and (self.usual_decimal or "?") not in text:
+                raise WhylossError(
+                    f"{self._cell(codes, texts, at)} could have a decimal mark or a thousands separator. "
+                    'Say which mark is the decimal one: decimal="," or decimal="." (--decimal).'
+                )
+            if mark and not _NUMBERS[mark].fullmatch(text):
+                self._refuse(codes, texts, at, f"is not a number with the decimal mark `{mark}`", "Use one mark")
+        plain = str.maketrans(mark or ".", ".", " '’" + ("." if mark == "," else ","))
+        return np.array([float(text.translate(plain)) for text in texts])
+
+    def _cell(self, codes: np.ndarray, texts: list[str], at: int) -> str:
+        return f"{quoted(texts[at])} in column {quoted(self.name)}, {self.place(int(np.argmax(codes == at)))},"
+
+    def _refuse(self, codes: np.ndarray, texts: list[str], at: int, cause: str, remedy: str) -> None:
+        raise WhylossError(
+            f"{self._cell(codes, texts, at)} {cause}. {remedy}, or, if the column holds categories, "
+            "list it in categorical (--categorical)."
+        )
+
+
+def distinct(cells: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """Each cell's position among the distinct texts, in order of appearance; -1 for a missing value."""
+    raw: dict[str, int] = {}
+    codes = np.fromiter((raw.setdefault(cell, len(raw)) for cell in cells), np.intp, len(cells))
+    texts: dict[str, int] = {}
+    merged = [-1 if text.casefold() in MISSING else texts.setdefault(text, len(texts)) for text in map(tidy, raw)]
+    return np.array(merged, np.intp)[codes], list(texts)
+
+
+def level_order(text: str) -> list[tuple[float, str]]:
+    """Alphabetical, with numbers in their own order."""
+    if re.fullmatch(r"[-+]?\d*\.?\d+", text):
+        return [(float(text), "")]
+    return [
+        (float(run), "") if run.isdecimal() else (np.inf, run.casefold()) for run in re.split(r"(\d+)", text) if run
+    ]
+
+
+def sorted_labels(codes: np.ndarray, texts: list[str]) -> Labels:
+    levels = sorted(texts, key=level_order)
+    return Labels(recoded(codes, texts, levels), tuple(levels))
+
+
+def recoded(codes: np.ndarray, old: Sequence[str], new: Sequence[str]) -> np.ndarray:
+    """Codes in terms of other levels; -2 for a level that is not among them."""
+    position = {level: at for at, level in enumerate(new)}
+    return np.array([*(position.get(level, -2) for level in old), -1], np.intp)[codes]
