@@ -115,7 +115,7 @@ class Description:
                 "in real", "real"
             ).replace("in positive", "positive")
         ]
-        for item in (*self.assumptions.unknowns, *self.assumptions.constants):
+        for item in self.assumptions.named:
             domain = "" if item.domain == REAL else f", {item.domain}"
             lines.append(f"{self.formula(item.symbol)}: {kinds[item.kind]}{domain}")
         if len(self.assumptions.unknowns) > 1:

@@ -30,7 +30,7 @@ class Layout:
         self.derivation, self.assumptions = derivation, derivation.assumptions
         assumptions = self.assumptions
         self.response, self.slots = assumptions.response, assumptions.likelihood.slots
-        self.names = Names([self.response, *(item.symbol for item in (*assumptions.unknowns, *assumptions.constants))])
+        self.names = Names([self.response, *(item.symbol for item in assumptions.named)])
         unknowns = assumptions.unknowns
         self.unknowns_name = self.names(unknowns[0].symbol) if len(unknowns) == 1 else self.names.ours("params")
         self.designs = {}  # a design row: its matrix's name

@@ -42,7 +42,7 @@ def names_used(source: str) -> set[str]:
 def read_routines(path: Path) -> tuple[tuple[Routine, ...], dict[str, tuple[str, str]]]:
     """A runtime file's routines, and its outside imports as {name: (module, imported name or "")}."""
     text = path.read_text(encoding="utf-8")
-    lines, routines, imports = text.splitlines(), [], {}
+    lines, routines, imports = text.splitlines(), [], dict[str, tuple[str, str]]()
     for node in ast.parse(text).body:
         if isinstance(node, ast.Import):
             imports |= {alias.asname or alias.name: (alias.name, "") for alias in node.names}

@@ -26,11 +26,11 @@ def _symbols(constants: Iterable[Constant]) -> list[sp.Symbol]:
     return [constant.symbol for constant in constants]
 
 
-class _BatchingPrinter(Printer):
+class _NumpyPrinter(Printer):
     def call(self, function: str, *arguments: str) -> str:
         if function in (GammaTailJet.routine, BetaTailJet.routine):
             return super().call("_in_batches", function, *arguments)
-        return super().call(function, *arguments)
+        return super().call("_log1p" if function == "np.log1p" else function, *arguments)
 
 
 class NumpyModule:
@@ -75,7 +75,7 @@ class NumpyModule:
         self, name: str, kernel: Branch | Kernel, parameters: Sequence[sp.Symbol], doc: str, staged: bool
     ) -> list[str]:
         elements = {slot.symbol for prior in self.assumptions.priors for slot in prior.slots if slot.kind == "element"}
-        return _BatchingPrinter(self.names, self.assumptions.per_row | elements).functions(
+        return _NumpyPrinter(self.names, self.assumptions.per_row | elements).functions(
             name, kernel, parameters, doc, staged
         )
 
@@ -208,9 +208,8 @@ class NumpyModule:
     def summary_lines(self) -> list[str]:
         """The slots of a vector-valued likelihood."""
         if "chosen" in self.kinds:
-            return [
-                f"{', '.join(self.spelled(self.slots))}, gradients = _class_summaries({text(self.y)}, {self.y}, {self.names.ours('eta')})"
-            ]
+            head = ", ".join([*self.spelled(self.slots), "gradients"])
+            return [f"{head} = _class_summaries({text(self.y)}, {self.y}, {self.names.ours('eta')})"]
         if self.cuts:
             head = ", ".join(self.spelled([vectors.CUT_BELOW, vectors.CUT_ABOVE]))
             return [f"{head} = _cut_summaries({text(self.y)}, {self.y}, {self.cuts})"]

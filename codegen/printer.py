@@ -82,7 +82,8 @@ class Printer:
 
     def _text(self, expr: sp.Expr) -> tuple[str, int]:
         if expr.is_number or isinstance(expr, Literal):
-            value = float(expr) if expr.is_Number else float(expr.evalf(30))
+            exact = expr.evalf(30)
+            value = float(exact if exact.is_Number else sp.nan)  # such as 1/0, in a case that no row reaches
             return self.number(value), _PRODUCT if value < 0 else _ATOM
         if expr.is_Symbol:
             return self.spell(expr), _ATOM
@@ -171,7 +172,7 @@ class Printer:
                     define(f"_{name.lstrip('_')}_case{next(numbers)}", case, f"The case where {test} {truth}.")
                     for case, truth in ((node.if_true, "holds"), (node.if_false, "fails"))
                 ]
-                body = wrapped(f"return {self.branch(test, *cases, arguments)}")
+                body = wrapped(f"return {self.branch(test, cases[0], cases[1], arguments)}")
             else:
                 body = self._body(node, staged)
             described = textwrap.fill(f'"""{about}"""', LINE_LENGTH, initial_indent="    ", subsequent_indent="    ")
@@ -182,7 +183,7 @@ class Printer:
         return sources
 
     def _body(self, kernel: Kernel, staged: bool) -> list[str]:
-        outer, lines, results = set(self.varying), [], []
+        outer, lines, results = set(self.varying), [], list[str]()
         for order, stage in enumerate(kernel.stages):
             for symbol, expr in stage.statements:
                 lines += wrapped(f"{self.spell(symbol)} = {self(expr)}")

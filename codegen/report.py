@@ -31,10 +31,8 @@ class Comparison:
         columns = np.broadcast_arrays(
             np.reshape(np.asarray(got, dtype=float), (-1, np.size(exact))), np.ravel(exact), np.ravel(allowed)
         )
-        entries = (
-            Comparison(quantity, region, point, *map(float, entry))
-            for entry in zip(*map(np.ravel, columns), strict=True)
-        )
+        triples = zip(*(column.ravel().tolist() for column in columns), strict=True)
+        entries = (Comparison(quantity, region, point, value, truth, room) for value, truth, room in triples)
         return max(entries, key=lambda entry: entry.share)
 
     @property
@@ -75,7 +73,8 @@ class Report:
         unchecked = f" ({len(self.passed_over)} more could not be compared)" if self.passed_over else ""
         if self.ok:
             worst = max(one.share for one in self.comparisons)
-            return f"Verified: the {self.target} module agrees with mpmath at {points} points{unchecked}, within {worst:.1%} of the allowance."
+            agrees = f"the {self.target} module agrees with mpmath at {points} points{unchecked}"
+            return f"Verified: {agrees}, within {worst:.1%} of the allowance."
         if not self.misses:
             return f"NOT verified: mpmath could not evaluate the density at ordinary points{unchecked}."
         regions = ", ".join(dict.fromkeys(one.region for one in self.misses))
@@ -95,9 +94,9 @@ class Report:
             "",
             *(f"    {statement}" for statement in self.statements),
             "",
-            "The reference is the density as defined, evaluated and differentiated numerically in mpmath at 70 digits",
-            f"or more. The allowance is {RELATIVE:g} of the exact value plus {ABSOLUTE:g}, and, where that is missed, what a",
-            "change of 4 units in the last place of each input does to the exact value.",
+            "The reference is the density as defined, evaluated and differentiated numerically in mpmath at 70",
+            f"digits or more. The allowance is {RELATIVE:g} of the exact value plus {ABSOLUTE:g}. Where that is",
+            "missed, it also includes what moving each input by 4 units in its last place does to the exact value.",
             *self._table("Quantity", lambda one: one.quantity),
             *self._table("Region", lambda one: one.region),
         ]

@@ -74,8 +74,8 @@ def differentiate(
                 otherwise = known.given(Requirement(condition.lhs, beyond, ""))
         return Cases(s.condition(condition), split(holds, known, depth + 1), split(fails, otherwise, depth + 1))
 
-    labels = knowledge.domains[response].values if response is not None and term.has(response) else ()
-    if len(labels) != 2:
+    labels = list(knowledge.domains[response].values) if response is not None and term.has(response) else []
+    if response is None or len(labels) != 2:
         return split(term, knowledge, 0)
     low, high = (_at(term, response, label) for label in labels)
     s = Stabiliser(knowledge, moving)
@@ -210,7 +210,7 @@ def has_kinks(term: sp.Expr, variables: frozenset[sp.Symbol], knowledge: Knowled
 def satisfied(needs: Sequence[Requirement]) -> sp.Expr:
     """The run-time test of some requirements. It assumes none of them."""
     plain = Stabiliser(Knowledge({}), frozenset())
-    tests = []
+    tests: list[sp.Expr] = []
     for need in needs:
         domain, expr = need.domain, need.expr
         value, lower, upper = map(plain.value, (expr, domain.lower, domain.upper))

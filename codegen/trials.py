@@ -98,7 +98,7 @@ class Trials:
         return Trial(region, data, np.array(flat), spans, designs, None, ())
 
     def _one_row(self, region: str, row: Values, with_priors: bool = False) -> Trial:
-        """Each design row is a unit vector, so that the weights are the predictors. A last weight meets only its prior."""
+        """Design rows are unit vectors, so the weights are the predictors. One more weight meets only its prior."""
         rows = self.assumptions.rows
         parts = {}
         for unknown in self.assumptions.unknowns:
@@ -160,7 +160,11 @@ class Trials:
         """The slots' values at a row's coordinates."""
 
         def place(coordinates: Sequence[Any]) -> dict[sp.Symbol, Any]:
-            waiting, label, values = list(coordinates), int(data[self.assumptions.response]) if self.classed else 0, {}
+            waiting, label, values = (
+                list(coordinates),
+                int(data[self.assumptions.response]) if self.classed else 0,
+                dict[sp.Symbol, Any](),
+            )
             for slot in self.slots:
                 if slot.kind == "chosen":
                     values |= {slot.symbol: waiting.pop(label), vectors.OTHERS: mp.log(mp.fsum(map(mp.exp, waiting)))}

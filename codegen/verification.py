@@ -52,7 +52,7 @@ class _Verifier:
     def describe(self, trial: Trial) -> str:
         if len(trial.data) > 1:
             return f"{len(trial.data)} rows, {len(trial.unknowns)} unknowns"
-        slots = self.trials.placement(trial.data[0])(self.trials.jacobian(trial, 0) @ trial.unknowns)
+        slots = self.trials.placement(trial.data[0])(list(self.trials.jacobian(trial, 0) @ trial.unknowns))
         ends = {slot.symbol: trial.unknowns[trial.spans[slot.unknown][-1]] for slot in self.trials.elements}
         covered = {name: value for name, value in ends.items() if trial.spans[name][-1] not in trial.unpenalized}
         values = {name: value for name, value in trial.data[0].items() if name not in vectors.SUMMARY_DOMAINS}
@@ -80,7 +80,9 @@ class _Verifier:
 
         def whole(function: str, leading: Sequence[Array] = (trial.unknowns,)) -> Any:
             known = {
-                layout.names.shown(symbol): value for symbol, value in (values | {ROW_COUNT: weights.sum()}).items()
+                layout.names.shown(symbol): value
+                for symbol, value in (values | {ROW_COUNT: weights.sum()}).items()
+                if symbol.is_Symbol
             }
             lambdas = module.penalty_weights(
                 **{name: known[name] for name in inspect.signature(module.penalty_weights).parameters}
@@ -184,7 +186,7 @@ class _Verifier:
                 ]
                 place = _direct([slot.symbol for slot in slots])
             for group in groups:
-                yield jet(term, place, trial.unknowns[group], trial.data[0], careful), unit[group], 1.0
+                yield jet(term, place, list(trial.unknowns[group]), trial.data[0], careful), unit[group], 1.0
 
 
 def _direct(symbols: list[sp.Symbol]) -> Placement:
@@ -202,7 +204,7 @@ def _distance(term: Term, values: dict[sp.Symbol, Any]) -> Placement:
     return place
 
 
-def _assembled(pieces: Sequence[tuple[Jet, Array, float]], part: int, factor: float) -> tuple[Array, Array]:
+def _assembled(pieces: Sequence[tuple[Jet, Array, float]], part: int, factor: float) -> tuple[Any, Any]:
     """One part of the jets, carried to the unknowns and summed, with the allowance carried likewise."""
     rule = "ka,k->a" if part == 2 else "ka,kl,lb->ab"
 

@@ -128,7 +128,7 @@ class Algebra:
             if expr.is_Add:
                 return common, sp.Add(*rests)
             return common, sp.Piecewise(*zip(rests, (case.cond for case in expr.args), strict=True))
-        outside, inside = [], []
+        outside, inside = list[sp.Expr](), list[sp.Expr]()
         for factor in sp.Mul.make_args(expr):
             if not self.moves(factor) and not self._shared_positive(factor**2):
                 inside.append(factor)

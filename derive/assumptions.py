@@ -81,6 +81,10 @@ class Assumptions:
         return self.likelihood.variable
 
     @property
+    def named(self) -> tuple[Unknown | Constant, ...]:
+        return (*self.unknowns, *self.constants)
+
+    @property
     def factors(self) -> tuple[Factor, ...]:
         return (self.likelihood, *self.priors)
 

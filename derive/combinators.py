@@ -54,9 +54,16 @@ class _Limited(Law):
 
     def own_requirements(self, y: sp.Expr) -> tuple[Requirement, ...]:
         inner = self.base.support
+        # A limit at the far end of a continuous support would leave no mass on its near side.
+        ranges = (
+            (inner, inner)
+            if inner.discrete
+            else (replace(inner, upper_closed=False), replace(inner, lower_closed=False))
+        )
+        sides = zip(("lower", "upper"), (self.lower, self.upper), (inner.lower, inner.upper), ranges, strict=True)
         needs = [
-            Requirement(limit, inner, f"{side} of {self.name}")
-            for side, limit, end in (("lower", self.lower, inner.lower), ("upper", self.upper, inner.upper))
+            Requirement(limit, room, f"{side} of {self.name}")
+            for side, limit, end, room in sides
             if self._binds(limit, end)
         ]
         if len(self.own_limits) == 2:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeAlias
 
 import sympy as sp
 
@@ -14,7 +15,7 @@ from whyloss.derive.errors import WhylossError, did_you_mean, quoted
 from whyloss.derive.expressions import RESERVED, read_expression, real_symbol
 from whyloss.derive.precise import SUPPORTED
 
-Formula = str | sp.Expr
+Formula: TypeAlias = str | sp.Expr
 FORMULA_KEYS = ("density", "cdf", "survival", "hazard")
 
 

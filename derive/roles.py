@@ -124,7 +124,7 @@ class _Reading:
         }
         self.vector_names = set(self.weights) | set(row_names)
         self.parts: dict[str, sp.Expr] = {}
-        reader = Reader(self._meaning, lambda *pair: self.predictors[outline.sides[pair]].symbol)  # type: ignore[index]
+        reader = Reader(self._meaning, lambda *pair: self.predictors[outline.sides[pair]].symbol)
         for name in outline.bottom_up:
             if name in outline.definitions:
                 self.parts[name] = reader.number_valued(outline.definitions[name].tree)

@@ -53,7 +53,7 @@ def total(body: sp.Expr, index: sp.Symbol | None) -> sp.Expr:
 
 def indexed(expr: sp.Expr, assumptions: Assumptions, densities: Mapping[sp.Symbol, sp.Expr] | None = None) -> sp.Expr:
     """`expr` with SymPy's own Sum, Product and Indexed, so that `.subs` and `.doit` mean what they say."""
-    taken = {item.symbol.name for item in (*assumptions.unknowns, *assumptions.constants)}
+    taken = {item.symbol.name for item in assumptions.named}
     taken |= {symbol.name for symbol in (assumptions.response, *assumptions.rows)}
 
     def free(name: str, **facts: bool) -> sp.Symbol:
@@ -73,7 +73,7 @@ def indexed(expr: sp.Expr, assumptions: Assumptions, densities: Mapping[sp.Symbo
     meanings: dict[sp.Basic, sp.Expr] = {ROW_COUNT: sp.S.One if assumptions.single_observation else n}
     if not assumptions.single_observation:
         meanings |= {symbol: base(symbol)[i] for symbol in assumptions.per_row if not isinstance(symbol, Auxiliary)}
-    label = meanings.get(assumptions.response)
+    label = meanings.get(assumptions.response, assumptions.response)
     by_class = {unknown.symbol for unknown in vectors_ if unknown.kind == "class_weights"}
     meanings |= {symbol: base(symbol)[(k, j) if symbol in by_class else j] for symbol in sizes}
     for factor in assumptions.factors:

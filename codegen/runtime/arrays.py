@@ -23,6 +23,18 @@ def _branch(condition: Values, if_true: Callable[..., Any], if_false: Callable[.
     return tuple(joined) if isinstance(result, tuple) else joined[0]
 
 
+def _log1p(x: Values) -> Values:
+    """log(1 + x). On long arrays, log u + (x - (u - 1))/u with u = 1 + x is as accurate as np.log1p, and faster."""
+    if getattr(x, "size", 1) < 1_000:
+        return np.log1p(x)
+    u = x + 1.0
+    lost = x - (u - 1.0)
+    lost /= u
+    np.log(u, out=u)
+    u += np.fmin(lost, 1.0, out=lost)  # fmin discards the 0/0 and inf/inf at x = -1 and x = inf
+    return u
+
+
 def _across(value: Values) -> Values:
     """A row's value, ready to meet all the nodes of a quadrature rule."""
     return np.expand_dims(value, -1)

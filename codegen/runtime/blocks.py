@@ -71,12 +71,15 @@ def _sum_blocks(function: Callable[..., list[Values]], order: int, unknowns: Arr
 def _map_blocks(function: Callable[..., Values], count: int, rows: int, *data: Values) -> Sequence[Array]:
     """The `count` results of function(*data), each as a new array with a value for every row."""
     if rows < 2 * _BLOCK_ROWS:
-        seen = list(data)
+        results, taken = [], set(map(id, data))
         for result in function(*data):
-            fresh = getattr(result, "ndim", 0) and not any(result is other for other in seen)
-            seen.append(result if fresh else np.full(rows, result))
-        return seen[len(data) :]
-    results = np.empty((count, rows))
+            if type(result) is not np.ndarray or not result.ndim or id(result) in taken:
+                result, shared = np.empty(rows), result
+                result[:] = shared
+            taken.add(id(result))
+            results.append(result)
+        return results
+    results = [np.empty(rows) for _ in range(count)]
 
     def work(blocks: Sequence[slice]) -> None:
         for block in blocks:
@@ -88,4 +91,4 @@ def _map_blocks(function: Callable[..., Values], count: int, rows: int, *data: V
     except ValueError:
         function(*data)  # so that the error counts rows from the start
         raise
-    return list(results)
+    return results

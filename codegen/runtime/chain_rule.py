@@ -15,7 +15,7 @@ from whyloss.codegen.runtime.inputs import Array, _finite
 
 def _predictor(name: str, design: Values, weights: Array) -> Array:
     eta: Array = design @ weights
-    if not math.isfinite(np.vdot(eta, eta)) and isinstance(design, np.ndarray):
+    if not math.isfinite(np.add.reduce(eta, axis=None)) and isinstance(design, np.ndarray):
         _finite(name, design)  # a bad entry always shows in the product, so the matrix is read only once
     return eta
 

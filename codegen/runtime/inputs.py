@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 from whyloss.codegen.runtime.arrays import Values
 
 Array: TypeAlias = NDArray[np.float64]
+_FLOAT64 = np.dtype(np.float64)
 
 
 def _floats(name: str, value: ArrayLike) -> Array:
-    if type(value) is np.ndarray and value.dtype == np.float64:
+    if type(value) is np.ndarray and value.dtype is _FLOAT64:
         return value
     try:
         if value is None or np.iscomplexobj(value) or np.ma.is_masked(value):
@@ -25,7 +26,7 @@ def _floats(name: str, value: ArrayLike) -> Array:
 
 def _require(holds: Values, name: str, value: Values, wanted: str, hint: str = "") -> None:
     """Raise an error that names the first value for which `holds` is false."""
-    if holds is np.True_ or np.count_nonzero(holds) == np.size(holds):
+    if holds is np.True_ or np.count_nonzero(holds) == np.asarray(holds).size:
         return
     place = np.unravel_index(np.argmin(holds), np.shape(holds))
     at = f" at index {', '.join(map(str, place))}" if place else ""
@@ -34,7 +35,9 @@ def _require(holds: Values, name: str, value: Values, wanted: str, hint: str = "
 
 
 def _finite(name: str, value: Values) -> Values:
-    _require(np.isfinite(value), name, value, "finite")
+    finite = np.isfinite(value)
+    if np.count_nonzero(finite) < finite.size:
+        _require(finite, name, value, "finite")
     return value
 
 
@@ -61,6 +64,8 @@ def _matrix(name: str, value: ArrayLike, rows: int | None = None) -> Array:
 def _column(name: str, value: ArrayLike, rows: int | None = None) -> Array:
     """One value for each row. A single column counts, so that (n, 1) never broadcasts to n × n."""
     column = _floats(name, value)
+    if column.shape == (rows,):
+        return column
     if column.ndim == 0 or column.shape[1:] == (1,):
         column = column.reshape(-1)
     if column.ndim != 1 or rows not in (None, len(column)):
@@ -70,14 +75,16 @@ def _column(name: str, value: ArrayLike, rows: int | None = None) -> Array:
 
 def _per_row(name: str, value: ArrayLike, rows: int) -> Values:
     """One value for each row, or one number for them all."""
+    if type(value) is float:
+        return np.float64(value)
     array = _floats(name, value)
-    return _column(name, array, rows) if array.ndim else array[()]
+    return array if array.shape == (rows,) else _column(name, array, rows) if array.ndim else array[()]
 
 
 def _row_count(*values: ArrayLike) -> int:
     """The length of the first argument that is not a single number."""
     for value in values:
-        if shape := np.shape(value):
+        if shape := value.shape if type(value) is np.ndarray else np.shape(value):
             return shape[0]
     return 1
 
@@ -103,6 +110,8 @@ def _unknowns(name: str, value: ArrayLike, size: int | None = None) -> Array:
 
 def _positions(name: str, listed: Iterable[int], size: int) -> list[int]:
     """Indices into the unknowns, counted from the start."""
+    if type(listed) is tuple and not listed:
+        return []
     positions = list(listed) if isinstance(listed, Iterable) else [listed]
     for position in positions:
         if isinstance(position, bool) or not isinstance(position, (int, np.integer)) or not -size <= position < size:

@@ -14,7 +14,7 @@ def _least_squares(name: str, design: Array, target: Values, curvature: Array, *
     """
     (count, size), roots = design.shape, np.sqrt(curvature)
     targets = np.broadcast_to(target, (count,))
-    triangle = np.zeros((size + 1, size + 1))
+    triangle: Values = np.zeros((size + 1, size + 1))
     step = max(4_096, 4 * size)
     for start in range(0, count, step):
         block = np.column_stack([design[start : start + step], targets[start : start + step]])

@@ -309,10 +309,10 @@ class Entry(Primitive):
         inner = [derivative(argument, x) for argument in jet.args]
         if isinstance(jet, BesselJet) and inner[0] != 0:
             raise WhylossError("The order of besseli cannot be estimated. Make it a known constant.")
-        pairs = [(i, j) for i in range(count) for j in range(i, count)]
+        pairs = [[i, j] for i in range(count) for j in range(i, count)]
 
         def place(j: int) -> int:
-            return 1 + j if position == 0 else 1 + count + pairs.index(tuple(sorted((int(position) - 1, j))))
+            return 1 + j if position == 0 else 1 + count + pairs.index(sorted((int(position) - 1, j)))
 
         return sp.Add(*(Entry(jet, place(j)) * inner[argument] for j, argument in enumerate(jet.smooth)))
 

@@ -6,12 +6,28 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .derive.distribution import Distribution
     from .derive.errors import WhylossError
+    from .documents import Collection
+    from .estimators import WhylossClassifier as WhylossClassifier
+    from .estimators import WhylossRegressor as WhylossRegressor
+    from .explanation import Explanation, explain
+    from .fitting import Fit
     from .model import Model
 
-__all__ = ["Distribution", "Model", "WhylossError"]
+# The estimators are left out, since they need scikit-learn.
+__all__ = ["Collection", "Distribution", "Explanation", "Fit", "Model", "WhylossError", "explain"]
 
 # Lazy, so that a generated module and `whyloss --help` load neither SymPy nor Jinja2.
-_HOMES = {"Distribution": ".derive.distribution", "Model": ".model", "WhylossError": ".derive.errors"}
+_HOMES = {
+    "Collection": ".documents",
+    "Distribution": ".derive.distribution",
+    "Explanation": ".explanation",
+    "Fit": ".fitting",
+    "Model": ".model",
+    "WhylossClassifier": ".estimators",
+    "WhylossError": ".derive.errors",
+    "WhylossRegressor": ".estimators",
+    "explain": ".explanation",
+}
 
 
 def __getattr__(name: str) -> Any:

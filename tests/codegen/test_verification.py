@@ -12,9 +12,9 @@ from whyloss.codegen.verification import verify
         ("ridge", "slope = 2.0 * w", "slope = w", "gradient", "w in the upper tail"),
         ("ridge", "sigma**2 / sigma_w**2", "sigma / sigma_w", "objective", "several weighted rows"),
         ("ridge", "0.9189385332046728", "0.91893853", "nll", "ordinary"),
-        ("ridge", "return term * weights if", "return term if", "hessian", "several weighted rows"),
+        ("ridge", "return term * weights if", "return term * weights**2 if", "hessian", "several weighted rows"),
         ("ridge", "np.sqrt(curvature)", "curvature", "solve", "several weighted rows"),
-        ("logistic", "np.log1p(decay)", "np.log(1.0 + decay + 1e-12)", "objective", "eta in the upper tail"),
+        ("logistic", "_log1p(decay)", "np.log(1.0 + decay + 1e-12)", "objective", "eta in the upper tail"),
         (
             "logistic",
             "np.exp(-np.abs(eta))",

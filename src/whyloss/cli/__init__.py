@@ -1,12 +1,14 @@
 """The command line. Each command imports its machinery when it runs, so that `--help` is instant."""
 
+import io
+import sys
 from typing import Any
 
 import click
 
 from ..derive.errors import WhylossError
 from .check import check
-from .derive import derive
+from .derive import collect, derive
 from .explain import explain
 from .fit import fit
 from .listing import listing
@@ -26,7 +28,7 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[derive, listing, fit, check, explain],
+    commands=[derive, collect, listing, fit, check, explain],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="whyloss")
@@ -36,3 +38,5 @@ def main() -> None:
     \b
     whyloss derive "y ~ Normal(w @ x, sigma)" "w ~ Normal(0, sigma_w)" --name ridge
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # formulas are Unicode, which a legacy pipe may not be
