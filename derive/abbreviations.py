@@ -119,17 +119,17 @@ class Abbreviations:
                 if isinstance(call, sp.exp) and inner.could_extract_minus_sign() and argument != call:
                     call = 1 / call
                 value = argument if argument in means and not symbols_of(argument / call) & linear else call
-                hint = "mu" if value in means and parameter != "p" else parameter if value == argument else ""
+                hint = "mu" if value in means else parameter if value == argument else ""
                 self.add(self.shortened(value), "link", hint)
 
     def _find_mixtures(self, body: sp.Expr) -> None:
-        """A long sum inside a logarithm comes back in every derivative: name its terms if they are long, else itself."""
+        """A long sum in a logarithm comes back in every derivative: name its terms if they are long, else itself."""
         for call in sp.preorder_traversal(self.shortened(body)):
             total = self.shortened(call.args[0]) if isinstance(call, sp.log) else sp.S.One
             moving = [term for term in sp.Add.make_args(total) if self.depends_on(term) & self.assumptions.variables]
             if total.is_Add and not moving and reading_cost(total) > _SHORT:
                 self.add(total, "long")
-            elif len(moving) > 1 and reading_cost(total) >= 10:
+            elif len(moving) > 1 and reading_cost(total) >= 8:
                 long = all(reading_cost(term) > _SHORT or term.as_coeff_Mul()[1].is_Function for term in moving)
                 for part in sorted(moving, key=sp.default_sort_key) if long else [total]:
                     self.add(-part if long and part.could_extract_minus_sign() else part, "long")
@@ -186,14 +186,14 @@ def _nameable(expr: sp.Basic) -> Iterator[sp.Expr]:
 def _substituted(expr: sp.Expr, entry: Abbreviation, known: Abbreviations) -> sp.Expr:
     """`expr` with one abbreviation put in. Of t·exp(η), it is exp(η) that is sought, in any power."""
     symbol, value = entry.symbol, entry.value
-    if entry.kind == "long":
+    if entry.kind == "long" or value.has(sp.Piecewise):
         return expr.xreplace({-value: -symbol, value: symbol})
     factors = sp.Mul.make_args(value)
     moving = [factor for factor in factors if known.depends_on(factor) & known.assumptions.variables]
     if entry.kind == "standardized":
         moving = [factor for factor in factors if factor.is_Add and factor.has(known.assumptions.response)]
     core = moving[0] if len(moving) == 1 else value
-    stand_in = symbol * core / value
+    stand_in = symbol if core == value else symbol / sp.Mul(*(factor for factor in factors if factor != core))
 
     def rule(node: sp.Basic) -> sp.Basic:
         if node in (core, value):

@@ -68,10 +68,10 @@ def _equivalent(
         bindings = match.bindings | fixed
         if A in bindings and bindings[A].free_symbols & derivation.assumptions.per_row:
             continue
-        weights = {
+        weights: dict[str, sp.Expr] = {
             key: pattern(entry[key]).xreplace({_ROWS: ROW_COUNT}) for key in ("data", "l1", "l2") if key in entry
         }
-        wanted = {
+        wanted: dict[str, sp.Expr] = {
             key: penalties.get(key, sp.S.Zero) / (derivation.data.coefficient * match.multiple) for key in weights
         }
         settings = _solved(weights, wanted)

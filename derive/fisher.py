@@ -29,7 +29,7 @@ _MOST_SLOTS, _LARGEST_TERM, _MOST_TERMS, _MOST_SUMMANDS, _DRAWS = 5, 150, 20, 3_
 def fisher_information(derivation: Derivation) -> sp.ImmutableMatrix | None:
     """E[∇nll ∇nllᵀ] of one row, in the likelihood's slots; None where no closed form is found.
 
-    It is confirmed by quadrature of that definition, unless the density lacks a factor; it then rests on the stated mean.
+    It is confirmed by quadrature of that definition. If the density lacks a factor, it rests on the stated mean.
     """
     names = Abbreviations(derivation, ["link"])
     entries = abbreviated_information(derivation, names)

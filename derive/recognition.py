@@ -54,7 +54,7 @@ class Recogniser:
         assumptions, sampler = self.assumptions, self.assumptions.sampler(seed=3)
         tests = sorted(self.term.body.atoms(sp.Rel), key=sp.default_sort_key)
         unseen = {(test, truth) for test in tests for truth in (True, False)}
-        settings = []
+        settings: list[list[tuple[Point, Point]]] = []
         try:
             while len(settings) < _SETTINGS or (unseen and len(settings) < 3 * _SETTINGS):
                 own = assumptions.per_row | self.variables

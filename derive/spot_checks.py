@@ -1,14 +1,13 @@
 """Check at 50 digits whatever a document shows beyond the steps: rearranged terms, derivatives and solutions."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import mpmath as mp
 import sympy as sp
 
 from whyloss.derive.assumptions import Assumptions
-from whyloss.derive.calculus import symbols_of
 from whyloss.derive.closed_form import Estimate
 from whyloss.derive.derivation import Derivation
 from whyloss.derive.precise import Point, Undefined
@@ -18,53 +17,66 @@ from whyloss.derive.step_checks import DIGITS, Instance
 from whyloss.derive.totals import ROW_COUNT
 
 WORKING_DIGITS = DIGITS + 40
-_STEP = "1e-30"
+_MOST_DIGITS = 1_200
 _FEWEST_POINTS, _DRAWS = 3, 40
 
 
-def require_close(shown: Any, exact: Any, what: str, size: Any = 0) -> None:
-    if not abs(shown - exact) <= (1 + abs(exact) + abs(size)) * mp.mpf(10) ** -DIGITS:
+def require_close(shown: Any, exact: Any, what: str) -> None:
+    if shown != exact and not abs(shown - exact) <= (1 + abs(exact)) * mp.mpf(10) ** -DIGITS:
         raise FailedStep(
             f"{what} failed its check: {mp.nstr(shown, 12)} stands where {mp.nstr(exact, 12)} should. "
             "Please report the model."
         )
 
 
-def slope_at(values: Mapping[sp.Symbol, Any], x: sp.Symbol, formulas: Sequence[sp.Expr]) -> list[Any]:
-    """Central differences, which owe nothing to symbolic differentiation."""
-    step = mp.mpf(_STEP)
-    ahead, behind = (Point({**values, x: mp.mpf(values[x]) + sign * step}) for sign in (1, -1))
-    return [(ahead(formula) - behind(formula)) / (2 * step) for formula in formulas]
+def slope_at(values: Mapping[sp.Symbol, Any], x: sp.Symbol, formulas: Callable[[Any], list[Any]]) -> list[Any]:
+    """Central differences, which owe nothing to symbolic differentiation. `formulas` gives their values at a point."""
+    step = mp.mpf(10) ** -(mp.mp.dps // 3)
+    ahead, behind = (formulas({**values, x: mp.mpf(values[x]) + sign * step}) for sign in (1, -1))
+    return [(a - b) / (2 * step) for a, b in zip(ahead, behind, strict=True)]
+
+
+def _carefully(check: Callable[[], None]) -> bool:
+    """Run a check; again with far more digits if it fails, since a model's numbers may be as small as 1e-300.
+
+    False if the formulas have no value at the point.
+    """
+    try:
+        try:
+            with mp.workdps(WORKING_DIGITS):
+                check()
+        except FailedStep:
+            with mp.workdps(_MOST_DIGITS):
+                check()
+    except Undefined:
+        return False
+    return True
+
+
+def _at_each(points: Iterable[Values], check: Callable[[Values], None], what: str) -> None:
+    if not sum(_carefully(partial(check, values)) for values in points):
+        raise FailedStep(f"{what} has no value where the density has one. Please report the model.")
 
 
 def check_estimates(derivation: Derivation, estimates: Sequence[Estimate]) -> bool:
-    """That J is stationary at the estimates, on a small data set. False if none was found that meets their conditions."""
+    """That J is stationary at the estimates, on a small data set. False if they exist for none that was tried."""
     assumptions, sampler = derivation.assumptions, derivation.assumptions.sampler(seed=5)
-    with mp.workdps(WORKING_DIGITS):
-        for _ in range(_DRAWS):
-            shared = {symbol: value for symbol, value in sampler.draw().items() if symbol not in assumptions.per_row}
-            rows = [sampler.draw(shared) for _ in range(1 if assumptions.single_observation else 4)]
 
-            def at(values: Mapping[sp.Symbol, Any], formula: sp.Expr, rows: list[Values] = rows) -> Any:
-                return Instance([row | dict(values) for row in rows], derivation.lambdas).value(formula)
+    def check(rows: list[Values]) -> None:
+        def at(values: Mapping[sp.Symbol, Any], formula: sp.Expr = derivation.objective) -> list[Any]:
+            return [Instance([row | dict(values) for row in rows], derivation.lambdas).value(formula)]
 
-            found: dict[sp.Symbol, Any] = {}
-            try:
-                for estimate in estimates:
-                    found[estimate.unknown] = at(found, estimate.value)
-                step = mp.mpf(_STEP)
-                slopes = [
-                    (
-                        at(found | {x: value + step}, derivation.objective)
-                        - at(found | {x: value - step}, derivation.objective)
-                    )
-                    / (2 * step)
-                    for x, value in found.items()
-                ]
-            except Undefined:
-                continue
-            for slope in slopes:
-                require_close(slope, 0, "The closed form")
+        found: dict[sp.Symbol, Any] = {}
+        for estimate in estimates:
+            (found[estimate.unknown],) = at(found, estimate.value)
+        for x in found:
+            require_close(slope_at(found, x, at)[0], 0, "The closed form")
+
+    for _ in range(_DRAWS):
+        shared = {symbol: value for symbol, value in sampler.draw().items() if symbol not in assumptions.per_row}
+        if _carefully(
+            partial(check, [sampler.draw(shared) for _ in range(1 if assumptions.single_observation else 4)])
+        ):
             return True
     return False
 
@@ -96,24 +108,30 @@ class SpotChecker:
                         unseen -= outcomes
                 except Undefined:
                     continue
-        return found or [sampler.draw()]
+        return found or [sampler.draw() | {ROW_COUNT: 3.0}]
 
     def equal(self, shown: sp.Expr, original: sp.Expr, what: str) -> None:
+        def check(values: Values) -> None:
+            point = Point(values)
+            require_close(point(shown), point(original), what)
+
         if shown != original:
-            with mp.workdps(WORKING_DIGITS):
-                for point in map(Point, self.points):
-                    require_close(point(shown), point(original), what)
+            _at_each(self.points, check, what)
 
     def slopes(self, claims: Iterable[tuple[sp.Expr, sp.Symbol, sp.Expr]], points: list[Values] | None = None) -> None:
         """Each claim is (formula, x, its derivative in x)."""
         by_variable: dict[sp.Symbol, list[tuple[sp.Expr, sp.Expr]]] = {}
         for formula, x, slope in claims:
-            if x in symbols_of(formula) or slope != 0:
-                by_variable.setdefault(x, []).append((formula, slope))
-        with mp.workdps(WORKING_DIGITS):
-            for values in points or self.points:
-                point = Point(values)
-                for x, pairs in by_variable.items():
-                    exact = slope_at(values, x, [formula for formula, _ in pairs])
-                    for (formula, slope), value in zip(pairs, exact, strict=True):
-                        require_close(point(slope), value, f"The derivative in {x}", point(formula))
+            by_variable.setdefault(x, []).append((formula, slope))
+
+        def evaluate(pairs: list[tuple[sp.Expr, sp.Expr]], values: Values) -> list[Any]:
+            point = Point(values)
+            return [point(formula) for formula, _ in pairs]
+
+        def check(values: Values) -> None:
+            point = Point(values)
+            for x, pairs in by_variable.items():
+                for (_, slope), exact in zip(pairs, slope_at(values, x, partial(evaluate, pairs)), strict=True):
+                    require_close(point(slope), exact, f"The derivative in {x}")
+
+        _at_each(points or self.points, check, "A derivative")

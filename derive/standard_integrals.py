@@ -67,7 +67,7 @@ def _monomial(expr: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
 
 
 def _standard(term: sp.Expr, positive: IsPositive) -> sp.Expr:
-    """∫ U^(s-1)·kernel dU, where the kernel is exp(-a·U^q) or (c + a·U^q)^(-b). A logarithm is a derivative in s or b."""
+    """∫ U^(s-1)·exp(-a·U^q) dU or ∫ U^(s-1)·(c + a·U^q)^(-b) dU. A logarithm is a derivative in s or b."""
     plain, exponent, sums, logs = [], sp.S.Zero, dict[sp.Expr, sp.Expr](), dict[sp.Expr, int]()
     for factor in sp.Mul.make_args(term):
         base, power = factor.as_base_exp()

@@ -107,6 +107,8 @@ def with_indicators(expr: sp.Expr, knowledge: Knowledge) -> sp.Expr:
         if not (isinstance(node, sp.Piecewise) and len(node.args) == 2 and node.args[1].cond == sp.true):
             return node
         (value, condition), (other, _) = node.args
+        if value == 0 and not other.is_Rational:
+            value, other, condition = other, value, sp.Not(condition)
         if not ((value - other).is_Rational or other == 0) or value.has(sp.Piecewise, sp.oo, -sp.oo):
             return node
         domain = knowledge.domains.get(condition.lhs) if isinstance(condition, sp.Eq) and condition.rhs == 1 else None
@@ -119,19 +121,19 @@ def joined_logs(expr: sp.Expr, fixed: Callable[[sp.Expr], bool], bare: bool = Fa
     """Plain logarithms of constants as one: ½ log 2 + ½ log π + log σ = ½ log(2πσ²), or if `bare`, log(√(2π)σ)."""
 
     def rule(node: sp.Basic) -> sp.Basic:
-        pairs = {term: term.as_coeff_Mul() for term in node.args} if node.is_Add else {}
-        logs = {
-            term: (number, call.args[0])
-            for term, (number, call) in pairs.items()
-            if isinstance(call, sp.log) and call.args[0].is_Atom and abs(number) in (1, sp.S.Half) and fixed(call)
-        }
-        if len(logs) < 2:
-            return node
-        outside = min(abs(number) for number, _ in logs.values())
-        outside *= 1 if any(number > 0 for number, _ in logs.values()) else -1
-        outside = sp.S.One if bare else outside
-        inside = sp.Mul(*(base ** (number / outside) for number, base in logs.values()))
-        return sp.Add(*(term for term in node.args if term not in logs), outside * sp.log(inside, evaluate=False))
+        groups: dict[sp.Expr, dict[sp.Expr, tuple[sp.Expr, sp.Expr]]] = {}
+        for term in node.args if node.is_Add else ():
+            number, rest = term.as_coeff_Mul()
+            shared, call = rest.as_independent(sp.log, as_Add=False)
+            if isinstance(call, sp.log) and call.args[0].is_Atom and abs(number) in (1, sp.S.Half) and fixed(rest):
+                groups.setdefault(shared, {})[term] = number, call.args[0]
+        for shared, logs in groups.items():
+            if len(logs) > 1 and (shared == 1 or all(base.is_number for _, base in logs.values())):
+                sign = 1 if any(number > 0 for number, _ in logs.values()) else -1
+                outside = sp.S.One if bare and shared == 1 else sign * min(abs(number) for number, _ in logs.values())
+                inside = sp.Mul(*(base ** (number / outside) for number, base in logs.values()))
+                node = sp.Add(node, *(-term for term in logs), outside * shared * sp.log(inside, evaluate=False))
+        return node
 
     return rebuilt(expr, rule)
 
@@ -179,7 +181,7 @@ def tidied(expr: sp.Expr, nonnegative: IsNonnegative, by_terms: bool = False) ->
         if len(generators) <= _MOST_GENERATORS:
             forms.append(_regrouped(sp.factor(rational)))
     readable = [_oriented(_joined_powers(form.xreplace(back)), nonnegative) for form in dict.fromkeys(forms)]
-    return min(readable, key=lambda form: reading_cost(form) - 6 * (by_terms and form.is_Add))
+    return min(readable, key=lambda form: reading_cost(form) - 6 * (by_terms and expr.is_Add and form.is_Add))
 
 
 @lru_cache(maxsize=16384)
@@ -273,11 +275,10 @@ def _oriented(expr: sp.Expr, nonnegative: IsNonnegative) -> sp.Expr:
         if base.is_Add and exponent.is_Integer:
             base, opposite = _oriented(base, nonnegative), _oriented(-base, nonnegative)
             factor = base**exponent
-            if nonnegative(base):
-                pass
-            elif nonnegative(opposite):
+            signs = nonnegative(base), nonnegative(opposite)
+            if signs == (False, True):
                 number, factor = number * (-1) ** exponent, opposite**exponent
-            elif exponent == 1:
+            elif exponent == 1 and not any(signs) and not base.as_coeff_Add()[0]:
                 either_way.append(len(factors))
         factors.append(factor)
     if number < 0 and either_way:

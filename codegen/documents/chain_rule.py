@@ -65,20 +65,15 @@ class ChainRule:
         self.vectors = RowVectors(page)
 
     def _row_derivatives(self, slopes: Derivatives) -> list[Row]:
-        page, f = self.page, self.notation.of_row(self.f)
+        page, f, rows = self.page, self.notation.of_row(self.f), []
         looks = [page.math(slot.symbol) for slot in self.data.factor.slots]
+        pairs = combinations_with_replacement(range(len(looks) if slopes.second else 0), 2)
+        entries: list[tuple[Name, tuple[int, ...], sp.Expr | None]]
         entries = [(self.g, (a,), slopes.first.get(a)) for a in range(len(looks))]
-        entries += [(self.h, pair, value) for pair, value in slopes.second.items()]
-        return [
-            equation(
-                self.notation.of_row(self.vectors.name(letter, *places)),
-                ts.joined(
-                    ts.EQUALS,
-                    [ts.partial(f, *(looks[at] for at in places)), Math() if value is None else page.math(value)],
-                ),
-            )
-            for letter, places, value in entries
-        ]
+        for letter, places, value in [*entries, *((self.h, pair, slopes.second.get(pair)) for pair in pairs)]:
+            forms = [ts.partial(f, *(looks[at] for at in places)), Math() if value is None else page.math(value)]
+            rows.append(equation(self.notation.of_row(self.vectors.name(letter, *places)), ts.joined(ts.EQUALS, forms)))
+        return rows
 
     def _scaled(self, products: list[Math]) -> list[Signed]:
         return [

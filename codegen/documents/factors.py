@@ -55,6 +55,8 @@ def split(expr: sp.Expr, notation: Notation) -> tuple[sp.Rational, list[sp.Expr]
             denominator = base.args[0].as_coeff_Mul()[0].q
             number, base = number / denominator**exponent, base * denominator
             factor = base**exponent
+        elif base.is_Add and exponent == 1 and expr.is_Mul and (content := base.primitive()[0]).is_Integer:
+            number, factor = number * content, base / content
         below = bool(exponent.is_Rational and exponent < 0)
         if factor.is_Rational:
             number *= factor

@@ -3,7 +3,6 @@
 import re
 from dataclasses import replace
 
-from whyloss.codegen.documents import typeset as ts
 from whyloss.codegen.documents.blocks import Block, Paragraph, Row, equation, in_words, say
 from whyloss.codegen.documents.conditions import requirement
 from whyloss.codegen.documents.page import Page
@@ -103,4 +102,4 @@ class Headline:
         shown = dict.fromkeys(requirement(page.printer, replace(need, expr=page.noted(need.expr))) for need in needs)
         if not shown:
             return Paragraph()
-        return say("The minimum is taken subject to {}.", ts.joined(ts.prose(" and ") + ts.gap("", "", 0, -4), shown))
+        return say("The minimum is taken subject to {}.", in_words(shown))

@@ -69,10 +69,10 @@ class LeastSquares:
             blocks.append(penalties.sentence() + kinks_sentence(page) + convexity_sentence(page))
             return Section("Gradient and Hessian", [*blocks, self._information()])
         condition = Paragraph() if solved.penalties else say("If the columns of {} are independent,", self.design)
-        claim = "he Hessian is positive definite, so {} is strictly convex and its one minimum is where the gradient vanishes: "
         normal = chain(ts.bracketed(matrix) if solved.penalties else matrix, self.w) + ts.EQUALS + right
-        start = ("t" if condition else "T") + claim
-        blocks.append(condition + say(start + "at {}, that is,", page.notation.own("J").math(), normal))
+        blocks.append(condition + say("the" if condition else "The"))
+        blocks.append(say("Hessian is positive definite, so {} is strictly convex", page.notation.own("J").math()))
+        blocks.append(say("and its one minimum is where the gradient vanishes. There {}, and so", normal))
         inverse = page.notation.inverse(ts.bracketed(matrix))
         whole = ts.bracketed(right) if any(_center(part) != 0 for part in solved.penalties) else right
         blocks.append(display([equation(page.estimates(), chain(inverse, whole))]))

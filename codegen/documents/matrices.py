@@ -16,7 +16,7 @@ def diagonal(vector: Math) -> Math:
 
 def chain(*factors: Math) -> Math:
     """A product of matrices."""
-    worded = any(len(factor.text) > 4 and factor.text[:4].isalpha() for factor in factors)
+    worded = any(len(factor.text) > 4 and factor.text[:4].isalpha() and factor.text[:4].isascii() for factor in factors)
     return ts.joined(ts.SPACED if worded else ts.TIGHT, factors)
 
 

@@ -43,7 +43,7 @@ OWN = {
 
 def _typed_names(assumptions: Assumptions) -> list[str]:
     theirs = [assumptions.response, *assumptions.rows, *filter(None, [assumptions.noise])]
-    theirs += [item.symbol for item in (*assumptions.unknowns, *assumptions.constants)]
+    theirs += [item.symbol for item in assumptions.unknowns] + [item.symbol for item in assumptions.constants]
     return list(dict.fromkeys([*(symbol.name for symbol in theirs), *(name for name, _ in assumptions.parts)]))
 
 
@@ -99,7 +99,7 @@ class ModelNotation(Notation):
         self.names = {key: name for key, name in given.items() if key in typed}
         self._given = {"lambda" if key == "lam" else key: name for key, name in given.items() if key not in typed}
         owners: dict[str, str] = {}
-        for key in dict.fromkeys([*given, *typed]):
+        for key in dict.fromkeys([*given, *sorted(typed, key=lambda key: key in ("lam", "eps"))]):
             name = given.get(key) or read_name(key)
             if name.math().tex in owners and owners[name.math().tex] not in given:  # b1 beside b_1
                 name = Name(as_typed(key))
@@ -212,6 +212,7 @@ class ModelNotation(Notation):
             self.looks[vectors.DETERMINANT] = atom(r"\det ", "det ") + covariance
             self.looks[vectors.DIMENSION] = self.size(slot.unknown)
             self.compound |= {slot.symbol, vectors.DETERMINANT}
+            self.trailing.add(slot.symbol)
 
     def inverse(self, matrix: Math) -> Math:
         return ts.scripted(matrix, above=atom("-1", "−1"))
@@ -233,7 +234,8 @@ class ModelNotation(Notation):
         self.mass = Name(atom("P") if self.is_free("P") else atom(r"\Pr", "Pr"))
         self.taken.add("P")
         given = atom(r" \mid ", " | ", 0.85)
-        rows = joined(ts.COMMA, map(self.row, assumptions.rows))
+        own = [self.looks[item.symbol] for item in assumptions.constants if item.kind == "per_row"]
+        rows = joined(ts.COMMA, [*map(self.row, assumptions.rows), *own * (not assumptions.single_observation)])
         # Without a prior the unknowns are not random, and lecture notes set them off with a semicolon.
         classic = self.superscripts and not derivation.penalties
         tail = rows + atom("; ") + self.unknowns if classic and rows else joined(ts.COMMA, [rows, self.unknowns])

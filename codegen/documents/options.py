@@ -32,7 +32,8 @@ class Options:
                     f"A document has no option {key}.{did_you_mean(key, known)} It has: {', '.join(known)}."
                 )
         chosen = {key: value for key, value in given.items() if value is not None}
-        options = cls(**chosen | {"goal": str(chosen.get("goal", GOALS[0])).replace("ize", "ise")})
+        chosen["goal"] = str(chosen.get("goal", GOALS[0])).replace("ize", "ise")
+        options = cls(**chosen)
         for key, allowed in (("index", INDEX_STYLES), ("goal", GOALS)):
             if getattr(options, key) not in allowed:
                 raise WhylossError(f"{key} must be {' or '.join(allowed)}; got {given[key]!r}.")

@@ -96,7 +96,7 @@ class Page:
 
     @contextmanager
     def looking(self, looks: dict[sp.Basic, Math], products: bool = False) -> Iterator[None]:
-        """Print some symbols in another way for a while. `products` says that they then need brackets as products do."""
+        """Print some symbols in another way for a while; with `products`, bracketed as products are."""
         compound = self.notation.compound
         self.notation.compound = compound | (looks.keys() if products else set())
         before = {symbol: self.notation.lookup(symbol) for symbol in looks}
@@ -212,27 +212,20 @@ class Page:
             return [say(opening), display(rows[symbol] for symbol in due)]
         return [say(f"{opening} {{}}.", in_words(short))] if due else []
 
-    def count(self, index: sp.Symbol | None) -> sp.Expr:
-        """How many terms a sum has."""
-        if index is None or index == ROWS:
-            return ROW_COUNT if index else sp.S.One
-        return self.notation.counts[index]
-
     def summed(self, expr: sp.Expr, index: sp.Symbol | None) -> sp.Expr:
         """Σ expr, with shared factors in front, and shared terms counted."""
         if index is None:
             return expr
         varying = self.assumptions.per_row if index == ROWS else {index}
-        shared, own = sp.S.Zero, []
-        for term in sp.Add.make_args(expr):
-            inside = sp.Mul(*(factor for factor in sp.Mul.make_args(term) if self.names.depends_on(factor) & varying))
-            if inside == 1:
-                shared += term
-            else:
-                own.append((term, inside))
-        sums = [term / inside * SumOver(inside, index) for term, inside in own]
-        rest = sp.Add(*sums) if len(own) <= 2 else total(sp.Add(*(term for term, _ in own)), index)
-        return self.count(index) * shared + rest
+
+        def varies(factor: sp.Expr) -> bool:
+            return bool(self.names.depends_on(factor) & varying)
+
+        own, shared = sp.sift(sp.Add.make_args(expr), varies, binary=True)
+        factors = (sp.sift(sp.Mul.make_args(term), varies, binary=True) for term in own)
+        sums = [sp.Mul(*outside, SumOver(sp.Mul(*inside), index)) for inside, outside in factors]
+        count = ROW_COUNT if index == ROWS else self.notation.counts[index]
+        return count * sp.Add(*shared) + (sp.Add(*sums) if len(own) <= 2 else SumOver(sp.Add(*own), index))
 
     def term(self, term: Term, coefficient: sp.Expr, norms: bool = False) -> list[Signed]:
         """coefficient·Σ body. With `norms`, a sum over weights is written as a norm where it is one."""

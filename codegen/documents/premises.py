@@ -61,17 +61,16 @@ def _argument(page: Page, value: sp.Expr) -> Math:
     return page.inline(page.density(value))
 
 
-def _grouped(page: Page, members: list[tuple[Math, Domain]]) -> Paragraph:
-    """Symbols with their domains: σ, s > 0 and 0 < τ < 1."""
-    groups: dict[object, tuple[Domain, list[Math]]] = {}
+def _grouped(page: Page, members: list[tuple[Math, Domain | None]]) -> Paragraph:
+    """Symbols with their domains, such as σ, s > 0 and τ ∈ (0, 1). Vectors and matrices have none."""
+    groups: dict[Domain | None, list[Math]] = {}
     for look, domain in members:
-        joint = domain.upper == sp.oo and domain != REAL
-        groups.setdefault(domain if joint else look, (domain, []))[1].append(look)
-    shown = (
-        looks[0] if domain == REAL else membership(page.printer, ts.joined(ts.COMMA, looks), domain)
-        for domain, looks in groups.values()
+        groups.setdefault(domain, []).append(look)
+    return in_words(
+        shown
+        for domain, looks in groups.items()
+        for shown in (looks if domain is None else [membership(page.printer, ts.joined(ts.COMMA, looks), domain)])
     )
-    return in_words(shown)
 
 
 def _roles(page: Page) -> Paragraph:
@@ -92,8 +91,12 @@ def _roles(page: Page) -> Paragraph:
 
 
 def _unknowns(page: Page) -> Paragraph:
-    clauses = [_unknown(page, unknown) for unknown in page.assumptions.unknowns]
-    one = page.scalars_only and len(clauses) == 1
+    unknowns = page.assumptions.unknowns
+    clauses = [_vector(page, unknown) for unknown in unknowns if unknown.kind != "scalar"]
+    if scalars := [item for item in unknowns if item.kind == "scalar"]:
+        listed = _grouped(page, [(page.math(item.symbol), item.domain) for item in scalars])
+        clauses.append(say(("the scalars {}" if scalars[1:] else "the scalar {}") if clauses else "{}", listed))
+    one = page.scalars_only and len(unknowns) == 1
     priors = page.derivation.penalties
     vectors = dict.fromkeys(page.notation.name(term.index).math() for term in priors if term.index is not None)
     if vectors and len(clauses) == 1:
@@ -107,7 +110,7 @@ def _unknowns(page: Page) -> Paragraph:
     return sentence + say("Priors on the same unknown multiply." * repeated)
 
 
-def _unknown(page: Page, unknown: Unknown) -> Paragraph:
+def _vector(page: Page, unknown: Unknown) -> Paragraph:
     notation = page.notation
     name = notation.name(unknown.symbol)
     if unknown.kind == "weights":
@@ -115,8 +118,6 @@ def _unknown(page: Page, unknown: Unknown) -> Paragraph:
     if unknown.kind == "class_weights":
         size, classes = notation.size(unknown.symbol), notation.own("K").math()
         return say("the weights {}, a row of {} for each of the {} classes", name.math(), size, classes)
-    if unknown.kind == "scalar":
-        return _grouped(page, [(name.math(), unknown.domain)])
     places = (atom("-1", "−1"), ts.ZERO, notation.last_class(2), notation.last_class())
     before, first, last, after = (name.sub(place).math() for place in places)
     order, infinity = ts.joined(ts.relation("<"), [first, ts.DOTS, last]), page.inline(sp.oo)
@@ -128,7 +129,13 @@ def _known(page: Page) -> Paragraph:
     assumptions, notation = page.assumptions, page.notation
 
     def members(constants: list[Constant]) -> Paragraph:
-        return _grouped(page, [(notation.looks[constant.symbol], constant.domain) for constant in constants])
+        return _grouped(
+            page,
+            [
+                (notation.looks[item.symbol], item.domain if item.symbol in assumptions.domains else None)
+                for item in constants
+            ],
+        )
 
     per_row = [item for item in assumptions.constants if item.kind == "per_row" and not assumptions.single_observation]
     shared = [item for item in assumptions.constants if item not in per_row]

@@ -131,7 +131,7 @@ class Printer:
             isinstance(base, sp.binomial) or (factor.is_Pow and factor.exp == sp.S.Half and not symbols_of(base)),
             base.is_Atom and not self.notation.is_compound(base) or self.notation.has(base) and not base.is_Atom,
             base.is_Atom,
-            base.is_Add or base.is_Mul,
+            base.is_Add or base.is_Mul or bool(factor.is_Pow and symbols_of(factor.exp)),
             not isinstance(base, (sp.exp, sp.log, sp.Piecewise, SumOver, ProductOver)),
             isinstance(base, sp.exp),
             not isinstance(base, (SumOver, ProductOver)),
@@ -262,8 +262,8 @@ class Printer:
         if kind is sp.log:
             named = isinstance(first, sp.Function) and not isinstance(first, (sp.Piecewise, sp.exp))
             return _LOG + (atom(" ", width=0) + inner if bare or named else bracketed(inner))
-        if name := _OPERATORS.get(kind):
-            return ts.called(atom("\\" + name, name, 0.55 * len(name) + 0.2), inner)
+        if kind in _OPERATORS:
+            return ts.called(atom("\\" + _OPERATORS[kind], _OPERATORS[kind], 0.55 * len(_OPERATORS[kind]) + 0.2), inner)
         head, arguments = self.notation.function(call)
         return ts.called(head, *map(self, arguments))
 

@@ -1,4 +1,4 @@
-"""A model whose unknowns are all scalars: its score, its information, and its estimates where they have a closed form."""
+"""A model whose unknowns are all scalars: its score, its information, and any closed form."""
 
 from dataclasses import replace
 from itertools import combinations_with_replacement
@@ -6,15 +6,16 @@ from itertools import combinations_with_replacement
 import sympy as sp
 
 from whyloss.codegen.documents import typeset as ts
-from whyloss.codegen.documents.blocks import Block, Paragraph, Section, display, equation, in_words, say
+from whyloss.codegen.documents.blocks import Block, Row, Section, display, equation, in_words, say
 from whyloss.codegen.documents.conditions import requirement
 from whyloss.codegen.documents.findings import convexity_sentence, kinks_sentence, missing_sentence
 from whyloss.codegen.documents.information import fisher_entries, fisher_name
 from whyloss.codegen.documents.page import Page
 from whyloss.codegen.documents.penalties import Penalties
 from whyloss.codegen.documents.typeset import Math
+from whyloss.derive.calculus import switches
 from whyloss.derive.closed_form import Estimate, closed_form, for_one_row
-from whyloss.derive.domains import POSITIVE, Requirement
+from whyloss.derive.domains import POSITIVE, REAL, Requirement
 from whyloss.derive.spot_checks import check_estimates
 from whyloss.derive.term_derivatives import term_derivatives
 from whyloss.derive.tidying import reading_cost
@@ -77,11 +78,9 @@ class Scalars:
             blocks += [say("The Fisher information, the variance of the score, is"), *page.explained(rows)]
         if page.derivation.penalties:
             blocks += self._with_priors(bool(slopes.second))
-        elif not solved and not moving_support:
+        elif not (solved or moving_support or switches(data.body, data.factor.variables)):
             blocks.append(
-                say(
-                    "An estimate inside the domain solves the score equations, which set the score to zero. We found no closed form for it."
-                )
+                say("The score equations, which set the score to zero, gave no closed form; solve them numerically.")
             )
         return blocks if solved else [*blocks, convexity_sentence(page)]
 
@@ -104,41 +103,32 @@ class Scalars:
     def _solution(self, estimates: tuple[Estimate, ...]) -> list[Block]:
         page, name = self.page, self.notation.own("J").math()
         hats = {item.unknown: self.notation.name(item.unknown).hat().math() for item in estimates}
-        stationary = [item for item in estimates if item.stationary]
-        blocks: list[Block] = []
-        if stationary:
-            rows = [
-                equation(
-                    ts.partial(name, page.math(item.unknown)), page.math(self._one(item.score)) + ts.EQUALS + ts.ZERO
-                )
-                for item in stationary
-            ]
-            blocks += [
-                say(
-                    "Set the derivative of {} to zero:" if len(rows) == 1 else "Set the derivatives of {} to zero:",
-                    name,
-                ),
-                *page.explained(rows),
-            ]
-            if len(stationary) == len(estimates) and check_estimates(page.derivation, estimates):
-                page.checked.append("the solution")
-        lead = Paragraph()
-        for item in estimates:
-            if not item.stationary:
-                lead += say(
-                    "{} falls as {} closes in on the data, so its estimate is no stationary point: it lies on the edge.",
-                    name,
-                    page.math(item.unknown),
-                )
+        rows = [
+            equation(ts.partial(name, page.math(item.unknown)), page.math(self._one(item.score)) + ts.EQUALS + ts.ZERO)
+            for item in estimates
+            if item.stationary
+        ]
+        lead = say(f"Set the derivative{'s' * (len(rows) > 1)} of {{}} to zero:", name)
+        blocks: list[Block] = [lead, *page.explained(rows)] if rows else []
+        if edges := [page.math(item.unknown) for item in estimates if not item.stationary]:
+            closing = "{} falls as the support closes in on the data, so the minimum in {} is no stationary point"
+            blocks.append(say(closing + " but lies on the edge:", name, in_words(edges)))
+        else:
+            blocks.append(say("The one solution is"))
+            page.checked += ["the solution"] * check_estimates(page.derivation, estimates)
         with page.looking(hats):
-            results = [equation(hats[item.unknown], page.math(self._one(item.value))) for item in estimates]
-            conditions = dict.fromkeys(self._condition(item, need) for item in estimates for need in item.conditions)
-        blocks += [lead + say("This gives" if lead else "The one solution is"), display(results)]
+            blocks.append(display(map(self._result, estimates)))
+            needs = [(item, need) for item in estimates for need in item.conditions if need.domain != REAL]
+            conditions = dict.fromkeys(self._condition(*pair) for pair in needs)
         if conditions:
-            blocks.append(say("This is the minimum of {} provided that {}.", name, in_words(conditions)))
-        elif not lead:
-            blocks.append(say("{} curves upwards there, so this is its minimum.", name))
-        return blocks
+            return [*blocks, say("This is the minimum of {} provided that {}.", name, in_words(conditions))]
+        return blocks if edges else [*blocks, say("{} curves upwards there, so this is its minimum.", name)]
+
+    def _result(self, estimate: Estimate) -> Row:
+        """A standard deviation is given as its square."""
+        value = self._one(estimate.value)
+        power = 2 if all(abs(factor.as_base_exp()[1]) == sp.S.Half for factor in sp.Mul.make_args(value)) else 1
+        return equation(self.page.math(estimate.unknown**power), self.page.math(value**power))
 
     def _condition(self, estimate: Estimate, need: Requirement) -> Math:
         """As people write it: k + a > 1, and not k + a - 1 > 0."""

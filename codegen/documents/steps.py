@@ -103,7 +103,7 @@ class Steps:
         if self.derivation.penalties:
             independent = f" The rows are independent, so the likelihood is the product of their {kind}."
             lead = say(
-                "By Bayes' rule, the posterior given the data {} is the likelihood times the prior, over the evidence {}"
+                "By Bayes' rule, the posterior given the data {} is likelihood times prior over the evidence {}"
                 + ("." + independent if "independence" in self.waiting else ":"),
                 self.notation.own("D").math(),
                 page.math(EVIDENCE),
@@ -206,7 +206,8 @@ class Steps:
     def _maximise(self) -> list[Row]:
         page, data, scale = self.page, self.derivation.data, SCALES[self.derivation.scale]
         name = ts.called(self.notation.own("ell").math(), self.notation.unknowns)
-        inserted = page.math(total(sp.log(page.density(data.density), evaluate=False), data.index))
+        density = data.symbol if data.density.has(sp.Piecewise) else page.density(data.density)
+        inserted = page.math(total(sp.log(density, evaluate=False), data.index))
         lead = say("The logarithm is increasing, so we may work with the log-likelihood instead")
         lead = say("{}:" if data.index is None else "{}, which turns the product into a sum:", lead)
         right = _LOG + self.likelihood + ts.EQUALS + inserted

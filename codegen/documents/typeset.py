@@ -141,7 +141,7 @@ def signed_sum(terms: Iterable[tuple[bool, Math]]) -> Math:
 def bracketed(inner: Math, pair: str = "()") -> Math:
     """Brackets have explicit sizes, since a line cannot break between \\left and \\right."""
     size, width = _SIZES[inner.height]
-    left, right = _DELIMITERS.get(pair[0], pair)
+    left, right = _DELIMITERS.get(pair[0], (pair[0], pair[1]))
     left, right = (f"{size}l{left}", f"{size}r{right}") if size else (left, right)
     return atom(left, pair[0], width) + inner.deeper() + atom(right, pair[1], width, SCRIPTED)
 
@@ -215,13 +215,13 @@ def break_lines(
     # The cheapest set of breaks: few lines, shallow breaks, even lengths.
     best: dict[int, tuple[float, int]] = {0: (0.0, 0)}
     for number, stop in enumerate(stops[1:], 1):
-        choices = []
+        choices: list[tuple[float, int]] = []
         for start in reversed(stops[:number]):
             spare = 1 - width(start, stop) / room
             if spare < 0 and choices:
                 break
             depth = (pieces[start].depth or 0) if start else 0
-            choices.append((best[start][0] + 10 + 2 * depth + 3 * (depth % 2) + 4 * spare**2, start))
+            choices.append((best[start][0] + max(10 + 4 * depth + 3 * (depth % 2), 4) + 4 * spare**2, start))
         best[stop] = min(choices)
     lines, stop = [], len(pieces)
     while stop:
