@@ -5,6 +5,8 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
+from typing import ClassVar
 
 from whyloss.codegen.library import PRIMITIVE_FILES, RUNTIME, Library, Routine
 from whyloss.codegen.printer import LINE_LENGTH, Printer, wrapped
@@ -12,15 +14,20 @@ from whyloss.codegen.printer import LINE_LENGTH, Printer, wrapped
 _NAME = re.compile(r'""".*?"""|#[^\n]*|(?<![\w.])((?:np|special)\.\w+|_\w+)', re.DOTALL)
 
 
+@cache
 def primitives() -> Library:
     return Library.of(RUNTIME / name for name in PRIMITIVE_FILES)
 
 
 class Dialect(Printer):
-    """A printer that also translates the primitives. A subclass says how it spells a name, and a choice."""
+    """A printer that also translates the primitives. They gain a suffix, since a module may use numpy's too."""
+
+    suffix: ClassVar[str]
+    spellings: ClassVar[dict[str, str]]
 
     def name(self, numpy_name: str) -> str:
-        raise NotImplementedError
+        primitive = any(routine.name == numpy_name and routine.is_function for routine in primitives().routines)
+        return numpy_name + self.suffix if primitive else self.spellings.get(numpy_name, numpy_name)
 
     def call(self, function: str, *arguments: str) -> str:
         return super().call(self.name(function), *arguments)

@@ -32,9 +32,9 @@ def load_module(source: str, target: str) -> ModuleType:
     filename = str(path or f"<{module.__name__}>")
     if path:
         module.__file__ = filename
-        sys.modules[module.__name__] = module  # numba imports it by name when it loads machine code
     else:
         linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)  # for tracebacks
+    sys.modules[module.__name__] = module  # numba's cache, dataclasses and torch.compile all look it up by name
     exec(compile(source, filename, "exec"), vars(module))
     return module
 

@@ -23,16 +23,10 @@ _OWN = {
 
 
 class _Scalars(Dialect):
-    """One row at a time. The primitives get new names, since the priors still use numpy's."""
+    """One row at a time."""
 
+    suffix = "_scalar"
     spellings = _OWN | {"np.where": "_where"}
-
-    @cached_property
-    def _routines(self) -> set[str]:
-        return {routine.name for routine in primitives().routines if routine.is_function}
-
-    def name(self, numpy_name: str) -> str:
-        return f"{numpy_name}_scalar" if numpy_name in self._routines else self.spellings.get(numpy_name, numpy_name)
 
     def branch(self, condition: str, if_true: str, if_false: str, arguments: Sequence[str]) -> str:
         listed = ", ".join(arguments)
@@ -86,7 +80,8 @@ class NumbaModule(NumpyModule):
         return [f"@_inlined\n{function}" for function in functions]
 
     def validity_lines(self, constants: Sequence[Constant]) -> list[str]:
-        return wrapped(f"return {self._scalars(valid_row(self.assumptions, constants))}", "")
+        inputs = [self.layout.response, *(constant.symbol for constant in constants), *self.slots]
+        return wrapped(f"return {self._scalars(valid_row(self.assumptions, self.assumptions.likelihood, inputs))}", "")
 
     @property
     def fuses(self) -> bool:

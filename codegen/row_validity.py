@@ -6,16 +6,17 @@ import sympy as sp
 
 from whyloss.codegen.row_terms import satisfied
 from whyloss.codegen.stable import primitives as p
-from whyloss.derive.assumptions import Assumptions, Constant
+from whyloss.derive.assumptions import Assumptions, Factor
 from whyloss.derive.domains import REAL, Requirement
 
 
-def valid_row(assumptions: Assumptions, constants: Sequence[Constant]) -> sp.Expr:
-    """The response and these constants are in their domains, and the predictors are finite."""
-    domains = {assumptions.response: assumptions.response_domain} | {one.symbol: one.domain for one in constants}
-    ties = [need for need in assumptions.likelihood.data_checks if need.free_symbols <= domains.keys()]
-    domains |= {slot.symbol: REAL for slot in assumptions.likelihood.slots if slot.kind in ("linear", "scalar")}
+def valid_row(assumptions: Assumptions, factor: Factor, inputs: Sequence[sp.Symbol]) -> sp.Expr:
+    """Among a kernel's inputs, the response and the constants are in their domains, and the rest are finite."""
+    known = {assumptions.response: assumptions.response_domain}
+    known |= {constant.symbol: constant.domain for constant in assumptions.constants}
+    known |= {slot.symbol: REAL for slot in factor.slots if slot.kind in ("linear", "scalar", "element", "distance")}
+    domains = {symbol: known[symbol] for symbol in inputs if symbol in known}
     needs = [Requirement(symbol, domain, "") for symbol, domain in domains.items() if domain != REAL]
+    needs += [need for need in factor.data_checks if need.free_symbols <= domains.keys()]
     unbounded = [symbol for symbol, domain in domains.items() if sp.oo in (-domain.lower, domain.upper)]
-    finite = [p.Less(sp.Abs(symbol, evaluate=False), sp.oo) for symbol in unbounded]
-    return p.All(*satisfied(needs + ties).args, *finite)
+    return p.All(*satisfied(needs).args, *(p.Less(sp.Abs(symbol, evaluate=False), sp.oo) for symbol in unbounded))

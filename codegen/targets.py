@@ -9,7 +9,12 @@ from whyloss.derive.errors import WhylossError, did_you_mean
 from whyloss.derive.extras import require
 
 # target: "module:class", loaded only when asked for. The class takes (derivation, name), and has `source()`.
-TARGETS = {"numpy": "numpy_target:NumpyModule", "numba": "numba_target:NumbaModule"}
+TARGETS = {
+    "numpy": "numpy_target:NumpyModule",
+    "numba": "numba_target:NumbaModule",
+    "jax": "tensor_targets:JaxModule",
+    "torch": "tensor_targets:TorchModule",
+}
 _IMPORT_THEIR_LIBRARY = ("numba", "jax", "torch")
 
 
@@ -33,4 +38,7 @@ def require_library(target: str) -> None:
 
 def as_numpy(module: ModuleType, target: str) -> Any:
     """The module's functions as they would be in a numpy module, for verification."""
-    return module
+    from whyloss.codegen import numpy_views
+
+    views = {"jax": numpy_views.of_jax, "torch": numpy_views.of_torch}
+    return views[target](module) if target in views else module
