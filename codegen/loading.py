@@ -1,5 +1,6 @@
 """Import a module from its text."""
 
+import copyreg
 import hashlib
 import linecache
 import os
@@ -10,7 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from whyloss.codegen.targets import require_library
+from whyloss.codegen.targets import IMPORT_THEIR_LIBRARY
+from whyloss.derive.extras import require
 
 
 class GeneratedModule(ModuleType):
@@ -26,7 +28,8 @@ class GeneratedModule(ModuleType):
 
 @lru_cache(maxsize=256)
 def load_module(source: str, target: str) -> ModuleType:
-    require_library(target)
+    if target in IMPORT_THEIR_LIBRARY:
+        require(target, target, f"Running a {target} module")
     module = GeneratedModule(source, target)
     path = _cached_copy(module.__name__, source) if target == "numba" else None
     filename = str(path or f"<{module.__name__}>")
@@ -34,9 +37,18 @@ def load_module(source: str, target: str) -> ModuleType:
         module.__file__ = filename
     else:
         linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)  # for tracebacks
-    sys.modules[module.__name__] = module  # numba's cache, dataclasses and torch.compile all look it up by name
+    if target in IMPORT_THEIR_LIBRARY:
+        sys.modules[module.__name__] = module  # numba's cache and torch.compile look it up by name
     exec(compile(source, filename, "exec"), vars(module))
+    for kind in vars(module).values():
+        if isinstance(kind, type) and kind.__module__ == module.__name__ and not kind.__name__.startswith("_"):
+            # A booster that is saved, or sent to a worker, takes its objective along.
+            copyreg.pickle(kind, lambda one: (_blank_instance, (module, type(one).__name__), vars(one)))
     return module
+
+
+def _blank_instance(module: ModuleType, name: str) -> Any:
+    return object.__new__(getattr(module, name))
 
 
 def _cached_copy(name: str, source: str) -> Path | None:

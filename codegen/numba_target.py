@@ -8,6 +8,7 @@ from functools import cached_property
 import sympy as sp
 
 from whyloss.codegen.dialects import Dialect, primitives
+from whyloss.codegen.input_checks import call_lines
 from whyloss.codegen.kernel import Branch, Kernel
 from whyloss.codegen.library import RUNTIME, Library, Routine, names_used
 from whyloss.codegen.numpy_target import NumpyModule
@@ -17,8 +18,8 @@ from whyloss.derive.assumptions import Constant, Slot
 
 _COMPILED_KERNELS = ("row_loss", "_nll", "_nll_derivatives")
 _OWN = {
-    **{f"np.{name}": f"_{name}" for name in ("exp", "expm1", "log", "log1p", "logaddexp", "tanh")},
-    **{f"special.{name}": f"_{name}" for name in ("erf", "erfc", "gammaln", "digamma", "ive")},
+    **{f"np.{name}": f"_{name}_scalar" for name in ("exp", "expm1", "log", "log1p", "logaddexp", "tanh")},
+    **{f"special.{name}": f"_{name}_scalar" for name in ("erf", "erfc", "gammaln", "digamma", "ive")},
 }
 
 
@@ -78,6 +79,15 @@ class NumbaModule(NumpyModule):
         }.get(name, doc)
         functions = self._scalars.functions(f"_{name.lstrip('_')}_scalar", kernel, parameters, about)
         return [f"@_inlined\n{function}" for function in functions]
+
+    @property
+    def pair_lines(self) -> list[str]:
+        """On a few rows, converting the arguments would cost more than the loss: skip it where nothing needs it."""
+        if not self.fuses:
+            return super().pair_lines
+        arguments = [self.y, *self.predictors, *self.spelled(self.likelihood_constants)]
+        converted = [f"    {line}" for line in super().pair_lines]
+        return [*call_lines("rows = _plain_rows", arguments), "if not rows:", *converted]
 
     def validity_lines(self, constants: Sequence[Constant]) -> list[str]:
         inputs = [self.layout.response, *(constant.symbol for constant in constants), *self.slots]

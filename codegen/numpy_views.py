@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import cache
+from itertools import cycle
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -41,3 +42,40 @@ def of_jax(module: ModuleType) -> SimpleNamespace:
             return compiled(function)(*arguments, **options)
 
     return _view(module, run)
+
+
+def of_booster(module: ModuleType) -> SimpleNamespace:
+    """The metric gives the losses, and the objective the slopes and every curvature that it calls exact."""
+    _, *names = inspect.signature(module.nll).parameters
+    given = inspect.signature(module.make_objective).parameters
+
+    def split(values: Any) -> tuple[Any, dict[str, Any]]:
+        named = dict(zip(names, values, strict=True))
+        scores = np.column_stack([value for name, value in named.items() if name not in given])
+        return scores, {name: named[name] for name in given}
+
+    def nll(y: Any, *values: Any) -> Any:
+        scores, constants = split(values)
+        found = [module.make_metric(**constants)(y, scores, only) for only in np.eye(len(y))]
+        return [result[1] if isinstance(result, tuple) else result for result in found]
+
+    def nll_derivatives(y: Any, *values: Any) -> Any:
+        scores, constants = split(values)
+        slopes, curvatures = (part.reshape(scores.shape) for part in module.make_objective(**constants)(y, scores))
+        first, second = module.nll_derivatives(y, *values)
+        first = first.reshape(len(y), -1)
+        second = second.reshape(*first.shape, -1)
+        # A column of scores has its place among the derivatives, which cover scalar unknowns and cutpoints too.
+        per_row = module.make_objective(**constants).per_row
+        widths = [
+            np.size(value) // (len(y) if name in per_row or name not in given else 1)
+            for name, value in zip(names, values, strict=True)
+        ]
+        places = np.flatnonzero(np.repeat([name not in given for name in names], widths))
+        for column, (place, kind) in enumerate(zip(places, cycle(module.CURVATURES))):
+            first[:, place] = slopes[:, column]
+            if kind == "exact" or not np.all(curvatures[:, column] >= 0.0):
+                second[:, place, place] = curvatures[:, column] if kind == "exact" else np.nan
+        return first, second
+
+    return SimpleNamespace(nll=nll, nll_derivatives=nll_derivatives)

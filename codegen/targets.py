@@ -6,7 +6,6 @@ from typing import Any
 
 from whyloss.derive.derivation import Derivation
 from whyloss.derive.errors import WhylossError, did_you_mean
-from whyloss.derive.extras import require
 
 # target: "module:class", loaded only when asked for. The class takes (derivation, name), and has `source()`.
 TARGETS = {
@@ -14,8 +13,10 @@ TARGETS = {
     "numba": "numba_target:NumbaModule",
     "jax": "tensor_targets:JaxModule",
     "torch": "tensor_targets:TorchModule",
+    "xgboost": "booster_targets:XGBoostModule",
+    "lightgbm": "booster_targets:LightGBMModule",
 }
-_IMPORT_THEIR_LIBRARY = ("numba", "jax", "torch")
+IMPORT_THEIR_LIBRARY = ("numba", "jax", "torch")
 
 
 def _target(target: str) -> Any:
@@ -31,14 +32,10 @@ def module_source(derivation: Derivation, target: str, name: str | None) -> str:
     return str(_target(target)(derivation, name).source())
 
 
-def require_library(target: str) -> None:
-    if target in _IMPORT_THEIR_LIBRARY:
-        require(target, target, f"Running a {target} module")
-
-
 def as_numpy(module: ModuleType, target: str) -> Any:
     """The module's functions as they would be in a numpy module, for verification."""
     from whyloss.codegen import numpy_views
 
     views = {"jax": numpy_views.of_jax, "torch": numpy_views.of_torch}
+    views |= dict.fromkeys(["xgboost", "lightgbm"], numpy_views.of_booster)
     return views[target](module) if target in views else module

@@ -88,7 +88,7 @@ class TensorModule(BorrowingModule):
             arguments = [_tuple(list(map(text, inputs))), f"_{term.name}_is_valid", _tuple(choices)]
             valid = dialect(valid_row(self.assumptions, term.factor, term.inputs))
             sources += [
-                "\n".join([f'def _{term.name}_term() -> "_Term":', *wrapped(f"return _Term({', '.join(arguments)})")]),
+                "\n    ".join([f'def _{term.name}_term() -> "_Term":', *call_lines("return _Term", arguments)]),
                 "\n".join(
                     [
                         signature(f"_{term.name}_is_valid", [f"{name}: Values" for name in inputs], "Values"),
@@ -179,12 +179,13 @@ class TensorModule(BorrowingModule):
         places = [*map(str, range(vector)), f"{vector or ''}:{-after or ''}", *map(str, range(-after, 0))]
         arguments = [self.y, *(f"at[..., {place}]" for place in places[: len(kinds)])]
         parts = [name + "[..., None]" * (kind == "rows") for name, kind in zip(self.predictors, kinds, strict=True)]
+        losses = self.names.ours("losses_at")
         return [
             "",
-            "def losses(at: Tensor) -> Tensor:",
+            f"def {losses}(at: Tensor) -> Tensor:",
             *wrapped(f"return nll({', '.join(arguments + self.spelled(self.likelihood_constants))})"),
             "",
-            *call_lines("first, second = _row_derivatives", ["losses", self.y, *parts]),
+            *call_lines("first, second = _row_derivatives", [losses, self.y, *parts]),
             *["first, second = first[..., 0], second[..., 0, 0]"] * (kinds == ["rows"]),
         ]
 

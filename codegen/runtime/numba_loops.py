@@ -17,7 +17,7 @@ from numba.extending import overload, register_jitable
 
 from whyloss.codegen.runtime.arrays import Values
 from whyloss.codegen.runtime.blocks import _thread_count
-from whyloss.codegen.runtime.inputs import Array
+from whyloss.codegen.runtime.inputs import _FLOAT64, Array
 from whyloss.codegen.runtime.numba_scalars import _called, _declared, _linked, _where
 
 # For plain sums, which the compiler may add in any order. Nothing else is ever reordered.
@@ -25,6 +25,7 @@ _summing: Any = register_jitable(fastmath={"reassoc", "contract"}, no_cfunc_wrap
 _ROW_WORK = 12  # a row's loss costs about as much as this many entries of a design matrix
 _PIECE_WORK = 200_000  # less is not worth waking a thread for
 _MOST_PIECES = 16
+_FEW_ROWS = 2_000
 _TILE_ENTRIES = 12_000
 _NO_WEIGHTS = np.empty(0)
 
@@ -56,6 +57,18 @@ def _in_pieces(loop: Callable[..., Any], rows: int, columns: int, *arguments: Va
     return results
 
 
+def _plain_rows(first: Values, *others: Values) -> int:
+    """The number of rows, if every argument is already a float or a float64 for each row. Otherwise 0."""
+    if type(first) is not np.ndarray or first.dtype is not _FLOAT64 or len(shape := first.shape) != 1:
+        return 0
+    for value in others:
+        if not (
+            type(value) is float or (type(value) is np.ndarray and value.dtype is _FLOAT64 and value.shape == shape)
+        ):
+            return 0
+    return len(first)
+
+
 def _dense(value: Values, rows: int) -> Values:
     """A number, or adjacent values for exactly these rows: compiled loops do not check their bounds."""
     if isinstance(value, float):
@@ -75,8 +88,12 @@ def _run_rows(loop: Callable[..., bool], count: int, rows: int, *data: Values) -
 
 
 def _checked_run(loop: Callable[..., bool], check: Callable[..., None], count: int, rows: int, *data: Values) -> Values:
-    """The loop only notices bad input; `check` names it."""
-    results, valid = _run_rows(loop, count, rows, *data)
+    """For arguments that have been converted. The loop only notices bad input; `check` names it."""
+    if rows < _FEW_ROWS:
+        results = np.empty((count, rows))
+        valid = loop(0, rows, results, *data)
+    else:
+        results, valid = _run_rows(loop, count, rows, *data)
     if not valid:
         check(*data)
     return results
@@ -84,7 +101,7 @@ def _checked_run(loop: Callable[..., bool], check: Callable[..., None], count: i
 
 def _tile_rows(design: Values, rows: int) -> int:
     """How many rows of a design stay in cache together. 0 unless BLAS can read it where it lies."""
-    if type(design) is not np.ndarray or design.ndim != 2 or design.dtype != np.float64 or not design.flags.aligned:
+    if type(design) is not np.ndarray or design.ndim != 2 or design.dtype != _FLOAT64 or not design.flags.aligned:
         return 0
     (height, columns), (down, across) = design.shape, design.strides
     if height != rows or not columns or max(down, across) >= 8 * 2**31:
@@ -163,7 +180,7 @@ def _gemv(_: Any, transpose: Any, m: Any, n: Any, a: Any, lda: Any, x: Any, beta
 
 @_called
 def _multiply(design: Array, first: int, count: int, unknowns: Array, at: int, per_row: Array, backward: bool) -> None:
-    """With `count` rows from `first` as the tile: per_row = tile @ unknowns[at:], or unknowns[at:] += per_row @ tile."""
+    """For `count` rows from `first`: per_row = tile @ unknowns[at:] or, backward, unknowns[at:] += per_row @ tile."""
     columns, (down, across) = design.shape[1], design.strides
     by_rows = (across == 8 or columns == 1) and down >= 8 * columns
     m, n, step = (columns, count, down // 8) if by_rows else (count, columns, across // 8)

@@ -124,13 +124,13 @@ def _exp_parts(x: Values) -> Values:
 
 
 @_inlined
-def _exp(x: Values) -> Values:
+def _exp_scalar(x: Values) -> Values:
     m, a, b = _exp_parts(x)
     return (1.0 + m) * a * b
 
 
 @_inlined
-def _expm1(x: Values) -> Values:
+def _expm1_scalar(x: Values) -> Values:
     m, a, b = _exp_parts(x)
     return _where(x > 40.0, (1.0 + m) * a * b, a * b * m + (a * b - 1.0))
 
@@ -149,31 +149,31 @@ def _log_plus(x: Values, small: Values) -> Values:
 
 
 @_inlined
-def _log(x: Values) -> Values:
+def _log_scalar(x: Values) -> Values:
     return _log_plus(x, -0.0)
 
 
 @_inlined
-def _log1p(x: Values) -> Values:
+def _log1p_scalar(x: Values) -> Values:
     whole = 1.0 + x
     return _log_plus(whole, (x - (whole - 1.0)) / whole)
 
 
 @_inlined
-def _logaddexp(a: Values, b: Values) -> Values:
-    return np.maximum(a, b) + _log1p(_exp(_where(a == b, 0.0, -np.abs(a - b))))
+def _logaddexp_scalar(a: Values, b: Values) -> Values:
+    return np.maximum(a, b) + _log1p_scalar(_exp_scalar(_where(a == b, 0.0, -np.abs(a - b))))
 
 
 @_inlined
-def _tanh(x: Values) -> Values:
-    m = _expm1(-2.0 * np.abs(x))
+def _tanh_scalar(x: Values) -> Values:
+    m = _expm1_scalar(-2.0 * np.abs(x))
     return np.copysign(m / (2.0 + m), x)
 
 
 @_inlined
-def _erfc(x: Values) -> Values:
+def _erfc_scalar(x: Values) -> Values:
     size = np.minimum(np.abs(x), 28.0)
-    tail = _polynomial((size - 4.0) / (size + 4.0), _ERFC_SERIES) / (1.0 + 2.0 * size) * _exp(-size * size)
+    tail = _polynomial((size - 4.0) / (size + 4.0), _ERFC_SERIES) / (1.0 + 2.0 * size) * _exp_scalar(-size * size)
     return _where(x < 0.0, 2.0 - tail, tail)
 
 
@@ -201,20 +201,20 @@ def _special(symbol: str, count: int) -> Any:
 
 
 @_linked("scipy.special.cython_special", "__pyx_fuse_1erf")
-def _erf(_: Any, x: Any) -> Any:
+def _erf_scalar(_: Any, x: Any) -> Any:
     return _special("__pyx_fuse_1erf", 1)
 
 
 @_linked("scipy.special.cython_special", "gammaln")
-def _gammaln(_: Any, x: Any) -> Any:
+def _gammaln_scalar(_: Any, x: Any) -> Any:
     return _special("gammaln", 1)
 
 
 @_linked("scipy.special.cython_special", "__pyx_fuse_1psi")
-def _digamma(_: Any, x: Any) -> Any:
+def _digamma_scalar(_: Any, x: Any) -> Any:
     return _special("__pyx_fuse_1psi", 1)
 
 
 @_linked("scipy.special.cython_special", "__pyx_fuse_1ive")
-def _ive(_: Any, order: Any, x: Any) -> Any:
+def _ive_scalar(_: Any, order: Any, x: Any) -> Any:
     return _special("__pyx_fuse_1ive", 2)
