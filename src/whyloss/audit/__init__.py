@@ -1,0 +1,81 @@
+"""Audit someone's own loss, gradient or Hessian against a model's density."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..derive.errors import WhylossError
+from .causes import evident_cause
+from .comparison import MOSTLY, Claim, Comparison
+from .constants import Constants
+from .functions import QUANTITIES, Function, parameters_of
+from .result import Audit, Counterexample
+from .rows import Rows
+
+if TYPE_CHECKING:
+    from ..model import Model
+
+__all__ = ["Audit", "Counterexample", "check"]
+
+
+def check(
+    model: Model,
+    loss: Callable[..., Any] | None = None,
+    gradient: Callable[..., Any] | None = None,
+    hessian: Callable[..., Any] | None = None,
+    constants: Mapping[str, Any] | None = None,
+) -> Audit:
+    """Compare per-row functions f(y, eta) with mpmath evaluation of the model's density, near zero and in the tails."""
+    given = {name: f for name, f in zip(QUANTITIES, (loss, gradient, hessian), strict=True) if f is not None}
+    if not given:
+        raise WhylossError("There is nothing to check. Give a loss, a gradient or a Hessian.")
+    signatures = {name: parameters_of(name, f) for name, f in given.items()}
+    settled = Constants(model.derivation, {} if constants is None else constants, list(signatures.values()))
+    rows = Rows(model.derivation, settled)
+    comparisons = [Comparison(Function(name, f, signatures[name], rows), rows) for name, f in given.items()]
+
+    targets = [Claim("nll", 1.0, 1.0)] * (not settled.absent) + [Claim("J", 1.0, rows.objective_scale)]
+    claim = _best_claim(comparisons, targets)
+    found = [example for one in comparisons for example in one.counterexamples(claim)]
+    batches = [one.in_one_call() for one in comparisons]
+    cause = evident_cause(comparisons, claim) if found else None
+    if not found and (found := [example for batch in batches for example in batch.counterexamples]):
+        cause = "Each row is right on its own, but its result changes when other rows are passed with it."
+
+    averaged = any(batch.averaged for batch in batches) and "mean" not in model.scale
+    notes = [batch.note for batch in batches if batch.note]
+    notes += [note for one in comparisons for note in one.notes(claim, agrees=not found)]
+    if settled.absent and claim.shifted and not found:
+        notes.append(f"To compare with nll as well, give a value for {', '.join(map(str, settled.absent))}.")
+    return Audit(
+        verdict="different" if found else "equivalent" if claim.shifted or averaged else "equal",
+        quantities=tuple(given),
+        target=claim.target,
+        factor=None if found else claim.factor,
+        objective_factor=None if found else claim.scale / rows.objective_scale,
+        counterexamples=tuple(found),
+        cause=cause,
+        notes=tuple(notes),
+        constants=settled.shown,
+        coverage=rows.coverage,
+    )
+
+
+def _best_claim(comparisons: Sequence[Comparison], targets: Sequence[Claim]) -> Claim:
+    """The strongest claim that holds, or else the one that the functions seem meant to meet."""
+    base = targets[0]
+    scales = [one.factor for one in comparisons if one.factor is not None and one.factor > 0] + [base.scale]
+    claims = [*targets, *(Claim(base.target, scale / base.scale, scale, shifted=True) for scale in scales)]
+    for claim in claims:
+        if not any(one.misses(claim, most=1) for one in comparisons):
+            return claim
+
+    def distance(claim: Claim) -> tuple[Any, ...]:
+        shares = [one.share_right(claim) for one in comparisons]
+        errors = [np.median(one.errors_of(claim)[one.rows.ordinary]) for one in comparisons]
+        return [share < MOSTLY for share in shares], claim.shifted, round(float(np.sum(errors)), 3)
+
+    return min(claims, key=distance)

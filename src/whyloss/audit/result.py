@@ -1,0 +1,95 @@
+"""What an audit found."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+_TARGETS = {"nll": "nll, the row's negative log-density", "J": "the row's term of J"}
+
+
+def named(quantity: str) -> str:
+    return "Hessian" if quantity == "hessian" else quantity
+
+
+def listed(words: Iterable[str]) -> str:
+    *first, last = words
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def number(value: Any) -> str:
+    return f"[{', '.join(map(number, value))}]" if np.ndim(value) else f"{value + 0.0:.12g}"
+
+
+def assignments(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} = {number(value)}" for name, value in values.items())
+
+
+@dataclass(frozen=True)
+class Counterexample:
+    """Inputs at which a function is wrong. `expected` comes from mpmath, on the function's own scale."""
+
+    quantity: str  # loss, gradient or hessian
+    inputs: dict[str, Any]  # the response, the predictors and any per-row constants, by name
+    got: Any
+    expected: Any
+    error: str | None = None  # what was raised instead
+
+    def __str__(self) -> str:
+        outcome = f"raises {self.error}" if self.error else f"is {number(self.got)}"
+        return (
+            f"At {assignments(self.inputs)}, the {named(self.quantity)} {outcome}, "
+            f"where {number(self.expected)} is right."
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    """True unless the verdict is "different"."""
+
+    verdict: Literal["equal", "equivalent", "different"]
+    quantities: tuple[str, ...]
+    target: str  # "nll" or "J": what the verdict and `factor` refer to
+    factor: float | None  # yours = factor · target + a term free of the predictors
+    objective_factor: float | None  # the same, for the row's term of J
+    counterexamples: tuple[Counterexample, ...]  # for each function in turn, the plainest first
+    cause: str | None
+    notes: tuple[str, ...]
+    constants: dict[str, float]
+    coverage: str
+
+    @property
+    def ok(self) -> bool:
+        return self.verdict != "different"
+
+    @property
+    def counterexample(self) -> Counterexample | None:
+        return self.counterexamples[0] if self.counterexamples else None
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        at = f", with {assignments(self.constants)}" if self.constants else ""
+        lines = [f"{self.verdict}: {self._finding}", *self._evidence, *(f"Note: {note}" for note in self.notes)]
+        return "\n".join([*lines, f"Compared with mpmath at {self.coverage}{at}."])
+
+    @property
+    def _finding(self) -> str:
+        wrong = dict.fromkeys(example.quantity for example in self.counterexamples)
+        subjects = [named(quantity) for quantity in wrong or self.quantities]
+        subject, many = f"the {listed(subjects)}", len(subjects) > 1
+        if wrong:
+            return f"{subject} {'do' if many else 'does'} not follow from this model."
+        match = f"{subject} {'match' if many else 'matches'}"
+        if self.verdict == "equal":
+            return f"{match} {_TARGETS[self.target]}."
+        also = f" ({self.objective_factor:.10g} × {_TARGETS['J']})" * (self.target == "nll")
+        shift = ", up to a term free of the predictors" * ("loss" in self.quantities)
+        return f"{match} {self.factor:.10g} × {'nll' if also else _TARGETS['J']}{also}{shift}."
+
+    @property
+    def _evidence(self) -> list[str]:
+        plainest = {example.quantity: example for example in reversed(self.counterexamples)}
+        return [*map(str, reversed(plainest.values())), *([f"Cause: {self.cause}"] if self.cause else [])]

@@ -1,0 +1,196 @@
+"""The rows on which functions are audited, each with its exact loss, gradient and Hessian."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from ..codegen.reference import Array, Jet, jet
+from ..codegen.trials import CLASS_COUNT, Trials
+from ..derive.derivation import Derivation, Term
+from ..derive.domains import REAL, Domain
+from ..derive.errors import WhylossError
+from ..derive.precise import Point, Undefined
+from ..derive.sampling import Values
+from ..derive.totals import ROW_COUNT
+from .constants import Constants
+
+# exp overflows at 709.8. The last rung lies past that.
+RUNGS = (1e-8, 1e-3, 0.03, 0.3, 0.7, 1.2, 1.8, 2.6, 3.5, 4.5, 5.5, 7, 8.5, 10, 13, 16, 20, 40, 60, 100, 300, 700, 800)
+_GAPS = (1e-9, 1e-6, 1e-3, 0.05, 12.0, 60.0, 1e3, 1e5)  # from an end of a domain
+_RESIDUALS = (0.0, 1e-6, -1e-6, 1e-3, -1e-3, 0.04, -0.04, 0.3, -0.3)
+_GROUPS, _LADDERS, _ORDINARY_ROWS = 12, 4, 4
+_CUTPOINTS = ((-0.7, 0.9), (0.2, 0.45), (-4.0, 6.5))
+_NUDGE = 1e-13
+
+
+@dataclass(frozen=True)
+class Row:
+    data: Values  # the response and every constant
+    coordinates: tuple[float, ...]  # the predictors, flat
+    group: int  # rows of a group share their data
+    position: int  # in the columns of per-row constants
+    reach: float  # how far out it lies; 0 for an ordinary row
+    jet: Jet
+
+
+@lru_cache(maxsize=16)
+def _remembered(term: Term, constants: Hashable) -> dict[Hashable, Jet]:
+    """Room for the exact values, which are most of an audit's work and the same for the next function."""
+    return {}
+
+
+class Rows:
+    def __init__(self, derivation: Derivation, constants: Constants) -> None:
+        self.term, self.assumptions, self.constants = derivation.data, constants.assumptions, constants
+        self.response = self.assumptions.response
+        self._jets = _remembered(self.term, tuple(constants.fixed.items()))
+        self._trials, self._sampler = Trials(self.assumptions), self.assumptions.sampler(seed=2)
+        # Each argument after the response, with the number of coordinates that it holds if it is a vector.
+        self.predictors: dict[str, int | None] = {}
+        self._domains: list[Domain | None] = []
+        for slot in self.assumptions.likelihood.slots:
+            if slot.kind in ("linear", "scalar"):
+                self.predictors[slot.symbol.name] = None
+                self._domains.append(self.assumptions.domains[slot.symbol])
+            elif slot.kind == "chosen":
+                self.predictors["eta"] = CLASS_COUNT
+                self._domains += [REAL] * CLASS_COUNT
+            elif slot.kind == "cut_below":
+                self.predictors[slot.unknown.name] = CLASS_COUNT - 1
+                self._domains += [None] * (CLASS_COUNT - 1)
+        self.width = len(self._domains)
+        self.shared_vector = next((s.unknown.name for s in self.term.factor.slots if s.kind == "cut_below"), None)
+        self.objective_scale = float(Point(constants.fixed | {ROW_COUNT: 1})(self.term.coefficient / self.term.weight))
+
+        self.all: list[Row] = []
+        for group, (position, data, places) in enumerate(self._groups()):
+            for coordinates, reach in places.items():
+                with suppress(OverflowError, Undefined):  # float64 cannot hold the answer, so nothing is asked
+                    if self._allows(data, coordinates):
+                        self.all.append(Row(data, coordinates, group, position, reach, self._jet(data, coordinates)))
+        self.ordinary = np.array([row.reach == 0 for row in self.all])
+        self.smooth = np.array([np.isfinite(row.jet.allowed[3]).all() for row in self.all])
+        self.groups = np.array([row.group for row in self.all])
+        if self.ordinary.sum() < _GROUPS:
+            raise WhylossError("With these constants the loss is almost nowhere finite. Give more moderate values.")
+
+    def arguments(self, coordinates: Sequence[float]) -> dict[str, Any]:
+        waiting = list(coordinates)
+        return {
+            name: waiting.pop(0) if size is None else [waiting.pop(0) for _ in range(size)]
+            for name, size in self.predictors.items()
+        }
+
+    def inputs(self, row: Row) -> dict[str, Any]:
+        varying = [s for s in self.constants.symbols if s not in (*self.constants.fixed, *self.constants.absent)]
+        own = {symbol.name: row.data[symbol] for symbol in varying}
+        return {self.response.name: row.data[self.response], **self.arguments(row.coordinates), **own}
+
+    @property
+    def coverage(self) -> str:
+        ranges = []
+        for name in (self.response.name, *self.predictors):
+            values = [self.inputs(row)[name] for row in self.all]
+            ranges.append(f"{name} from {np.min(values):.10g} to {np.max(values):.10g}")
+        return f"{len(self.all)} points ({', '.join(ranges)})"
+
+    @cached_property
+    def filler(self) -> tuple[Array, Array]:
+        """A valid response and coordinates for each position in the columns of per-row constants."""
+        columns, first = self.constants.columns, self.all[0]
+        responses = np.full(self.constants.length, first.data[self.response])
+        coordinates = np.tile(first.coordinates, (len(responses), 1))
+        if any(need.free_symbols & columns.keys() for need in self.term.factor.requirements):
+            table = np.column_stack(list(columns.values()))
+            _, positions, kinds = np.unique(table, axis=0, return_index=True, return_inverse=True)
+            drawn = [self._sampler.draw(self.constants.at(position)) for position in positions]
+            responses = np.array([values[self.response] for values in drawn])[kinds.ravel()]
+            coordinates = np.array([self._coordinates(values, 0) for values in drawn])[kinds.ravel()]
+        return responses, coordinates
+
+    def surroundings(self, row: Row) -> list[Jet]:
+        """The row with more digits, and its closest neighbours: at a kink, any slope between the two sides is right."""
+        found = []
+        for index, direction in [(0, 0), *product(range(self.width), (-1, 1))]:
+            nearby = list(row.coordinates)
+            nearby[index] += direction * _NUDGE * (abs(nearby[index]) or 1)
+            with suppress(OverflowError, Undefined):
+                found.append(self._jet(row.data, nearby, careful=not direction))
+        return found or [row.jet]
+
+    def _jet(self, data: Values, coordinates: Sequence[float], careful: bool = False) -> Jet:
+        key = (*data.values(), *coordinates, careful)
+        if key not in self._jets:
+            self._jets[key] = jet(self.term, self._trials.placement(data), coordinates, data, careful)
+        return self._jets[key]
+
+    def _allows(self, data: Values, coordinates: Sequence[float]) -> bool:
+        if self._trials.classed or (set(self._domains) == {REAL} and not self.term.factor.constraints):
+            return True
+        return self._sampler.allows({**data, **self._trials.placement(data)(coordinates)})
+
+    def _coordinates(self, drawn: Values, group: int) -> tuple[float, ...]:
+        found: list[float] = []
+        for slot in self.term.factor.slots:
+            if slot.kind in ("linear", "scalar"):
+                found.append(drawn[slot.symbol])
+            elif slot.kind == "chosen":
+                found += [round(self._sampler.random.uniform(-2.5, 2.5), 3) for _ in range(CLASS_COUNT)]
+            elif slot.kind == "cut_below":
+                found += _CUTPOINTS[group // CLASS_COUNT % len(_CUTPOINTS)]
+        return tuple(found)
+
+    def _groups(self) -> Iterator[tuple[int, Values, dict[tuple[float, ...], float]]]:
+        """(position, data, the reach of each set of coordinates), ordinary data first."""
+        domain = self.assumptions.response_domain
+        labels = list(map(float, range(CLASS_COUNT) if self._trials.classed else domain.values))
+        edges = [(domain.lower, domain.lower_closed), (domain.upper, domain.upper_closed)]
+        first = labels[::-1] or [float(at) for at in (*(end for end, closed in edges if closed), *domain.also)]
+        ordinary = (first * _GROUPS if labels else [*first, *[None] * _GROUPS])[: max(_GROUPS, len(first))]
+        far = [] if labels else [(y, reach) for y, reach in _towards_ends(domain) if not domain.integer or y == int(y)]
+        columns = self.constants.columns.values()
+        positions = [int(pick(column)) for column in columns for pick in (np.argmin, np.argmax)]
+        positions += self._sampler.random.sample(range(self.constants.length), min(self.constants.length, _GROUPS))
+        for group, (y, reach) in enumerate([*((y, 0.0) for y in ordinary), *far]):
+            position = positions[group % len(positions)]
+            fixed = self.constants.at(position) | ({} if y is None else {self.response: y})
+            try:
+                drawn = self._sampler.draw(fixed, attempts=60 if y is not None else 400)
+                data = {symbol: drawn[symbol] for symbol in (self.response, *self.constants.symbols)}
+                draws = [drawn, *(self._sampler.draw(data) for _ in range(2 if reach else _ORDINARY_ROWS - 1))]
+            except WhylossError:  # these constants rule this response out
+                continue
+            places = {self._coordinates(values, group): reach for values in draws}
+            if not reach:
+                places = places | dict(self._ladders(data, list(places), group)) | places
+            yield position, data, places
+
+    def _ladders(
+        self, data: Values, starts: list[tuple[float, ...]], group: int
+    ) -> Iterator[tuple[tuple[float, ...], float]]:
+        """Move one coordinate at a time. The first groups climb every rung, and the others share them out."""
+        for index, domain in enumerate(self._domains):
+            if domain is None:
+                continue
+            steps = [(0.0, 1.0), *((sign * float(size), max(size, 1.0)) for size in RUNGS for sign in (-1, 1))]
+            if domain != REAL or self.term.factor.constraints:
+                steps += _towards_ends(domain)
+            if not self._trials.classed:
+                steps += [(data[self.response] + residual, 1.0) for residual in _RESIDUALS]
+            stride = 1 if group < _LADDERS // self.width else 4 * self.width
+            start = starts[index % len(starts)]
+            for value, reach in steps[group % stride :: stride]:
+                yield (*start[:index], value, *start[index + 1 :]), reach
+
+
+def _towards_ends(domain: Domain) -> list[tuple[float, float]]:
+    """Values near each finite end of a domain and far along each infinite one, with their reach."""
+    lower, upper = float(domain.lower), float(domain.upper)
+    ends = [(end, sign) for end, sign in ((lower, 1), (upper, -1)) if np.isfinite(end)] or [(0.0, 1), (0.0, -1)]
+    steps = [(end + sign * gap, 5 * abs(float(np.log10(gap)))) for gap in _GAPS for end, sign in ends]
+    return [(value, reach) for value, reach in steps if lower < value < upper]

@@ -1,0 +1,37 @@
+"""`whyloss explain`."""
+
+from pathlib import Path
+
+import click
+
+from .constants import assignments, constants_option
+from .options import distributions_option
+
+
+# A loss such as -log(sigmoid(r)) starts as an option does.
+@click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@click.argument("loss")
+@distributions_option
+@constants_option
+@click.option("--support", default="real", metavar="DOMAIN", help="Where r lies, such as [0, inf). Default: real.")
+@click.option("--out", type=Path, metavar="FILE", help="Also write the derivation as .tex, .pdf or .md.")
+@click.option("--force", is_flag=True, help="Overwrite a file that whyloss did not write.")
+def explain(
+    loss: str, distributions: tuple[str, ...], constants: tuple[str, ...], support: str, out: Path | None, force: bool
+) -> None:
+    """Find the noise that a loss of the residual r assumes.
+
+    \b
+    whyloss explain "log(cosh(r))"
+    """
+    import rich
+
+    from ..explanation import explain as explained
+    from ..output_files import write_files
+
+    explanation = explained(loss, distributions, assignments(constants), support)
+    rich.print(explanation)
+    if out is not None:
+        files, notice = explanation.document_files(out)
+        write_files(files, force)
+        click.echo(notice or f"Wrote {out}", err=True)
