@@ -77,7 +77,8 @@ def fit(
         problem = Problem(structure, parameters, chain, data, binding.numbers, {}, data.total_weight)
         centring = Centring(problem, wanted=not start)
         try:
-            found = estimate(replace(problem, data=centring.data), given, penalties, Folding(folds, seed, progress))
+            with problem.threads():
+                found = estimate(replace(problem, data=centring.data), given, penalties, Folding(folds, seed, progress))
         except (Failure, ValueError) as error:
             loaded.refuse_missing()
             if isinstance(error, Failure):

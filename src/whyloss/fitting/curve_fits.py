@@ -11,7 +11,8 @@ from .problem import Problem
 from .rows import Rows
 from .structure import Curve
 
-_DRAWS, _PURSUED = 300, 12  # random starts, and how many of the best are followed downhill
+_DRAWS, _PURSUED = 150, 8  # random starts in a round, and how many of the best are handed on
+_POWERS = (1, 1, 1, 0, 0, -1, -1, -1, -2, -3)  # of a data value, that an unknown may have as its unit
 _FAR = 1e100  # stands for a residual that overflows, so that the step to it is refused
 
 
@@ -101,24 +102,30 @@ class CurveFit:
         return found
 
     def from_nowhere(self, theta: np.ndarray, random: np.random.Generator) -> Iterator[np.ndarray]:
-        """Random values on the scales of the data, ranked by how well the linear unknowns can then do."""
-        block, searched = self.rows.whole, np.setdiff1d(self.at, self.linear)
-        searched = searched[~np.isin(searched, self._slopes)]
-        columns = [values[np.isfinite(values) & (values != 0)] for values in (*block.constants.values(), block.y)]
-        columns = [values for values in columns if len(values)]
-        draws = [self.projected(np.where(np.isin(np.arange(len(theta)), searched) & (theta == 0), 1, theta))]
-        for _ in range(_DRAWS if len(searched) else 0):
-            point = theta.copy()
-            for at in searched:
-                observed = random.choice(columns[int(random.random() ** 2 * len(columns))]) if columns else 1.0
-                size = observed ** random.choice([1, 1, 0, 0, -1, -1, -2, -3])
-                point[at] = size * np.exp(random.normal(0, random.choice([0.3, 2]))) * random.choice([1, 1, 1, -1])
-            draws.append(self.projected(self._inside(point, theta)))
-        ranked = sorted(draws, key=self.cost)
-        chosen = ranked[: _PURSUED // 2] + ranked[_PURSUED // 2 : len(ranked) // 3 : 12]
-        pursued = sorted((self.descended(point, "trf", 50, projecting=True) for point in chosen), key=self.cost)
-        for point in pursued:
+        """Random values on the scales of the data, ranked by how well the linear unknowns can then do.
+
+        Later rounds redraw only part of the best point so far, since the terms of a sum can be found one at a time.
+        """
+        searched = np.setdiff1d(self.at, [*self.linear, *self._slopes])
+        theta = theta.copy()
+        theta[searched] = np.where(theta[searched] == 0, 1, theta[searched])
+        found = [self.descended(theta, "trf", 30, projecting=True)]
+        for number in range(len(searched)):
+            parts = (random.permutation(searched)[: random.integers(1, 4) if number else None] for _ in range(_DRAWS))
+            draws = sorted((self.projected(self._redrawn(found[0], at, random)) for at in parts), key=self.cost)
+            pursued = (self.descended(point, "trf", 25, projecting=True) for point in draws[:3] + draws[3:60:14])
+            found = sorted([*found, *pursued], key=self.cost)
+        for point in found[:_PURSUED]:
             yield self.descended(point, "lm", 500)
+
+    def _redrawn(self, theta: np.ndarray, positions: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        block, point = self.rows.whole, theta.copy()
+        columns = [*block.constants.values(), block.y]
+        for at in positions:
+            observed = columns[int(random.random() ** 3 * len(columns))][random.integers(len(block.y))]
+            power, spread, sign = (pool[random.integers(len(pool))] for pool in (_POWERS, (0.2, 2), (1, 1, 1, -1)))
+            point[at] = sign * (observed or 1.0) ** power * np.exp(random.normal(0, spread))
+        return self._inside(point, theta)
 
     @property
     def _slopes(self) -> list[int]:

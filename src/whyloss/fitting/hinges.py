@@ -48,21 +48,22 @@ def _crossing(problem: Problem, switch: Switch, arguments: list[Any], block: Blo
     return Hinge(side * value, [side * slope for slope in slopes], cap, side), clear
 
 
-def hinges(problem: Problem, theta: np.ndarray, block: Block) -> tuple[list[Hinge], list[Any]]:
-    """The hinges, and (y, *slots) moved just off any kink, to where the gradient belongs to the gaps' sides."""
+def hinges(problem: Problem, theta: np.ndarray, block: Block) -> tuple[list[Hinge], list[Any], np.ndarray]:
+    """The hinges; (y, *slots) moved just off any kink, to the gaps' sides; and the rows that were moved."""
     chain, found = problem.chain, []
     arguments = [block.y, *chain.slots(theta, block)]
-    clear = list(arguments)
+    clear, moved = list(arguments), np.zeros(len(block.y), bool)
     for switch in problem.structure.switches:
         hinge, knob = _crossing(problem, switch, arguments, block, _BESIDE)
         clear[switch.knob] = np.where(knob == arguments[switch.knob], clear[switch.knob], knob)
+        moved |= knob != arguments[switch.knob]
         found.append(hinge)
     for edge in problem.structure.edges:
         gap, *slopes = (
             np.broadcast_to(part, len(block.y)) for part in chain.formula(edge.formula, block.y, arguments[1:], block)
         )
         found.append(Hinge(gap, slopes, np.full(len(gap), np.inf), np.ones(len(gap))))
-    return found, clear
+    return found, clear, moved
 
 
 def is_kinked(problem: Problem, theta: np.ndarray) -> bool:

@@ -52,7 +52,7 @@ class _Search:
         self.problem, self.free, self.tolerance, self.identify = problem, free, problem.tolerance, identify
         self.everything = len(free) == problem.parameters.size
         self.curves = problem.parameters.curves(free)
-        self.drift = np.zeros(len(free))  # the last of many steps that did not shrink
+        self.drift: np.ndarray | None = None  # the last of many steps that did not shrink
         self.pace: np.ndarray | None = None
         self.drifts = self.blocked = 0
 
@@ -77,35 +77,37 @@ class _Search:
         hessian = point.hessian if hessian is None else hessian
         assert hessian is not None
         self.origin, usual = theta[self.free], min(abs(point.value), self.problem.full_weight)
-        steepest, before, was_fresh = hessian.diagonal(), None, False
+        steepest, last_gain, was_fresh = hessian.diagonal(), 0.0, False
         for iteration in range(_ITERATIONS):
             fresh, here = point.hessian is not None, point.theta[self.free]
-            step = self.step(point, hessian, here)
-            scale = abs(point.value) + 1e-300
-            error = math.sqrt(step.gain / scale)
-            shrink = math.sqrt(step.gain / before.gain) if before and before.gain else 1.0
-            if step.gain < 1e-6 * max(scale, usual) and not step.saddle:
-                drifting = self.drifting(step, here, np.sqrt(np.abs(steepest) / max(scale, usual)))
-                if drifting and self.drifts >= _PATIENCE:
-                    if step.gain < 1e-16 * max(scale, usual) or (self.curves and self.drift[self.curves.at].any()):
-                        raise self.failure("runaway", point, self.drift)
-                elif not drifting:
-                    rate = shrink**2 if fresh and was_fresh and shrink < 0.1 else min(1.0, 2 * shrink)
-                    noise = fresh and before and shrink > 0.5 and self.is_rounding(step, point, hessian)
-                    if error * rate <= self.tolerance or noise:
-                        return self.finish(point, step, hessian)
-            order = 2 if self.worth_a_hessian(error, shrink if before and not fresh else None, fresh) else 1
+            step, self.diagonal = self.step(point, hessian, here), hessian.diagonal()
+            scale = max(abs(point.value), usual) + 1e-300
+            error = math.sqrt(step.gain / (abs(point.value) + 1e-300))
+            shrink = math.sqrt(step.gain / last_gain) if last_gain else 1.0
+            rate = shrink**2 if fresh and was_fresh and shrink < 0.1 else min(1.0, 2 * shrink)
+            at_floor = fresh and shrink > 0.5 and not step.saddle and self.is_rounding(step, point, bool(iteration))
+            if (step.gain > 1e-6 * scale or step.saddle) and not at_floor:
+                self.drift, self.drifts = None, 0
+            elif shrink < 0.05 and not self.drifts and error * rate > self.tolerance:
+                self.pace = None
+            elif not self.drifting(step, here, np.sqrt(np.abs(steepest) / scale), shrink):
+                if error * rate <= self.tolerance:
+                    return self.finish(point, step, hessian)
+                if at_floor:
+                    return self.finish(point, None, hessian)
+            elif self.drift is not None and (step.gain < 1e-16 * scale or self.curves and self.drift[self.curves.at].any()):
+                raise self.failure("runaway", point, self.drift)
+            order = 2 if self.worth_a_hessian(error, shrink if iteration and not fresh else None, fresh) else 1
             reached = self.search(point, step, order)
             if reached is None and fresh:
-                if self.is_rounding(step, point, hessian) or step.saddle:
-                    return self.finish(point, step._replace(target=here, gain=0.0), hessian)
-                raise self.stall(point, steepest)
-            reached = reached or self.at(point.theta, 2)
-            if reached is None:
-                raise self.stall(point, steepest)
+                if self.drift is None and (step.saddle or self.is_rounding(step, point, True)):
+                    return self.finish(point, None, hessian)
+                break
+            if (reached := reached or self.at(point.theta, 2)) is None:
+                break
             hessian = _updated(hessian, point, reached, self.free) if reached.hessian is None else reached.hessian
             steepest = np.maximum(steepest, hessian.diagonal())
-            point, before, was_fresh = reached, step, fresh
+            point, last_gain, was_fresh = reached, step.gain, fresh
             if self.blocked > 3 or (iteration % 8 == 7 and np.abs(self.travel(point)).max() > 3 * _FAR):
                 break
         raise self.stall(point, steepest)
@@ -156,10 +158,10 @@ class _Search:
             if trial.value < point.value - 1e-4 * length * step.gain:
                 return trial
             # Where values cannot show the gain, slopes still can.
-            level = trial.value - point.value <= _ROUNDING * abs(point.value) and not step.saddle
-            slope = abs(trial.gradient @ step.move)
-            if level and step.gain < 1e3 * _ROUNDING * abs(point.value) and (point.breaks or slope < 0.9 * step.gain):
-                return trial
+            noise = self.noise(point)
+            if trial.value - point.value <= noise and step.gain < 1e3 * noise and not step.saddle:
+                if point.breaks or abs(trial.gradient @ step.move) < 0.9 * step.gain:
+                    return trial
         value = math.inf if trial is None else trial.value
         while length > 1e-40:
             excess = value - point.value + length * step.gain
@@ -190,43 +192,55 @@ class _Search:
         better = 1e-16 if self.problem.structure.quadratic else coming
         return math.ceil(remaining / math.log(rate)) - math.ceil(remaining / math.log(better)) > cost
 
-    def drifting(self, step: Step, here: np.ndarray, units: np.ndarray) -> bool:
+    def drifting(self, step: Step, here: np.ndarray, units: np.ndarray, shrink: float) -> bool:
         """Whether some coordinate keeps its pace, although the objective has all but stopped falling."""
         pace, size = step.move.copy(), np.abs(here)
         if self.curves:
             pace[self.curves.at], size[self.curves.at], units[self.curves.at] = self.curves.pace(here, pace), 100, 1
         keeps = (np.abs(pace) > 1e-5 * size) & (np.abs(pace) * units > 1e-9)
         if self.pace is not None:
-            keeps &= pace * self.pace > 0.7 * self.pace**2
+            keeps &= (pace * self.pace > 0.7 * self.pace**2) & (shrink < 1)
         self.pace, self.drifts = pace, self.drifts + 1 if keeps.any() else 0
         if self.drifts >= _PATIENCE:
             self.drift = np.where(keeps, pace * units, 0)
         return self.drifts > 0
 
-    def is_rounding(self, step: Step, point: Point, hessian: np.ndarray) -> bool:
-        magnitude = np.abs(hessian.diagonal()) @ point.theta[self.free] ** 2
-        return bool(step.gain <= _ROUNDING * abs(point.value) / 100 + (100 * _EPSILON) ** 2 * magnitude)
+    def magnitude(self, point: Point) -> float:
+        """What the objective would gain if each unknown changed by its own size."""
+        return float(np.abs(self.diagonal) @ point.theta[self.free] ** 2)
 
-    def finish(self, point: Point, step: Step, hessian: np.ndarray) -> Solution:
-        theta = self.moved(point, step, 1.0)
+    def noise(self, point: Point) -> float:
+        """The rounding error that the objective may have. Small residuals are differences of large numbers."""
+        return _ROUNDING * abs(point.value) + 16 * _EPSILON * math.sqrt(abs(point.value) * self.magnitude(point))
+
+    def is_rounding(self, step: Step, point: Point, lenient: bool) -> bool:
+        """Whether the gradient is no more than its own rounding error, or, leniently, the gain no more than the value's."""
+        floor = (16 * _EPSILON) ** 2 * self.magnitude(point)
+        if lenient and step.gain <= _ROUNDING * abs(point.value) / 100 + 40 * floor:
+            return True
+        return bool((point.gradient**2 <= floor * self.diagonal).all())
+
+    def finish(self, point: Point, step: Step | None, hessian: np.ndarray) -> Solution:
+        """The last step is so small that it needs no evaluation."""
+        theta = self.moved(point, step, 1.0) if step else point.theta
         if self.problem.structure.edges and not math.isfinite(self.problem.value(theta)):
             theta = point.theta
         if self.identify:
             loose = slice(None) if point.breaks is None else ~point.breaks.resting(theta[self.free])
             if (flat := flat_direction(hessian[loose][:, loose])) is not None:
-                if self.drift.any():
+                if self.drift is not None:
                     raise self.failure("runaway", point, self.drift)
                 direction = np.zeros(len(self.free))
                 direction[loose] = flat
                 raise self.failure("flat", point, direction)
         method = "Newton's method" if point.breaks is None else "Newton's method with active sets"
-        return Solution(theta, point.value - step.gain / 2, method, hessian)
+        return Solution(theta, point.value - (step.gain / 2 if step else 0), method, hessian)
 
     def travel(self, point: Point) -> np.ndarray:
         return self.curves.travel(self.origin, point.theta[self.free]) if self.curves else np.zeros(1)
 
     def stall(self, point: Point, steepest: np.ndarray) -> Failure:
-        if self.drift.any():
+        if self.drift is not None:
             return self.failure("runaway", point, self.drift)
         if np.abs(travel := self.travel(point)).max() > _FAR:
             return self.failure("unbounded", point, travel)

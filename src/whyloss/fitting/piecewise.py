@@ -22,6 +22,7 @@ from .rows import Block, Rows, Totals
 
 _ROUNDS = 200
 _WALL = 1e4  # an edge is a hinge this much steeper than the objective
+_STEEPEST = 1e30  # and a cusp, whose slope is all but infinite, is no steeper than that
 _EPSILON = float(np.finfo(float).eps)
 
 
@@ -63,14 +64,14 @@ class _Corners:
         damping = 0.0
         for _ in range(_ROUNDS):
             proposal = self.propose(theta, value, damping)
+            if damping > 1e10:
+                break
             if proposal is None:
                 damping = max(100 * damping, 1e-3)
-                if damping > 1e12:
-                    break
                 continue
             rounding = 1e-14 * abs(value) + 1e-300
             length, target, reached = 1.0, proposal.target, self.problem.value(proposal.target)
-            if proposal.gain <= rounding:
+            if proposal.gain * (1 + damping) <= rounding:
                 lower = reached < value or (reached <= value + rounding and not self.edges)
                 return self.finish(*((target, reached) if lower else (theta, value)), proposal)
             while not reached < value - 1e-4 * length * proposal.gain and length > 1e-9:
@@ -78,7 +79,9 @@ class _Corners:
                 target = theta + length * (proposal.target - theta)
                 reached = self.problem.value(target)
             if not reached < value:
-                if proposal.gain <= 1e-10 * abs(value) or np.allclose(proposal.target, theta, 1e-12, 0):
+                if proposal.gain * (1 + damping) <= 1e-10 * abs(value) or (
+                    damping < 1 and np.allclose(proposal.target, theta, 1e-12, 0)
+                ):
                     return self.finish(theta, value, proposal)
                 damping = max(100 * damping, 1e-3)
                 continue
@@ -141,7 +144,7 @@ class _Corners:
             )
             gap = np.concatenate([*(hinge.gap for hinge in found), stop_gaps])
             cap = np.concatenate([*(hinge.cap for hinge in found), [stop[3] for stop in stops]])
-            used, walls = np.flatnonzero(cap > 0), np.isinf(cap)
+            used, walls = np.flatnonzero(cap > 0), cap > _STEEPEST
             flat = flat_direction(_balanced(normals[used].T @ normals[used], hessian))
             if flat is not None and whole and not damping and not gradient @ flat > 1e-6 * np.abs(gradient).max() > 0:
                 direction = np.zeros_like(theta)
@@ -191,8 +194,11 @@ class _Corners:
     def survey(self, theta: np.ndarray, block: Block) -> Totals:
         """The gradient and Hessian, the total hinge on each side as (gap, *normal), and each row's nearest gap."""
         chain = self.problem.chain
-        found, (y, *slots) = hinges(self.problem, theta, block)
-        _, gradient, hessian = chain.summed(chain.row_terms(2, y, slots, block), block)
+        found, (y, *slots), moved = hinges(self.problem, theta, block)
+        terms, count = chain.row_terms(2, y, slots, block), 1 + len(slots)
+        # Next to its kink, a row's hinge stands for its curvature, which may be unbounded there.
+        curvatures = (np.where(moved, 0, term) if np.ndim(term) else term for term in terms[count:])
+        _, gradient, hessian = chain.summed([*terms[:count], *curvatures], block)
         sums, unweighted = np.zeros((2, 1 + len(theta))), block._replace(weights=None)
         for hinge in found if self.problem.sample_size and not self.edges else ():
             for total, side in zip(sums, (1, -1), strict=True):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -15,6 +16,7 @@ from .parameters import Parameters
 from .quadratic_model import Breaks
 from .rows import Data, Rows, Totals
 from .structure import Structure, evaluated
+from .threads import single_threaded_blas
 
 _GLANCE = 2048  # rows that starting values look at
 _SMALL = 30_000  # entries of the design, below which a Hessian costs little more than calling numpy does
@@ -33,6 +35,11 @@ class Problem:
     full_weight: float  # of all the rows, of which `data` may be a part
     share: float = 1.0  # multiplies the data term, so that a sample stands for the whole
     precision: float | None = None  # set where the optimum is only a means to an end
+
+    def threads(self) -> AbstractContextManager[Any]:
+        """BLAS leaves tiny products unthreaded by itself, and its threads pay for large factorisations."""
+        size = self.parameters.size
+        return single_threaded_blas() if self.data.count * size > 4000 and size < 1000 else nullcontext()
 
     def on_sample(self, size: int) -> Problem:
         sample = self.data.sample(size)
@@ -91,6 +98,9 @@ class Problem:
     def local_model(self, theta: np.ndarray, order: int) -> tuple[float, np.ndarray, Any, Breaks | None] | None:
         """The value, gradient, Hessian (if `order` is 2) and breaks; None where the objective is not finite."""
         totals, breaks = self.data_term(theta, order), None
+        if self.structure.switches and not math.isfinite(totals[-1].sum()):
+            # Exactly on a row's kink, |r|^q has no second derivative. Those next to it serve as well.
+            totals[1:] = self.data_term(theta + 1e-12 * (np.abs(theta) + 1e-3 * np.abs(theta).max() + 1e-50), order)[1:]
         if self.structure.penalized or self.parameters.has_breaks:
             penalty, breaks = self.one_sided_penalty(theta, order)
             totals = [a + b for a, b in zip(totals, penalty, strict=True)]
@@ -130,7 +140,7 @@ class Problem:
             kink = np.where(np.isnan(kink) | (np.abs(other - theta) < np.abs(kink - theta)), other, kink)
         kinked = (kink > lower) & (kink < upper)
         right, left = (self.penalty(np.where(kinked, _beside(kink, side), theta), 1)[1] for side in (1, -1))
-        kinked &= right > left
+        kinked &= right - left > 1e-9 * (np.abs(right) + np.abs(left)) + 1e-30
         return Breaks(lower, upper, np.where(kinked, kink, np.nan), np.where(kinked, right - left, 0))
 
 

@@ -94,7 +94,8 @@ class Fit:
             if method == "wald" or error == 0:
                 limits.append([self._theta[position] - reach * error, self._theta[position] + reach * error])
             else:
-                limits.append([self._inference.profile_limit(position, side * reach) for side in (-1, 1)])
+                with self._found.problem.threads():
+                    limits.append([self._inference.profile_limit(position, side * reach) for side in (-1, 1)])
         return np.reshape(limits, (*at.shape, 2)) if at.ndim else tuple(map(float, limits[0]))
 
     @property

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
 
+from .threads import single_threaded_blas
+
 _COPY_LIMIT = 1 << 22  # entries; a smaller design is gathered into one array once, and a larger one block by block
 _BLOCK_ENTRIES = 1 << 18
 _BLOCK_ROWS = 16384
 _RUN = 16  # a sample takes runs of neighbouring rows, which share cache lines in either memory order
-_MOST_THREADS = 8
 
 Matrix = Any  # a dense or a sparse array
 
@@ -131,18 +131,18 @@ class Rows:
         """The sum of `function` over the blocks, entry by entry."""
         if self.count <= self._block_rows:
             return function(self.whole)
-        lanes = min(_cores(), self.count // (2 * self._block_rows)) or 1
 
-        def lane_total(lane: int) -> Totals:
+        def lane_total(lane: int, lanes: int) -> Totals:
             with np.errstate(all="ignore"):
                 return added(map(function, self.blocks(lane, lanes)))
 
-        if lanes == 1:
-            return lane_total(0)
-        # BLAS's own threads would fight with ours.
-        with _thread_pools().limit(limits=1, user_api="blas"), ThreadPoolExecutor(lanes - 1) as pool:
-            others = pool.map(lane_total, range(1, lanes))
-            return added([lane_total(0), *others])
+        with single_threaded_blas() as threads:
+            lanes = min(threads, self.count // (2 * self._block_rows))
+            if lanes <= 1:
+                return lane_total(0, 1)
+            with ThreadPoolExecutor(lanes - 1) as pool:
+                others = [pool.submit(lane_total, lane, lanes) for lane in range(1, lanes)]
+                return added([lane_total(0, lanes), *(other.result() for other in others)])
 
     def take(self, index: np.ndarray) -> Rows:
         return Rows(
@@ -183,16 +183,3 @@ def dense(matrix: Matrix) -> np.ndarray:
 def with_intercept(matrix: Matrix) -> Matrix:
     ones = np.ones((matrix.shape[0], 1))
     return np.hstack([ones, matrix]) if isinstance(matrix, np.ndarray) else sparse.hstack([ones, matrix], format="csr")
-
-
-@cache
-def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-def _cores() -> int:
-    """As many threads as BLAS may use, so that the usual settings, such as OMP_NUM_THREADS, limit ours too."""
-    allowed = [pool["num_threads"] for pool in _thread_pools().select(user_api="blas").info()]
-    return min(_MOST_THREADS, *allowed or [os.cpu_count() or 1])
