@@ -20,8 +20,23 @@ def _view(module: ModuleType, run: Callable[..., Any]) -> SimpleNamespace:
 
         return call
 
+    term = module._nll_term()
+    smooth = term.kernels[-1][0]
+
+    def in_constants(point: Any, *row: Any) -> Any:
+        """The gradient and Hessian of one row's `nll`, by autodiff, where the names in `smooth` are at `point`."""
+
+        def loss(at: Any) -> Any:
+            values = dict(zip(term.names, row, strict=True)) | dict(zip(smooth, at, strict=True))
+            return module.nll(*values.values()).sum()
+
+        slopes, point = module._jacobian(loss), module._wide(point, None)
+        return slopes(point), module._jacobian(slopes)(point)
+
     functions = {name: viewed(getattr(module, name)) for name in (*_TRACED, "solve", "mean") if hasattr(module, name)}
-    return SimpleNamespace(**functions, penalty_weights=module.penalty_weights)
+    return SimpleNamespace(
+        **functions, penalty_weights=module.penalty_weights, smooth=smooth, in_constants=viewed(in_constants)
+    )
 
 
 def of_torch(module: ModuleType) -> SimpleNamespace:

@@ -4,8 +4,7 @@ Autodiff never looks inside a row's term: `_apply`, in each vocabulary, hands it
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from itertools import combinations_with_replacement
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -30,7 +29,8 @@ class _Term:
                 raise ValueError(f"There is no derivative in {name}. Detach it, or stop its gradient.")
         if self.wanted and len(self.wanted[0]) == 2:
             raise ValueError("Derivatives beyond the second are not available.")
-        return replace(self, wanted=tuple((*taken, name) for taken in self.wanted for name in names))
+        wanted = tuple((*taken, name) for taken in self.wanted for name in names)
+        return _Term(self.names, self.is_valid, self.kernels, wanted)
 
     def values(self, absent: Values, *arguments: Values) -> tuple[Values, ...]:
         """NaN where the arguments are not valid. An absent row is always finite, so its weight of 0 removes it."""
@@ -39,7 +39,7 @@ class _Term:
             names, kernel = [choice for choice in self.kernels if all(name in choice[0] for name in taken)][0]
             if names not in computed:
                 computed[names] = kernel(len(taken), *arguments)
-            layout = [by for order in range(3) for by in combinations_with_replacement(names, order)]
+            layout = [(), *[(a,) for a in names], *[(a, b) for i, a in enumerate(names) for b in names[i:]]]
             value = computed[names][layout.index(tuple(name for name in names for other in taken if other == name))]
             value = np.where(valid, value, np.nan)
             found.append(np.where(absent & ~np.isfinite(value), 0.0, value))

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import torch
+from torch.autograd import forward_ad
 
 from whyloss.codegen.runtime.arrays import Values
 
@@ -49,7 +50,8 @@ def _indices(count: int, like: Tensor) -> Tensor:
 
 def _where(condition: Values, if_true: Values, if_false: Values) -> Tensor:
     """Between two plain numbers, torch.where would round to float32."""
-    return torch.where(torch.as_tensor(condition), _wide(if_true, condition), if_false)
+    holds = condition if torch.is_tensor(condition) else torch.tensor(condition)
+    return torch.where(holds, _wide(if_true, holds), if_false)
 
 
 def _maximum(a: Values, b: Values) -> Tensor:
@@ -87,7 +89,9 @@ class _Backward(torch.autograd.Function):
     def backward(context: Any, *upstream: Any) -> Any:
         term = context.term
         moving = [name for name, needed in zip(term.names, context.needs_input_grad[2:], strict=True) if needed]
-        slopes = _apply(term.further(moving), *context.saved_tensors)
+        further, inputs = term.further(moving), context.saved_tensors
+        # Compiled code is differentiated only once.
+        slopes = further.values(*inputs) if torch.compiler.is_compiling() else _apply(further, *inputs)
         gradients = {
             name: sum(a * b for a, b in zip(upstream, slopes[k :: len(moving)], strict=True) if a is not None)
             for k, name in enumerate(moving)
@@ -109,8 +113,11 @@ class _BothWays(_Backward):
     def jvp(context: Any, *tangents: Any) -> Any:
         term = context.term
         moving = {name: step for name, step in zip(term.names, tangents[2:], strict=True) if step is not None}
-        slopes = iter(_apply(term.further(list(moving)), *context.saved_tensors))
-        return tuple(sum(next(slopes) * step for step in moving.values()) for _ in term.wanted)
+        # PyTorch turns forward mode off in here, which would make forward-over-forward derivatives silently 0.
+        with forward_ad._set_fwd_grad_enabled(True):
+            inputs = [forward_ad.unpack_dual(tensor).primal for tensor in context.saved_tensors]
+            slopes = iter(_apply(term.further(list(moving)), *inputs))
+            return tuple(sum(next(slopes) * step for step in moving.values()) for _ in term.wanted)
 
 
 def _apply(term: Values, *inputs: Tensor) -> Any:
