@@ -77,7 +77,18 @@ class Abbreviations:
         if labels == (0, 1) and y in symbols_of(expr) and reading_cost(forms[0]) > _SHORT:
             at_zero, at_one = (tidied(expr.xreplace({y: label}), self.nonnegative) for label in labels)
             forms.append(y * at_one + (1 - y) * at_zero)
-        return min(forms, key=reading_cost)
+        best = min(forms, key=reading_cost)
+        sums = {
+            name: entry.value for name, entry in self.entries.items() if entry.kind == "long" and entry.value.is_Add
+        }
+
+        def cancelled(node: sp.Basic) -> sp.Basic:
+            """A named sum may cancel against its own terms."""
+            if not (node.is_Add and symbols_of(node) & sums.keys() and reading_cost(node) < 3 * _SHORT):
+                return node
+            return min(node, tidied(node.xreplace(sums), self.nonnegative), key=reading_cost)
+
+        return rebuilt(best, cancelled) if sums else best
 
     def derivative(self, expr: sp.Expr, x: sp.Symbol) -> sp.Expr:
         """The total derivative, through the abbreviations."""

@@ -1,10 +1,12 @@
 """Whether a term is convex in the unknowns: proved by rules of composition or by its curvature, or refuted."""
 
+from contextlib import suppress
 from itertools import combinations
 from typing import Literal
 
 import mpmath as mp
 import sympy as sp
+from sympy.core.function import ArgumentIndexError
 
 from whyloss.derive import functions as fn
 from whyloss.derive.assumptions import Assumptions
@@ -25,8 +27,9 @@ _WITNESS_DRAWS = 6
 def convexity(term: Term, assumptions: Assumptions) -> Verdict:
     rules = _Rules(term, assumptions)
     ends = (part for need in term.factor.constraints for part in (need.expr, need.domain.lower, need.domain.upper))
-    if all(map(rules.affine, ends)) and rules.convex(term.body):
-        return "convex"
+    with suppress(ArgumentIndexError):  # a derivative that SymPy does not know
+        if all(map(rules.affine, ends)) and rules.convex(term.body):
+            return "convex"
     return "not convex" if _bends_down(term, assumptions) else "unknown"
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import mpmath as mp
 import sympy as sp
+from sympy.core.function import ArgumentIndexError
 
 from whyloss.derive import functions as fn
 from whyloss.derive.abbreviations import Abbreviations
@@ -47,7 +48,7 @@ def abbreviated_information(derivation: Derivation, names: Abbreviations) -> dic
         return None
     try:
         arguments, inner = _in_own_parameters(derivation, law) if isinstance(law, Applied) else _in_slots(derivation)
-    except NoClosedForm:
+    except (NoClosedForm, ArgumentIndexError):
         return None
     shown = [for_differentiating(names.shortened(argument)) for argument in arguments]
     jacobian = [[names.tidied(names.derivative(argument, x)) for x in slots] for argument in shown]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
 import sympy as sp
+from sympy.core.function import ArgumentIndexError
 
 from whyloss.derive import functions as fn
 from whyloss.derive.abbreviations import Abbreviations
@@ -38,7 +39,10 @@ def term_derivatives(
     body = factor * for_differentiating(names.shortened(with_indicators(term.body, names.assumptions.knowledge)))
 
     def differentiated(expr: sp.Expr | None, x: sp.Symbol) -> sp.Expr | None:
-        slope = None if expr is None else names.derivative(expr, x)
+        try:
+            slope = None if expr is None else names.derivative(expr, x)
+        except ArgumentIndexError:  # such as a Bessel function's derivative in its order
+            return None
         if slope is None or slope.has(sp.Derivative, sp.Subs) or tree_size(slope) > _LARGEST_FORMULA:
             return None
         return names.tidied(slope, by_terms)

@@ -177,7 +177,7 @@ def tidied(expr: sp.Expr, nonnegative: IsNonnegative, by_terms: bool = False) ->
     back = {symbol: meaning for meaning, symbol in generators.items()}
     forms = [rational]
     if term_counts(rational)[0] <= _MOST_TERMS and rational.atoms(sp.Add):
-        forms.append(sp.Add(*distributed(rational)))
+        forms += [sp.Add(*distributed(rational)), sp.factor_terms(rational)]
         if len(generators) <= _MOST_GENERATORS:
             forms.append(_regrouped(sp.factor(rational)))
     readable = [_oriented(_joined_powers(form.xreplace(back)), nonnegative) for form in dict.fromkeys(forms)]
@@ -188,7 +188,8 @@ def tidied(expr: sp.Expr, nonnegative: IsNonnegative, by_terms: bool = False) ->
 def reading_cost(expr: sp.Expr) -> int:
     """About the number of marks on the page."""
     if expr.is_Mul:
-        return sum(reading_cost(factor) for factor in expr.args if factor != -1)
+        nested = sum(factor.is_Add and any(sp.denom(term) != 1 for term in factor.args) for factor in expr.args)
+        return 2 * nested + sum(reading_cost(factor) for factor in expr.args if factor != -1)
     if expr.is_Pow:
         return reading_cost(expr.base) + (1 if expr.exp == -1 else 1 + reading_cost(expr.exp))
     if expr.is_Rational:

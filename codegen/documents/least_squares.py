@@ -25,7 +25,7 @@ class LeastSquares:
         self.left = ts.transposed(self.design)
         if own != 1:
             weights = notation.fresh("A V Omega").math()
-            self.left += ts.TIMES + weights
+            self.left = chain(self.left, weights)
             self.meanings.append(say("{} the diagonal matrix of the weights {}", weights, page.inline(own)))
         self.target = notation.name(page.assumptions.response).math()
         if data.target != page.assumptions.response:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from dataclasses import dataclass, replace
 
 from whyloss.codegen.documents.escaping import GREEK, tex_text
@@ -26,7 +27,7 @@ class Name:
     def hat(self) -> Name:
         single = len(self.head.text) == 1
         tex = rf"\{'hat' if single else 'widehat'}{{{self.head.tex}}}"
-        return replace(self, head=atom(tex, self.head.text + "\u0302", self.head.width))
+        return replace(self, head=atom(tex, unicodedata.normalize("NFC", self.head.text + "\u0302"), self.head.width))
 
     def math(self, superscript: Math | None = None) -> Math:
         """`superscript` is a row's index, as in x⁽ⁱ⁾."""

@@ -19,6 +19,7 @@ from whyloss.derive.totals import ProductOver, SumOver
 Signed = tuple[bool, Math]  # whether it is negated, and its magnitude
 _OPERATORS = {sp.atan: "arctan"} | {call: call.__name__ for call in (sp.sin, sp.cos, sp.tan, sp.sinh, sp.cosh, sp.tanh)}
 _EVEN = (sp.Abs, sp.cos, sp.cosh)
+_OPEN_ENDED = (sp.log, sp.loggamma, SumOver, ProductOver, MaxOver, MinOver)  # they would take in what follows
 _RELATIONS = {"==": "=", "!=": "≠", "<=": "≤", ">=": "≥"}
 _THIN = atom(r"\,", "", 0.17)
 _LOG = atom(r"\log", "log", 1.5)
@@ -52,7 +53,7 @@ class Printer:
         terms = [self.signed(term) for term in ordered]
         first = next((at for at, (negative, _) in enumerate(terms) if not negative), 0)
         # A positive term leads, unless that would put a constant before what matters.
-        alike = self._term_order(ordered[first])[0][:2] == self._term_order(ordered[0])[0][:2]
+        alike = self.notation.rank(ordered[first]) == self.notation.rank(ordered[0])
         if len(terms) == 2 or ordered[first].is_Atom or alike:
             terms.insert(0, terms.pop(first))
         return terms
@@ -130,8 +131,8 @@ class Printer:
         kinds = (
             isinstance(base, sp.binomial) or (factor.is_Pow and factor.exp == sp.S.Half and not symbols_of(base)),
             base.is_Atom and not self.notation.is_compound(base) or self.notation.has(base) and not base.is_Atom,
-            base.is_Atom,
             base.is_Add or base.is_Mul or bool(factor.is_Pow and symbols_of(factor.exp)),
+            base.is_Atom,
             not isinstance(base, (sp.exp, sp.log, sp.Piecewise, SumOver, ProductOver)),
             isinstance(base, sp.exp),
             not isinstance(base, (SumOver, ProductOver)),
@@ -144,26 +145,28 @@ class Printer:
             self._single(factor).text,
         )
 
-    def _run(self, number: int, factors: list[sp.Expr], alone: bool = False) -> Math:
-        """Factors side by side. `alone` says that a lone sum needs no brackets."""
+    def _run(self, number: int, factors: list[sp.Expr], alone: bool = False, followed: bool = False) -> Math:
+        """Factors side by side. If `alone`, a lone sum needs no brackets; if `followed`, the last factor is closed."""
         if alone and number == 1 and len(factors) == 1 and factors[0].is_Add:
             return self(factors[0])
         whole = integer(number) if number != 1 or not factors else Math()
         for at, factor in enumerate(factors):
             part = self._single(factor)
-            open_ended = isinstance(factor, (sp.log, SumOver, ProductOver)) and at + 1 < len(factors)
-            if factor.is_Add and not self.notation.has(factor) or (open_ended and not isinstance(factor, sp.log)):
-                part = bracketed(part)
-            elif open_ended:
+            open_ended = isinstance(factor, _OPEN_ENDED) and (followed or at + 1 < len(factors))
+            if open_ended and isinstance(factor, sp.log):
                 part = _LOG + bracketed(self(factor.args[0]))
+            elif open_ended or (factor.is_Add and not self.notation.has(factor)):
+                part = bracketed(part)
             whole += between(whole, part) + part if whole else part
         return whole
 
     def _ratio(self, top: int, above: list[sp.Expr], bottom: int, below: list[sp.Expr]) -> Math:
         flat = self.inline
-        under = flat._run(bottom, below)
+        under = flat._run(bottom, below, followed=True)
         several = len(below) + (bottom != 1) > 1 or any(self.notation.is_compound(factor) for factor in below)
-        line = flat._run(top, above) + ts.gap("/", "/", 0.5, 1) + (bracketed(under) if several else under)
+        line = (
+            flat._run(top, above, followed=True) + ts.gap("/", "/", 0.5, 1) + (bracketed(under) if several else under)
+        )
         if self.is_inline:
             return line
         sides = [self._run(top, above, True), self._run(bottom, below, True)]
@@ -224,18 +227,23 @@ class Printer:
         lead = [term for term in sp.Add.make_args(argument) if not self._side_order(term)[0]]
         return self(-argument if lead and all(self.signed(term)[0] for term in lead) else argument)
 
+    def _is_bare(self, expr: sp.Expr) -> bool:
+        """Whether it is one symbol or one run of digits, which needs no brackets."""
+        if expr.is_Number:
+            return bool(expr.is_Integer and 0 <= expr < 10**6)
+        return bool(expr.is_Atom or self.notation.has(expr)) and not self.notation.is_compound(expr)
+
     def _power(self, base: sp.Expr, exponent: sp.Expr) -> Math:
         if exponent == sp.S.Half and (inner := self(base)).width + 1 <= self.room:
             flat = self.inline(base)
-            text = atom("√") + (flat if base.is_Atom and not self.notation.is_compound(base) else bracketed(flat))
+            text = atom("√") + (flat if self._is_bare(base) else bracketed(flat))
             return atom(rf"\sqrt{{{inner.tex}}}", "", inner.width + 0.9, max(inner.height, ts.SCRIPTED)).reading(text)
         above = self.inline(exponent)
         if above.width * ts.SCRIPT > self.room - 3:
             return ts.called(ts.word("pow"), self(base), above)
         inner = self._even(base) if exponent.is_even and base.is_Add else self(base)
         closed = isinstance(base, (sp.Abs, fn.RealFunction, sp.gamma, sp.polygamma, sp.besseli, *_OPERATORS))
-        simple = (base.is_Atom or self.notation.has(base)) and not self.notation.is_compound(base)
-        simple = simple and "^" not in inner.tex and not (base.is_Number and not (base.is_Integer and base > 0))
+        simple = self._is_bare(base) and "^" not in inner.tex
         return ts.scripted(inner if simple or closed else bracketed(inner), above=above)
 
     def _call(self, call: sp.Function) -> Math:
@@ -249,7 +257,7 @@ class Printer:
             name = "max" if kind is MaxOver else "min"
             return ts.scripted(atom("\\" + name, name, 2.1), self.notation.i) + atom(" ") + self.factor(first)
         inner = self._even(first) if kind in _EVEN else self(first)
-        bare = (first.is_Atom or self.notation.has(first)) and not self.notation.is_compound(first)
+        bare = self._is_bare(first)
         if kind is sp.Abs:
             return bracketed(inner, "||")
         if kind is sp.factorial:

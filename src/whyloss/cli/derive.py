@@ -45,7 +45,7 @@ def _document_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def file_stem(name: str) -> str:
     """A model's name as the stem of its files, such that Python can import the module."""
-    if re.search(r"[/\\]", name) or name.startswith((".", "~")):
+    if re.search(r"/|^[.~]|^[A-Za-z]:\\|^[\w-]+(\\[\w.-]+)+$", name):
         raise WhylossError(f"The name {quoted(name)} is a path. Give a plain name, and choose the folder with --out.")
     letters = (char if f"_{char}".isidentifier() else " " for char in unicodedata.normalize("NFKC", name))
     stem = "_".join("".join(letters).split())

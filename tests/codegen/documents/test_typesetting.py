@@ -1,0 +1,68 @@
+"""Documents compile, and no line runs past the margin."""
+
+import pytest
+from typesetting import in_plain_article, needs_tex, overfull_lines, printed_text
+
+from whyloss import Collection, Distribution, Model, WhylossError
+from whyloss.codegen.documents import pdf
+from whyloss.codegen.documents.blocks import Section, Table
+
+pytestmark = needs_tex
+
+LONG = Distribution(
+    "LongWinded",
+    density="exp(-a*sqrt(d^2 + (y - m)^2) + b*(y - m) - (y - m)^4/(1 + d^4 + a^4 + b^4 + exp(-y^2))"
+    " - log(1 + (y - m)^2/(1 + a^2 + b^2*sin(y)^2))*(3 + a*d)/(3 + tanh(a*y/d) + cos(b*y)^2))",
+    support="real",
+    parameters={"m": "real", "d": "positive", "a": "positive", "b": "real"},
+    normalized=False,
+    missing_factor=["d", "a", "b"],
+)
+
+
+@pytest.fixture(scope="module")
+def awkward():
+    return Collection(
+        Model(
+            "y ~ LongWinded(w @ x, scale_of_the_core, weight_of_the_tails, skew); w ~ StudentT(nu, m, s)",
+            distributions=LONG,
+        ),
+        Model("y ~ Censored(NegativeBinomial(t*exp(w @ x), r), upper=stock); w ~ Huber(0, s, k)"),
+        Model("y ~ Mixture(q, StudentT(nu, w @ x, s1), Laplace(v @ z, s2)); w ~ Laplace(0, b); w ~ Normal(0, s)"),
+        Model("y ~ OrderedLogistic(w @ x, c); c ~ Normal(0, s)"),
+        Model("größe ~ Normal(θ @ x, σ); θ ~ MultivariateNormal(中, Σ)"),
+    )
+
+
+def test_long_formulas_fit_the_page(awkward):
+    assert overfull_lines(awkward.latex()) == []
+
+
+def test_fragments_fit_a_plain_article_that_loads_only_amsmath_and_amssymb(awkward):
+    assert overfull_lines(in_plain_article(awkward.latex(fragment=True, index="superscript", goal="maximise"))) == []
+
+
+def test_an_overfull_line_would_be_noticed():
+    too_wide = Model("y ~ NegativeBinomial(exp(w @ x), r); w ~ StudentT(nu, 0, s)").latex(width=200)
+    assert overfull_lines(too_wide)
+
+
+def test_users_text_prints_as_typed():
+    title = r"50% & a_b \input{x} #1 -- $2 ~^"
+    table = Table(["name", "note", "value"], [["x" * 70, "[a] " + "word " * 40, "-1.5e-05"]] * 60)
+    model = Model("y_obs_2 ~ Normal(w @ x, s)", name=title)
+    source = model.latex(sections=[Section("A & B", [r"\write18{ls} σ ≤ 1", table])])
+    assert overfull_lines(source) == []
+    text = printed_text(pdf.typeset(source, "pdflatex")[0])
+    assert title in text and "y_obs_2" in text and r"\write18{ls}" in text
+
+
+def test_a_fault_in_the_users_latex_is_an_error_that_writes_nothing(tmp_path):
+    with pytest.raises(WhylossError, match="Undefined control sequence.*symbols"):
+        Model.load("coin").save(tmp_path / "coin.pdf", symbols={"p": r"\nosuchmacro"})
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_engine_runs_without_shell_escape():
+    source = in_plain_article(r"x\message{escape is \the\pdfshellescape}")
+    assert "escape is 0" in pdf.typeset(source, "pdflatex")[1]
