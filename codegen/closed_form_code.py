@@ -11,7 +11,7 @@ from whyloss.codegen.kernel import Local
 from whyloss.codegen.printer import Printer, wrapped
 from whyloss.codegen.row_terms import satisfied
 from whyloss.derive.closed_form import Estimate, MaxOver, MinOver, NormalEquations, closed_form
-from whyloss.derive.domains import REAL, Requirement
+from whyloss.derive.domains import POSITIVE, REAL, Requirement
 from whyloss.derive.totals import ROW_COUNT, SumOver
 from whyloss.derive.vector_laws import MultivariateNormal
 
@@ -61,7 +61,7 @@ def _estimates(m: NumpyModule, estimates: tuple[Estimate, ...]) -> list[str]:
         for node in sorted(needed - totals.keys(), key=sp.default_sort_key):
             body, word = node.args[0], {SumOver: "sum", MaxOver: "max", MinOver: "min"}[node.func]
             totals[node] = Local(
-                f"{word}_{m.names.shown(body)}" if body.is_Symbol else f"{word}{len(totals) + 1}", real=True
+                f"{word}_{m.names.shown(body)}" if body.is_Symbol else f"{word}_{len(totals) + 1}", real=True
             )
             reduced = (
                 f"_total({m.plain(body)}, {m.weights}, {m.rows})"
@@ -75,9 +75,11 @@ def _estimates(m: NumpyModule, estimates: tuple[Estimate, ...]) -> list[str]:
             expr = estimate.unknown if need.expr == estimate.value else need.expr.xreplace(totals)
             if need.domain != REAL:
                 test = Printer(m.names)(satisfied([Requirement(expr, need.domain, "")]))
-                what = f"The closed form needs {m.about.formula(expr)}, which"
-                lines += call_lines(
-                    "_require", [test, text(what), m.plain(expr), text(f"in {need.domain}".replace("in pos", "pos"))]
+                shown = m.about.formula(need.expr.replace(SumOver, lambda body, _: sp.Function("sum")(body)))
+                what = text(
+                    f"For the closed form, {m.names.shown(estimate.unknown) if expr == estimate.unknown else shown}"
                 )
+                wanted = text("positive" if need.domain == POSITIVE else f"in {need.domain}")
+                lines += call_lines("_require", [test, what, m.plain(expr), wanted])
     values = ", ".join(m.names(unknown.symbol) for unknown in m.assumptions.unknowns)
     return [*lines, f'return _unknowns("The estimate", [{values}])']

@@ -171,7 +171,7 @@ class NumpyModule:
         only = self.assumptions.unknowns[0]
         return (
             []
-            if self.several or only.kind == "class_weights"
+            if self.several or only.kind in ("class_weights", "cutpoints")
             else ["1" if only.kind == "scalar" else f"{self.designs[0]}.shape[1]"]
         )
 

@@ -6,7 +6,8 @@ from itertools import count
 
 import sympy as sp
 
-from whyloss.codegen.kernel import Branch, Decay, Group, Kernel
+from whyloss.codegen.elementary import Decay, Group
+from whyloss.codegen.kernel import Branch, Kernel
 from whyloss.codegen.stable import primitives as p
 from whyloss.derive.calculus import symbols_of
 from whyloss.derive.functions import Literal
@@ -158,28 +159,27 @@ class Printer:
         self, name: str, kernel: Branch | Kernel, parameters: Sequence[sp.Symbol], doc: str, staged: bool = False
     ) -> list[str]:
         """The source of a kernel, after that of its cases. A staged kernel takes first the order at which to stop."""
-        arguments = ["order"] * staged + [self.spell(symbol) for symbol in parameters]
-        typed = [
-            f"{argument}: {'int' if staged and not position else 'Values'}"
-            for position, argument in enumerate(arguments)
-        ]
         numbers, sources = count(1), []
 
-        def define(title: str, node: Branch | Kernel, about: str) -> str:
+        def define(title: str, node: Branch | Kernel, inputs: Sequence[sp.Symbol], about: str) -> str:
             if isinstance(node, Branch):
-                test = self(node.condition)
-                cases = [
-                    define(f"_{name.lstrip('_')}_case{next(numbers)}", case, f"The case where {test} {truth}.")
+                test, used = self(node.condition), node.if_true.symbols | node.if_false.symbols
+                passed = [symbol for symbol in inputs if symbol in used or symbol == inputs[0]]
+                first, second = (
+                    define(f"_{name.lstrip('_')}_case{next(numbers)}", case, passed, f"Where {test} {truth}.")
                     for case, truth in ((node.if_true, "holds"), (node.if_false, "fails"))
-                ]
-                body = wrapped(f"return {self.branch(test, cases[0], cases[1], arguments)}")
+                )
+                body = wrapped(
+                    f"return {self.branch(test, first, second, ['order'] * staged + [*map(self.spell, passed)])}"
+                )
             else:
                 body = self._body(node, staged)
+            typed = ["order: int"] * staged + [f"{self.spell(symbol)}: Values" for symbol in inputs]
             described = textwrap.fill(f'"""{about}"""', LINE_LENGTH, initial_indent="    ", subsequent_indent="    ")
             sources.append("\n".join([signature(title, typed, "tuple[Values, ...]"), described, *body]))
             return title
 
-        define(name, kernel, doc)
+        define(name, kernel, parameters, doc)
         return sources
 
     def _body(self, kernel: Kernel, staged: bool) -> list[str]:

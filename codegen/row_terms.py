@@ -1,14 +1,13 @@
 """One row's term and its derivatives in computed form: split into cases, stabilised, and right at the kinks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, permutations
 
 import sympy as sp
 
 from whyloss.codegen.stable import primitives as p
 from whyloss.codegen.stable.stabiliser import Stabiliser
-from whyloss.codegen.stable.sums import guard_zeros
 from whyloss.codegen.stable.values import stable_sum
 from whyloss.derive.calculus import derivative, switches, symbols_of
 from whyloss.derive.domains import POSITIVE, Domain, Requirement
@@ -48,7 +47,7 @@ def differentiate(
     moving = frozenset(variables)
 
     def finish(value: sp.Expr, readable: sp.Expr, s: Stabiliser, sign: sp.Expr | None = None) -> Derivatives:
-        stages = _stages(s, guard_zeros(s, value), variables, switches(readable, moving), order)
+        stages = _stages(s, s.guarded(value), variables, switches(readable, moving), order)
         if constraints:
             inside = satisfied(constraints)
             stages = [
@@ -123,7 +122,7 @@ def _stages(
 ) -> list[list[sp.Expr]]:
     def settled(expr: sp.Expr) -> sp.Expr:
         squares = {power: power.base ** (power.exp % 2) for power in expr.atoms(sp.Pow) if _is_sign(power)}
-        return guard_zeros(s, _collected(s, s.value(expr.xreplace(squares))))
+        return s.guarded(_collected(s, s.value(expr.xreplace(squares))))
 
     firsts = [derivative(value, x) for x in variables] if order else []
     pairs = combinations_with_replacement(range(len(variables)), 2) if order > 1 else ()
@@ -135,14 +134,32 @@ def _stages(
 
 
 def _collected(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
-    """r·f + y·f = (r + y)·f."""
+    """r·f + y·f = (r + y)·f, and then the same for terms that share their sigmoids."""
+
+    def gathered(terms: Sequence[sp.Expr], common: Callable[[sp.Expr], bool]) -> sp.Expr:
+        groups: dict[sp.Expr, list[sp.Expr]] = {}
+        for term in terms:
+            shared, rest = sp.sift(sp.Mul.make_args(term), common, binary=True)
+            groups.setdefault(sp.Mul(*shared), []).append(sp.Mul(*rest))
+        return sp.Add(*(sp.Add(*rests) * shared for shared, rests in groups.items()))
+
     if not expr.is_Add:
         return expr
-    groups: dict[sp.Expr, list[sp.Expr]] = {}
-    for term in expr.args:
-        fixed, moving = term.as_independent(*s.variables, as_Add=False)
-        groups.setdefault(moving, []).append(fixed)
-    return sp.Add(*(sp.Add(*fixed) * moving for moving, fixed in groups.items()))
+    once = gathered(_over_one_denominator(list(expr.args)), s.moves)
+    return gathered(sp.Add.make_args(once), lambda factor: isinstance(factor, p.Sigmoid))
+
+
+def _over_one_denominator(terms: list[sp.Expr]) -> list[sp.Expr]:
+    """a/(1 + u) + k·a·u/(1 + u)² = a·(1 + (1 + k)·u)/(1 + u)², whose two halves would cancel for large u."""
+    for first, second in permutations(terms, 2):
+        for factor in sp.Mul.make_args(first):
+            below = factor.as_base_exp()[0]
+            if factor == 1 / below and below.as_coeff_Add()[0] == 1 and below**-2 in sp.Mul.make_args(second):
+                multiple = sp.signsimp(sp.factor_terms(second * below / first / (below - 1)))
+                if multiple.is_Number:
+                    rest = [term for term in terms if term not in (first, second)]
+                    return _over_one_denominator([*rest, first * (1 + (1 + multiple) * (below - 1)) / below])
+    return terms
 
 
 def _is_sign(power: sp.Pow) -> bool:

@@ -14,6 +14,8 @@ def derivative(expr: sp.Expr, x: sp.Symbol) -> sp.Expr:
         return sp.S.Zero
     if isinstance(expr, sp.Piecewise):
         return sp.Piecewise(*((derivative(value, x), condition) for value, condition in expr.args))
+    if isinstance(expr, (sp.Derivative, sp.Subs)):  # of an incomplete gamma or beta function, in a shape
+        return sp.Derivative(expr, x)
     if hasattr(expr, "derivative"):
         return expr.derivative(x)
     arguments = expr.args

@@ -78,6 +78,8 @@ def _normal_equations(derivation: Derivation) -> NormalEquations | None:
         if len(term.factor.slots) != 1 or term.factor.constraints or _has_kinks(term):
             return None
         slot = term.factor.slots[0]
+        if not term.body.is_polynomial(slot.symbol):
+            return None
         slope = derivative(term.coefficient * term.body, slot.symbol)
         curvature = 2 * slope if slot.kind == "distance" else derivative(slope, slot.symbol)
         if curvature.has(slot.symbol) or not derivation.assumptions.knowledge.positive(curvature):

@@ -9,6 +9,7 @@ import mpmath as mp
 import sympy as sp
 
 from whyloss.derive import functions as fn
+from whyloss.derive.calculus import symbols_of
 
 _GAP_BITS = 24
 _LARGEST_EXPONENT_BITS = 20_000
@@ -202,6 +203,10 @@ class Point:
         except (ZeroDivisionError, ValueError, OverflowError, mp.libmp.NoConvergence) as error:
             raise Undefined from error
 
+    def as_datum(self, expr: sp.Basic) -> Any:
+        """The value to compare data with: a limit typed as 0.9 is met by the float 0.9."""
+        return self(expr) if symbols_of(expr) else mp.mpf(float(self(expr)))
+
     def moved(self, changes: Mapping[sp.Basic, Any], unaffected: Callable[[sp.Basic], bool]) -> "Point":
         """A point that differs in some symbols, and keeps the work that does not involve them."""
         other = Point(changes)
@@ -219,6 +224,8 @@ class Point:
     def _compute(self, expr: sp.Basic) -> Any:
         if expr.func in _EXACT:
             return _EXACT[expr.func](*map(self._value, expr.args))
+        if expr.is_Relational:
+            return _PLAIN[expr.func](*map(self.as_datum, expr.args))
         if expr.func in _PLAIN:
             return _PLAIN[expr.func](*(plain(self._value(argument)) for argument in expr.args))
         if isinstance(expr, sp.Piecewise):

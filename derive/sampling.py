@@ -18,10 +18,10 @@ def holds(need: Requirement, point: Point) -> bool:
     """Whether a requirement is met at a point."""
     domain = need.domain
     try:
-        value, lower, upper = point(need.expr), point(domain.lower), point(domain.upper)
+        value, lower, upper = map(point.as_datum, (need.expr, domain.lower, domain.upper))
     except Undefined:
         return False
-    if any(value == point(listed) for listed in (*domain.values, *domain.also)):
+    if any(value == point.as_datum(listed) for listed in (*domain.values, *domain.also)):
         return True
     if domain.values or (domain.integer and value != int(value)):
         return False

@@ -178,7 +178,10 @@ class StepChecker:
 
         if settled(gap):
             return True
-        gap = gap.xreplace(self.definitions)
+        gap = gap.xreplace(self.definitions).replace(
+            lambda e: isinstance(e, (fn.sigmoid, fn.Phi)) and e.args[0].could_extract_minus_sign(),
+            lambda e: 1 - e.func(-e.args[0]),
+        )
         if settled(gap) or tree_size(gap) > _LARGEST_PROOF:
             return settled(gap)
         y, listed = self.assumptions.response, self.assumptions.response_domain.values

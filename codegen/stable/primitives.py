@@ -116,7 +116,14 @@ class Sigmoid(Primitive):
     values, decays = INSIDE_UNIT, True
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:
-        return self * Sigmoid(-self.args[0])
+        return Bell(self.args[0])
+
+
+class Bell(Primitive):
+    """sigmoid(t)·sigmoid(-t), kept whole until the last derivative has been taken."""
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return self * (Sigmoid(-self.args[0]) - Sigmoid(self.args[0]))
 
 
 class LogAddExp(Primitive):
@@ -147,7 +154,7 @@ class Tanh(Primitive):
     like = sp.tanh
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:
-        return 4 * Sigmoid(2 * self.args[0]) * Sigmoid(-2 * self.args[0])
+        return 4 * Bell(2 * self.args[0])
 
 
 class Erf(Primitive):

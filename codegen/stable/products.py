@@ -60,18 +60,18 @@ def _parts(factor: sp.Expr) -> tuple[sp.Expr, ...]:
     return base.args if base.is_Add else base.args[1:] if isinstance(base, p.Where) else ()
 
 
-def _holds_growth(s: Stabiliser, factor: sp.Expr) -> bool:
+def holds_growth(s: Stabiliser, factor: sp.Expr) -> bool:
     if factor.is_Mul:
-        return any(_holds_growth(s, part) for part in factor.args)
-    return _grows(s, factor) or any(_holds_growth(s, part) for part in _parts(factor))
+        return any(s.holds_growth(part) for part in factor.args)
+    return _grows(s, factor) or any(s.holds_growth(part) for part in _parts(factor))
 
 
-def _holds_decay(s: Stabiliser, factor: sp.Expr) -> bool:
+def holds_decay(s: Stabiliser, factor: sp.Expr) -> bool:
     """Whether the whole factor may underflow."""
     if factor.is_Mul:
-        return any(_holds_decay(s, part) for part in factor.args)
+        return any(s.holds_decay(part) for part in factor.args)
     if parts := _parts(factor):
-        return (all if factor.as_base_exp()[0].is_Add else any)(_holds_decay(s, part) for part in parts)
+        return (all if factor.as_base_exp()[0].is_Add else any)(s.holds_decay(part) for part in parts)
     return _has_logarithm(s, factor) and s.moves(factor)
 
 
@@ -79,9 +79,9 @@ def stable_product(s: Stabiliser, given: Iterable[sp.Expr]) -> sp.Expr:
     """The product of factors that are each in computed form."""
     factors = _cancel_poles(s, list(sp.Mul.make_args(sp.Mul(*given))))
     loggable = [factor for factor in factors if _has_logarithm(s, factor)]
-    sums = [factor for factor in factors if _parts(factor) and (_holds_growth(s, factor) or _holds_decay(s, factor))]
+    sums = [factor for factor in factors if _parts(factor) and (s.holds_growth(factor) or s.holds_decay(factor))]
     extreme = [factor for factor in loggable if s.moves(factor)] + sums
-    if sums and len(extreme) > 1 and any(_holds_growth(s, factor) for factor in extreme):
+    if sums and len(extreme) > 1 and any(s.holds_growth(factor) for factor in extreme):
         opened = _opened(s, factors, loggable, sums)
         if opened is not None:
             return opened
@@ -99,7 +99,7 @@ def _logarithm(s: Stabiliser, factors: list[sp.Expr]) -> sp.Expr:
 
 def _opened(s: Stabiliser, factors: list[sp.Expr], loggable: list[sp.Expr], sums: list[sp.Expr]) -> sp.Expr | None:
     """Take the outer factors into a sum, so that they meet its terms' own: (y - μ)²/μ² = (y/μ - 1)²."""
-    chosen = min(sums, key=lambda factor: (factor.as_base_exp()[1] != 1, not _holds_growth(s, factor)))
+    chosen = min(sums, key=lambda factor: (factor.as_base_exp()[1] != 1, not s.holds_growth(factor)))
     base, power = chosen.as_base_exp()
     if isinstance(base, p.Where):
         rest = [factor for factor in factors if factor != chosen]

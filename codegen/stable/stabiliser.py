@@ -1,12 +1,13 @@
 """The state that the stabilising rules share: what is known of the symbols, and what has been rewritten."""
 
-from functools import cache
+from functools import cache, partial
 
 import sympy as sp
 
 from whyloss.codegen.stable import primitives as p
 from whyloss.codegen.stable.logarithms import stable_log
-from whyloss.codegen.stable.sums import tidy
+from whyloss.codegen.stable.products import holds_decay, holds_growth
+from whyloss.codegen.stable.sums import guard_zeros, tidy
 from whyloss.codegen.stable.values import stable_condition, stable_value
 from whyloss.derive import functions as fn
 from whyloss.derive.calculus import symbols_of
@@ -25,10 +26,15 @@ class Stabiliser:
 
     def __init__(self, knowledge: Knowledge, variables: frozenset[sp.Symbol]) -> None:
         self.knowledge, self.variables = knowledge, variables
-        self.value = cache(lambda expr: stable_value(self, expr))
-        self.log = cache(lambda expr: stable_log(self, expr))
-        self.tidy = cache(lambda expr: tidy(self, expr))
-        self.condition = cache(lambda expr: stable_condition(self, expr))
+        # Expressions share most of their parts, so each rule visits a part once.
+        self.value = cache(partial(stable_value, self))
+        self.log = cache(partial(stable_log, self))
+        self.tidy = cache(partial(tidy, self))
+        self.condition = cache(partial(stable_condition, self))
+        self.guarded = cache(partial(guard_zeros, self))
+        self.holds_growth = cache(partial(holds_growth, self))
+        self.holds_decay = cache(partial(holds_decay, self))
+        self.may_be_infinite = cache(self._may_be_infinite)
         self.wide = cache(self._wide)
 
     def moves(self, expr: sp.Basic) -> bool:
@@ -44,7 +50,9 @@ class Stabiliser:
             return any(self.wide(case.expr) for case in expr.args)
         return isinstance(expr, _KEEPS_WIDTH) and any(map(self.wide, expr.args))
 
-    def may_be_infinite(self, expr: sp.Expr) -> bool:
+    def _may_be_infinite(self, expr: sp.Expr) -> bool:
         """Whether a computed form holds the logarithm of something that may be exactly 0."""
-        arguments = (log.args[0] + int(isinstance(log, p.Log1p)) for log in expr.atoms(p.Log, p.Log1p))
-        return expr.has(p.LogAbs) or any(self.knowledge.range(argument).low == (0, True) for argument in arguments)
+        argument = expr.args[0] + int(isinstance(expr, p.Log1p)) if isinstance(expr, (p.Log, p.Log1p)) else sp.S.One
+        if self.knowledge.range(argument).low == (0, True):
+            return True
+        return isinstance(expr, p.LogAbs) or any(map(self.may_be_infinite, expr.args))

@@ -34,6 +34,8 @@ def tidy(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
     flat = _monomials(expr)
     if flat.has(GammaOf):
         flat = _monomials(_pair_gammas(s, flat))
+    if (lifted := _lifted(s, flat)) is not None:
+        return lifted
     while (turned := _turn_one(s, flat)) is not None:
         flat = turned
     return _without_gaussian_tail(s, _align_softplus(s, flat))
@@ -65,6 +67,26 @@ def _is_residual(total: sp.Expr) -> bool:
     symbolic = [term for term in total.args if not term.is_number]
     signs = {term.could_extract_minus_sign() for term in symbolic}
     return len(signs) == 2 and not any(_is_logarithm(factor) for term in symbolic for factor in sp.Mul.make_args(term))
+
+
+def _lifted(s: Stabiliser, flat: sp.Expr) -> sp.Expr | None:
+    """The sum taken inside a choice, where a huge term of one branch cancels against a term outside it."""
+
+    def huge_terms(term: sp.Expr) -> set[sp.Expr]:
+        multiple, core = term.as_coeff_Mul()
+        if isinstance(core, p.Where):
+            inner = (part for branch in core.args[1:] for part in sp.Add.make_args(branch))
+            return {multiple * found for part in inner for found in huge_terms(part)}
+        return {term} if s.moves(term) and any(isinstance(part, p.Exp) for part in sp.Mul.make_args(term)) else set()
+
+    terms = sp.Add.make_args(flat)
+    choices = {term: core for term in terms if isinstance(core := term.as_coeff_Mul()[1], p.Where)}
+    for term, choice in choices.items():
+        if any(-part in huge_terms(other) for part in huge_terms(term) for other in terms if other != term):
+            test = choice.args[0]
+            alike = [other for other in choices.values() if other.args[0] == test]
+            return p.Where(test, *(s.tidy(flat.xreplace({one: one.args[side] for one in alike})) for side in (1, 2)))
+    return None
 
 
 def _turn_one(s: Stabiliser, flat: sp.Expr) -> sp.Expr | None:
@@ -205,15 +227,16 @@ def guard_zeros(s: Stabiliser, expr: sp.Expr, nonzero: frozenset[sp.Expr] = froz
     if not expr.args or isinstance(expr, p.Condition):
         return expr
     if isinstance(expr, p.Where) and isinstance(test := expr.args[0], p.Equal) and test.args[1] == 0:
-        return p.Where(
-            test, guard_zeros(s, expr.args[1], nonzero), guard_zeros(s, expr.args[2], nonzero | {test.args[0]})
-        )
+        return p.Where(test, s.guarded(expr.args[1], nonzero), s.guarded(expr.args[2], nonzero | {test.args[0]}))
     for factor in expr.args if expr.is_Mul else ():
         base, power = factor.as_base_exp()
+        roots = [part.args[0] for part in sp.Mul.make_args(base) if isinstance(part, sp.Abs)]
+        if roots and not power.is_Number and roots[0] not in nonzero and expr.has(p.LogAbs, sp.sign):  # |r|^q·log|r|
+            return p.Where(p.Equal(roots[0], 0), 0, s.guarded(expr, nonzero | {roots[0]}))
         may_vanish = power.is_positive and not (s.moves(base) or s.knowledge.nonzero(base) or base in nonzero)
         if may_vanish and not s.may_be_infinite(base) and any(_may_swamp(s, other, base) for other in expr.args):
-            return p.Where(p.Equal(base, 0), 0, guard_zeros(s, expr, nonzero | {base}))
-    return expr.func(*(guard_zeros(s, argument, nonzero) for argument in expr.args))
+            return p.Where(p.Equal(base, 0), 0, s.guarded(expr, nonzero | {base}))
+    return expr.func(*(s.guarded(argument, nonzero) for argument in expr.args))
 
 
 def _may_swamp(s: Stabiliser, factor: sp.Expr, multiplier: sp.Expr) -> bool:

@@ -31,6 +31,8 @@ def stable_value(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
     if expr.is_Pow:
         return _power(s, expr)
     first = expr.args[0]
+    if isinstance(expr, p.Bell):
+        return p.Sigmoid(s.value(first)) * p.Sigmoid(s.value(-first))
     if isinstance(expr, sp.log):
         return s.tidy(s.log(first))
     if isinstance(expr, sp.loggamma):

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .audit import Audit
     from .derive.distribution import Distribution
     from .derive.errors import WhylossError
     from .documents import Collection
@@ -14,10 +15,11 @@ if TYPE_CHECKING:
     from .model import Model
 
 # The estimators are left out, since they need scikit-learn.
-__all__ = ["Collection", "Distribution", "Explanation", "Fit", "Model", "WhylossError", "explain"]
+__all__ = ["Audit", "Collection", "Distribution", "Explanation", "Fit", "Model", "WhylossError", "explain"]
 
 # Lazy, so that a generated module and `whyloss --help` load neither SymPy nor Jinja2.
 _HOMES = {
+    "Audit": ".audit",
     "Collection": ".documents",
     "Distribution": ".derive.distribution",
     "Explanation": ".explanation",

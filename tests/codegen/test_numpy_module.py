@@ -60,7 +60,7 @@ def test_closed_forms():
 
 
 def test_a_closed_form_whose_condition_fails_is_refused(ridge):
-    with pytest.raises(ValueError, match="closed form needs"):
+    with pytest.raises(ValueError, match=r"For the closed form, a \+ sum\(k\) - 1 must be positive"):
         Model.load("coin_beta").compile().solve(0, 5, 0.5, 2)
     with pytest.raises(ValueError, match="collinear"):
         ridge.solve(np.column_stack([X, X[:, 0] + X[:, 1]]), Y, 0)
