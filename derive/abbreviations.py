@@ -11,7 +11,15 @@ from whyloss.derive import functions as fn
 from whyloss.derive.calculus import derivative, symbols_of
 from whyloss.derive.derivation import Derivation
 from whyloss.derive.laws import Applied, Shifted
-from whyloss.derive.tidying import NormalCDF, for_differentiating, in_notation, reading_cost, rebuilt, tidied
+from whyloss.derive.tidying import (
+    NormalCDF,
+    distributed,
+    for_differentiating,
+    in_notation,
+    reading_cost,
+    rebuilt,
+    tidied,
+)
 
 Kind = Literal["part", "link", "residual", "standardized", "long"]
 _SHORT = 14
@@ -77,18 +85,27 @@ class Abbreviations:
         if labels == (0, 1) and y in symbols_of(expr) and reading_cost(forms[0]) > _SHORT:
             at_zero, at_one = (tidied(expr.xreplace({y: label}), self.nonnegative) for label in labels)
             forms.append(y * at_one + (1 - y) * at_zero)
-        best = min(forms, key=reading_cost)
-        sums = {
-            name: entry.value for name, entry in self.entries.items() if entry.kind == "long" and entry.value.is_Add
-        }
+        return self._with_sums_cancelled(min(forms, key=reading_cost))
 
-        def cancelled(node: sp.Basic) -> sp.Basic:
-            """A named sum may cancel against its own terms."""
-            if not (node.is_Add and symbols_of(node) & sums.keys() and reading_cost(node) < 3 * _SHORT):
-                return node
-            return min(node, tidied(node.xreplace(sums), self.nonnegative), key=reading_cost)
+    def _with_sums_cancelled(self, expr: sp.Expr) -> sp.Expr:
+        """A named sum may cancel against its own terms: write it out, tidy, and find it again."""
+        named = (entry for entry in self.entries.values() if entry.kind == "long" and entry.value.is_Add)
+        sums = {entry.symbol: entry.value for entry in named if reading_cost(entry.value) <= _SHORT}
+        if not sums.keys() & symbols_of(expr):
+            return expr
+        if isinstance(expr, sp.Piecewise):
+            return sp.Piecewise(*((self._with_sums_cancelled(value), test) for value, test in expr.args))
+        opened = {sp.Add(*distributed(sign * value)): sign * name for name, value in sums.items() for sign in (1, -1)}
 
-        return rebuilt(best, cancelled) if sums else best
+        def found_again(node: sp.Basic) -> sp.Basic:
+            return (
+                opened.get(sp.Add(*distributed(node)), node)
+                if node.is_Add and reading_cost(node) < 3 * _SHORT
+                else node
+            )
+
+        other = rebuilt(tidied(expr.xreplace(sums), self.nonnegative), found_again)
+        return min(expr, other, key=reading_cost)
 
     def derivative(self, expr: sp.Expr, x: sp.Symbol) -> sp.Expr:
         """The total derivative, through the abbreviations."""

@@ -14,9 +14,10 @@ import sympy as sp
 from whyloss.codegen.documents.printer import formula
 from whyloss.derive import vector_laws as vectors
 from whyloss.derive.derivation import Derivation, Term
-from whyloss.derive.domains import Domain
+from whyloss.derive.domains import POSITIVE, Domain
 from whyloss.derive.errors import WhylossError, did_you_mean
 from whyloss.derive.extras import require
+from whyloss.derive.fisher import atoms_of
 from whyloss.derive.precise import Point, Undefined
 from whyloss.derive.sampling import Values, holds
 
@@ -46,16 +47,15 @@ def draw(derivation: Derivation, constants: Mapping[str, float]) -> Figure:
             plot = _Plot(term, values)
             (plot.likelihood if term is derivation.data else plot.prior)(left, right)
             shown = sorted(term.factor.law.free_symbols & values.keys() - {term.factor.variable}, key=str)
-            left.set_title(
-                _label(", ".join(f"{formula(name).text} = {values[name]:.3g}" for name in shown)), fontsize=9
-            )
+            left.set_title(", ".join(f"{_label(name)} = {values[name]:.3g}" for name in shown), fontsize=9)
             for axes in (left, right):
                 axes.spines[["top", "right"]].set_visible(False)
     return panels
 
 
-def _label(text: str) -> str:
-    return text.replace("$", r"\$")
+def _label(symbol: sp.Symbol) -> str:
+    """In matplotlib's own mathematics, if the name is ASCII."""
+    return f"${formula(symbol).tex}$" if symbol.name.isascii() else symbol.name
 
 
 def _round_value(domain: Domain) -> float:
@@ -75,9 +75,14 @@ def _setting(derivation: Derivation, constants: Mapping[str, float]) -> Values:
             )
     sampler = assumptions.sampler()
     values = sampler.draw(fixed := {names[name]: float(value) for name, value in constants.items()})
+    # A shape of 1 would hide what the distribution is like: Beta(1, 1) is flat.
+    parts = (node for factor in assumptions.factors for node in sp.preorder_traversal(factor.density) if node.is_Pow)
+    shapes = {symbol for node in parts for symbol in node.exp.free_symbols if assumptions.domains[symbol] == POSITIVE}
     for symbol in names.values():
         # A round value, for as long as the others can follow it.
-        for guess in (_round_value(assumptions.domains[symbol]), 1.0, -1.0, 2.0) * (symbol not in fixed):
+        for guess in (3.0 if symbol in shapes else _round_value(assumptions.domains[symbol]), 1.0, -1.0, 2.0) * (
+            symbol not in fixed
+        ):
             try:
                 values = sampler.draw(fixed | {symbol: guess}, attempts=30)
             except WhylossError:
@@ -121,31 +126,43 @@ class _Plot:
         return grid, self._curve(self.term.density, x, grid)
 
     def likelihood(self, left: Any, right: Any) -> None:
-        factor, y = self.term.factor, self.variable
-        slot, name = factor.slots[0].symbol, _label(formula(y).text)
-        across = self.values[slot] + np.linspace(-4, 4, _POINTS)
-        if isinstance(factor.law, vectors.VectorLaw):
-            left.plot(across, self._curve(self.term.density, slot, across))
-            right.plot(across, self._curve(self.term.body, slot, across))
-            left.set(xlabel=_label(formula(slot).text), ylabel="probability of the observed class")
+        slot, y = self.term.factor.slots[0], self.variable
+        x, meaning = (
+            slot.symbol,
+            {"linear": "linear predictor ", "chosen": "score of the observed class "}.get(slot.kind, ""),
+        )
+        across = self.values[x] + np.linspace(-3, 3, _POINTS)
+        right.set(xlabel=meaning + _label(x), ylabel="loss")
+        if isinstance(self.term.factor.law, vectors.VectorLaw):
+            left.plot(across, self._curve(self.term.density, x, across))
+            right.plot(across, self._curve(self.term.body, x, across))
+            left.set(xlabel=meaning + _label(x), ylabel="probability")
+            return
+        responses = self._distribution(left)
+        allowed = across[np.isfinite(self._curve(self.term.body, x, across, {y: responses[-1]}))]
+        across = np.linspace(allowed[0] - 0.02, allowed[-1] + 0.02, _POINTS) if len(allowed) else across
+        for value in responses:
+            right.plot(across, self._curve(self.term.body, x, across, {y: value}), label=f"{_label(y)} = {value:g}")
+        right.legend(frameon=False, fontsize=8)
+
+    def _distribution(self, axes: Any) -> list[float]:
+        """Draw the response's density, with a bar for each mass. Gives a few typical responses."""
+        law, y = self.term.factor.law, self.variable
+        grid, heights = self._bulk(y, law.support)
+        places = [] if law.support.discrete else [float(Point(self.values)(at)) for at in atoms_of(law)]
+        if law.support.discrete:
+            axes.vlines(grid, 0, heights, linewidth=3)
+            axes.locator_params(axis="x", integer=True)
         else:
-            grid, heights = self._bulk(y, factor.law.support)
-            discrete = factor.law.support.discrete
-            left.vlines(grid, 0, heights, linewidth=3) if discrete else left.plot(grid, heights)
-            left.set(xlabel=name, ylabel="probability" if discrete else "density", ylim=(0, None))
-            if discrete:
-                left.locator_params(axis="x", integer=True)
-            mass = np.cumsum(np.nan_to_num(heights))
-            typical = grid[np.searchsorted(mass, np.array([0.1, 0.5, 0.9]) * mass[-1])]
-            allowed = across[np.isfinite(self._curve(self.term.body, slot, across, {y: typical[1]}))]
-            across = np.linspace(allowed[0] - 0.04, allowed[-1] + 0.04, _POINTS) if len(allowed) else across
-            for value in dict.fromkeys(float(f"{at:.2g}") if abs(at) > 1e-9 else 0.0 for at in typical):
-                right.plot(across, self._curve(self.term.body, slot, across, {y: value}), label=f"{name} = {value:g}")
-            right.legend(frameon=False, fontsize=8)
-        right.set(xlabel=_label(formula(slot).text), ylabel="loss")
+            axes.plot(grid, np.where(np.isin(grid, places), np.nan, heights))
+            axes.vlines(places, 0, self._curve(self.term.density, y, places), linewidth=3)
+        axes.set(xlabel=_label(y), ylabel="probability" if law.support.discrete else "density", ylim=(0, None))
+        mass = np.cumsum(np.nan_to_num(heights))
+        typical = grid[np.searchsorted(mass, np.array([0.1, 0.5, 0.9]) * mass[-1])]
+        return list(dict.fromkeys([*places, *(float(f"{at:.2g}") if abs(at) > 1e-9 else 0.0 for at in typical)]))
 
     def prior(self, left: Any, right: Any) -> None:
-        x, name = self.variable, _label(formula(self.variable).text)
+        x, name = self.variable, _label(self.variable)
         if isinstance(self.term.factor.law, vectors.MultivariateNormal):
             x, name, grid = vectors.DISTANCE, "squared Mahalanobis distance", np.linspace(0, 12, _POINTS)
             heights = self._curve(self.term.density, x, grid)

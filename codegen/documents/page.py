@@ -24,7 +24,7 @@ from whyloss.derive.tidying import Indicator, NormalDensity, joined_logs, readin
 from whyloss.derive.totals import ROW_COUNT, ROWS, SumOver, total
 
 _MARGIN = 13.5  # em kept for what stands beside an unbreakable formula: a left side, arg min, Σ and a number
-_LONG_TERM, _LONG_DENSITY = 40, 75  # reading costs past which parts get names
+_LONG_TERM, _LONG_DENSITY = 32, 75  # reading costs past which parts get names
 SHORT_INLINE = 15.0  # em
 _GLOSSARY = {
     fn.Phi: "{} is the standard normal distribution function",

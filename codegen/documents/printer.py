@@ -188,7 +188,7 @@ class Printer:
             inner = self.summand(body)[1] if operator == "Σ" else self.factor(body)
             return (
                 self.notation.over(operator, index, self.is_inline)
-                + (_THIN if inner.text[0] in "[(|" else Math())
+                + (_THIN if inner.tex.startswith((r"\big", r"\Big", r"\lvert")) else Math())
                 + inner.deeper()
             )
         if isinstance(expr, sp.Piecewise):

@@ -113,7 +113,7 @@ class Steps:
 
     def _argmin(self, terms: list[Signed] | Math) -> Math:
         unknowns = self.notation.unknowns
-        tex = rf"\mathop{{\mathrm{{arg\,min}}}}_{{{unknowns.tex}}} \; "
+        tex = rf"\mathop{{\mathrm{{arg\,min}}}}\limits_{{{unknowns.tex}}} \; "
         operator = atom(tex, f"argmin[{unknowns.text}] ", max(3.6, ts.SCRIPT * unknowns.width) + 0.6)
         body = terms if isinstance(terms, Math) else ts.signed_sum(terms)
         return operator + ts.gap("", "", 0, 3) + body
@@ -180,7 +180,9 @@ class Steps:
             )
         if said:
             return say(f"Insert {noun}; the logarithm {{}}:", in_words(said))
-        return say(f"Insert {noun}, and expand the logarithm:" if "expand logs" in self.waiting else f"Insert {noun}:")
+        return say(
+            f"Insert {noun}, and expand the logarithm:" if any(term.nll.is_Add for term in terms) else f"Insert {noun}:"
+        )
 
     def _constant(self, term: Term, sign: int = 1) -> list[Signed]:
         dropped = self.page.readable(sign * term.dropped, bare_logs=sign < 0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -77,7 +78,8 @@ class Math:
 
 
 def _source(pieces: Iterable[Piece]) -> str:
-    return "".join(piece.source for piece in pieces).strip()
+    # A control word such as \top brings a space of its own, which most of its neighbours do not need.
+    return re.sub(r"(\\[A-Za-z]+) (?=[ _^),.])", r"\1", "".join(piece.source for piece in pieces).strip())
 
 
 def text_width(text: str) -> float:
@@ -197,7 +199,7 @@ def big(operator: str, index: Math, first: Math, last: Math, inline: bool = Fals
     if inline:
         return atom(f"{tex}_{_script_tex(index)} ", text, 1.3 + SCRIPT * index.width, SCRIPTED)
     width = max(1.5, SCRIPT * (index.width + first.width + 0.8), SCRIPT * last.width) + 0.34
-    return atom(f"{tex}_{{{index.tex}={first.tex}}}^{_script_tex(last)} ", text, width, TOWERING)
+    return atom(f"{tex}_{{{index.tex}={first.tex}}}^{{{last.tex}}} ", text, width, TOWERING)
 
 
 def break_lines(
@@ -221,7 +223,7 @@ def break_lines(
             if spare < 0 and choices:
                 break
             depth = (pieces[start].depth or 0) if start else 0
-            choices.append((best[start][0] + max(10 + 4 * depth + 3 * (depth % 2), 4) + 4 * spare**2, start))
+            choices.append((best[start][0] + max(10 + 6 * depth + 3 * (depth % 2), 4) + 4 * spare**2, start))
         best[stop] = min(choices)
     lines, stop = [], len(pieces)
     while stop:

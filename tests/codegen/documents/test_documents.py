@@ -121,7 +121,7 @@ def test_names_that_would_look_alike_stay_apart():
 
 def test_symbols_replace_the_users_names_and_ours():
     source = load("ridge").latex(symbols={"w": r"\boldsymbol\theta", "n": "N", "lam": r"\alpha", "X": r"\Phi"})
-    assert r"\sum_{i=1}^N" in source and r"{\boldsymbol\theta}^\top x_i" in source
+    assert r"\sum_{i=1}^{N}" in source and r"{\boldsymbol\theta}^\top x_i" in source
     assert r"\Phi^\top" in source and r"\lambda" not in source
 
 
