@@ -8,6 +8,8 @@ from whyloss.codegen.stable import primitives as p
 from whyloss.derive.calculus import symbols_of
 from whyloss.derive.functions import Auxiliary
 
+_NOUNS = {"Exp": "exponential", "Log": "logarithm", "Log1p": "logarithm", "LogGamma": "log_gamma", "Abs": "size"}
+
 
 def describe(expr: sp.Expr, response: sp.Symbol | None) -> str:
     if isinstance(expr, (p.Condition, Decay, Group)):
@@ -27,18 +29,9 @@ def describe(expr: sp.Expr, response: sp.Symbol | None) -> str:
         return _product_name(expr, response)
     if isinstance(expr, p.Entry):
         return "entry"
-    stem = getattr(expr, "routine", "").strip("_")
-    return (
-        stem
-        or {"Where": "chosen"}.get(kind := type(expr).__name__)
-        or _named(
-            expr.args[0],
-            kind.lower() + "_{}",
-            {"Log1p": "log1p", "LogGamma": "log_gamma", "Exp": "exponential", "Log": "logarithm", "Abs": "size"}.get(
-                kind, kind.lower()
-            ),
-        )
-    )
+    kind = type(expr).__name__
+    stem = getattr(expr, "routine", "").strip("_") or {"Where": "chosen"}.get(kind)
+    return stem or _named(expr.args[0], kind.lower() + "_{}", _NOUNS.get(kind, kind.lower()))
 
 
 def _product_name(expr: sp.Expr, response: sp.Symbol | None) -> str:

@@ -10,6 +10,7 @@ import mpmath as mp
 import numpy as np
 import sympy as sp
 
+from whyloss.codegen.constant_claims import constant_claims
 from whyloss.codegen.layout import Layout
 from whyloss.codegen.reference import Array, Jet, Placement, jet
 from whyloss.codegen.report import Comparison, Report
@@ -113,6 +114,7 @@ class _Verifier:
         yield "nll", lambda: module.nll(*row_arguments), *by_row(0)
         yield "nll_derivatives, first", lambda: module.nll_derivatives(*row_arguments)[0], *by_row(2)
         yield "nll_derivatives, second", lambda: module.nll_derivatives(*row_arguments)[1], *by_row(3)
+        yield from constant_claims(layout, module, trial, row_arguments, careful)
         if not hasattr(module, "objective"):
             return
         data_term = self.derivation.data

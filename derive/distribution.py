@@ -1,7 +1,7 @@
 """A distribution, defined by one formula."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import TypeAlias
 
@@ -52,6 +52,9 @@ class Distribution:
     alternatives: Mapping[str, str] = field(default_factory=dict)  # variance = "sigma = sqrt(variance)"
     origin: str = ""  # the file, for messages
     built_in: bool = False  # the test suite runs a built-in entry's checks, so that no user waits for them
+
+    def __getstate__(self) -> dict[str, object]:
+        return {item.name: getattr(self, item.name) for item in fields(self)}  # not what has been cached
 
     def fault(self, cause: object) -> WhylossError:
         return WhylossError(f"{self.origin + ', ' if self.origin else ''}[{self.name}]: {cause}")

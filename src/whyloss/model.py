@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -65,6 +65,13 @@ class Model(Documents):
     def arguments(self) -> dict[str, Any]:
         """The keyword arguments that, with `statements`, make this model."""
         return {key: getattr(self, key) for key in ("estimate", "per_row", "distributions", "scale", "name")}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A model pickles as what its user wrote, and is derived again when it is loaded."""
+        return partial(type(self), **self.arguments), self.statements
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Model:
+        return self  # it never changes
 
     def __repr__(self) -> str:
         given = [

@@ -39,7 +39,17 @@ def test_the_catalogue(text):
     assert_verified(Model(text))
 
 
-@pytest.mark.parametrize("text", list(regressions(TEXTBOOK)))
+# The last parameter of each, and others that need a rule of their own.
+TYPED = [list(regressions([entry]))[-1] for entry in TEXTBOOK] + [
+    "y ~ ExGaussian(mu, exp(w @ x), rate)",
+    "y ~ Rice(exp(w @ x), s)",
+    "y ~ SkewByErf(w @ x, s, a)",
+    "y ~ SechSquared(w @ x, s)",
+    "y ~ FoldedNormal(w @ x, s)",
+]
+
+
+@pytest.mark.parametrize("text", TYPED)
 def test_densities_typed_from_a_textbook(text):
     assert_verified(Model(text, distributions=TEXTBOOK))
 

@@ -1,7 +1,9 @@
+import pickle
+
 import pytest
 import sympy as sp
 
-from whyloss import Model, WhylossError
+from whyloss import Distribution, Model, WhylossError
 
 RIDGE = ("y ~ Normal(w @ x, sigma)", "w ~ Normal(0, sigma_w)")
 
@@ -149,3 +151,11 @@ def test_model_file_with_its_own_distribution(tmp_path):
     assert (model.name, model.scale, model.statements) == ("waits", "mean", ("y ~ E(exp(w @ x))",))
     with pytest.raises(WhylossError, match="Did you mean ridge"):
         Model.load("rigde")
+
+
+def test_a_model_pickles_the_same_before_and_after_use():
+    own = Distribution("Wait", "r*exp(-r*y)", "positive", {"r": "positive"})
+    model = Model("y ~ Wait(exp(w @ x))", distributions=[own], scale="mean")
+    stored = pickle.dumps(model)
+    assert pickle.loads(stored).source() == model.source()
+    assert pickle.dumps(model) == stored
