@@ -51,6 +51,8 @@ FAULTS = [
     ("ridge", {"loss": lambda y, eta: (y - eta) ** 2 + 1e-6 * eta}, "digits"),
     ("logistic", {"loss": lambda y, eta: np.log(1 + np.exp(-y * eta))}, "overflows"),
     ("logistic", {"loss": lambda y, eta: math.log(1 + math.exp(-y * eta))}, "raises an error"),
+    ("logistic", {"gradient": lambda y, eta: np.where(y * eta > 24, y, -y) * special.expit(-y * eta)}, "flipped in a"),
+    ("quantile", {"hessian": lambda y, eta: np.ones_like(y), "constants": {"tau": 0.9}}, "is a constant"),
     ("cross_entropy", {"loss": lambda y, eta: np.logaddexp(0, -y * eta)}, "expects the labels -1 and 1"),
     ("cross_entropy", {"loss": lambda y, eta: (1 + y) * log_loss(y, eta)}, "weights the rows"),
     ("poisson", {"gradient": lambda eta, y: np.exp(eta) - y}, "swapped"),
@@ -67,6 +69,13 @@ def test_planted_faults(name, functions, cause):
     assert audit.verdict == "different"
     assert any(words in audit.cause for words in cause.split("|"))
     assert str(audit.counterexample) in str(audit)
+
+
+@pytest.mark.parametrize(
+    ("name", "constants"), [("huber", {"sigma": 1, "delta": 1e7}), ("student_t", {"sigma": 1e12, "nu": 3})]
+)
+def test_the_points_follow_the_scale_of_the_constants(name, constants):
+    assert named(name).check(lambda y, eta: (y - eta) ** 2 / 2, constants=constants).verdict == "different"
 
 
 def test_harmless_noise_and_warnings_are_not_faults():

@@ -45,20 +45,25 @@ def _local_fault(one: Comparison, claim: Claim) -> str | None:
         return f"The {one.name} has no value where the residual is exactly 0. Look for 0/0."
     onset = min((at for at in missed if rows.smooth[at] or at in confirmed), key=one.reach.__getitem__)
     where = f"It is right on ordinary rows, and first departs at {assignments(rows.inputs(rows.all[onset]))}."
+    elsewhere = f"The {one.name} is not right everywhere. {where}"
+    if one.reach[missed].max() <= 1 and not broken[missed].any():
+        return elsewhere
     if one.errors.keys() >= set(confirmed):
         kind = "overflows or underflows" if any(_is_numerical(one.errors[at]) for at in confirmed) else "fails"
         return f"The {one.name} {kind} in a tail, and raises an error. {where}"
+    if one.mirrored(claim)[confirmed].all():
+        return f"The sign of the {one.name} is flipped in a tail. {where}"
     if (level := _plateau(one, claim, missed)) is not None:
         return f"The {one.name} is clipped in a tail: it stays at {level:.7g} while the exact one moves on. {where}"
     if broken[missed].any():
         return f"The {one.name} overflows or underflows in a tail, and gives inf or NaN. {where}"
     if (one.got[confirmed] == 0).all(axis=1).any():
         return f"The {one.name} is clipped or underflows to 0 in a tail. {where}"
-    return f"The {one.name} is not right everywhere. {where}"
+    return elsewhere
 
 
 def _is_numerical(error: str) -> bool:
-    return error.startswith(("OverflowError", "ZeroDivisionError", "FloatingPointError")) or "math domain" in error
+    return any(words in error for words in ("OverflowError", "ZeroDivisionError", "FloatingPointError", "math domain"))
 
 
 def _plateau(one: Comparison, claim: Claim, missed: Sequence[int] | np.ndarray) -> float | None:

@@ -58,7 +58,7 @@ class Comparison:
             try:
                 result = function.at(row if alter is None else alter(row))
                 if result.size != function.size:
-                    raise Raised(f"a result of {result.size} numbers")
+                    raise Raised(f"returns {result.size} numbers")
                 self.got[at] = result
             except Raised as error:
                 self.errors[at] = str(error)
@@ -102,7 +102,7 @@ class Comparison:
 
     @cached_property
     def _typical(self) -> Array:
-        sizes = [column[column > 1e-30] for column in np.abs(self.exact[self.rows.ordinary]).T]
+        sizes = [column[column > 0] for column in np.abs(self.exact[self.rows.ordinary]).T]
         return np.array([np.quantile(column, 0.25) if column.size else 0.0 for column in sizes])
 
     @np.errstate(all="ignore")
@@ -123,8 +123,8 @@ class Comparison:
         moving = relative * sizes + tolerance.absolute * self._typical
         if not self.function.order:
             moving += (tolerance.relative if claim.shifted else tolerance.offset) * sizes[self._anchors]
-        # A numerical derivative of 0 is not exactly 0.
-        return abs(claim.scale) * (moving + 1e-25) + tolerance.offset * np.abs(self._offsets(claim))
+            moving += min(1e-14, 1e-4 * self._typical[0])  # log(1 + t) for a tiny t
+        return abs(claim.scale) * moving + tolerance.offset * np.abs(self._offsets(claim))
 
     @np.errstate(all="ignore")
     def expected(self, claim: Claim) -> Array:
@@ -134,7 +134,7 @@ class Comparison:
     def errors_of(self, claim: Claim) -> Array:
         """Each row's worst relative error, up to 1."""
         expected = self.expected(claim)
-        size = np.maximum(np.abs(self.got), np.abs(expected)) + self._allowed(claim)
+        size = np.maximum(np.abs(self.got), np.abs(expected)) + self._allowed(claim) + 1e-300
         return np.minimum(np.nan_to_num(np.abs(self.got - expected) / size, nan=1.0), 1.0).max(axis=1)
 
     @np.errstate(all="ignore")
@@ -144,7 +144,14 @@ class Comparison:
         asked = np.abs(expected).max(axis=1) < (1e36 if self.single else 1e300)
         if self.function.order == 2:  # a kink has no second derivative
             asked &= self.rows.smooth
-        return asked & ~(np.abs(self.got - expected) <= self._allowed(claim)).all(axis=1)
+        return asked & (~(np.abs(self.got - expected) <= self._allowed(claim)).all(axis=1) | self.mirrored(claim))
+
+    @np.errstate(all="ignore")
+    def mirrored(self, claim: Claim) -> Mask:
+        """Right in size and wrong in sign, which rounding does not explain even for a tiny number."""
+        expected = self.expected(claim)
+        flipped = (np.abs(self.got + expected) < LOOSEST * np.abs(expected)).any(axis=1)
+        return flipped & (self.reach > 1) & self.rows.smooth & (self.function.order > 0 or not claim.shifted)
 
     def share_right(self, claim: Claim, among: Mask | None = None) -> float:
         """Of the ordinary rows, or of others, on which the function has a value."""
@@ -155,10 +162,13 @@ class Comparison:
         """The suspects that more digits confirm, the plainest first: wrong by the most, then the least far out."""
         errors, allowed, offsets = self.errors_of(claim), self._allowed(claim), self._offsets(claim)
         plainness = np.where(errors > 0.9, 1.0, np.where(self.rows.ordinary & (errors > 1e-3), 1 + errors, errors))
-        found: list[int] = []
+        mirrored, found = self.mirrored(claim), list[int]()
         for at in sorted(np.flatnonzero(self.suspects(claim)), key=lambda at: (-plainness[at], self.reach[at])):
             if len(found) == most:
                 break
+            if mirrored[at] or not np.isfinite(self.got[at]).all():
+                found.append(int(at))
+                continue
             jets = self.rows.surroundings(self.rows.all[at])
             around = claim.scale * np.array([self._part(jet.exact) for jet in jets]) + offsets[at]
             low, high = around.min(axis=0) - allowed[at], around.max(axis=0) + allowed[at]
@@ -190,7 +200,7 @@ class Comparison:
         try:
             together = function.on([rows.all[at] for at in chosen])
         except Raised as error:
-            return Batch(f"The {self.name} takes only one row at a time; with more it raises {error}.")
+            return Batch(f"The {self.name} takes only one row at a time; with more it {error}.")
         alone = self.got[chosen]
         room = self.tolerance.relative * (np.abs(alone) + np.quantile(np.abs(alone), 0.5, axis=0))
         if together.size == alone.size:
@@ -206,7 +216,7 @@ class Comparison:
                             f"The {self.name} is the {name} over the rows. Factors are for one row.", name == "mean"
                         )
         else:
-            shape = f"no error, but returns shape {together.shape} for {len(alone)} rows"
+            shape = f"returns shape {together.shape} for {len(alone)} rows"
             inputs = rows.inputs(rows.all[chosen[0]])
             return Batch(counterexamples=[Counterexample(function.quantity, inputs, np.nan, alone[0].tolist(), shape)])
         wrong = np.flatnonzero(~(np.abs(together - alone) <= room).all(axis=1))[:_MOST_CONFIRMED]

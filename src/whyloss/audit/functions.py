@@ -24,7 +24,7 @@ class Style(NamedTuple):
 
 
 class Raised(Exception):
-    """The user's function raised. The text says what."""
+    """The user's function gave no numbers. The text says what it did instead."""
 
 
 def parameters_of(quantity: str, function: object) -> Mapping[str, Parameter]:
@@ -77,7 +77,7 @@ class Function:
         call = f"f({', '.join([rows.response.name, *rows.predictors, *self.keywords])})"
         if not working[style]:
             raise WhylossError(
-                f"The {named(self.quantity)} fails on ordinary input, as arrays and as numbers, with {failures[0]}. "
+                f"The {named(self.quantity)} fails on ordinary input, as arrays and as numbers: it {failures[0]}. "
                 f"It is called as {call}; wrap it in a function of that form."
             )
         size = working[style][0].size
@@ -130,7 +130,7 @@ class Function:
             ):
                 result = self.call(response, *predictors, **keywords)
         except Exception as error:
-            raise Raised(f"{type(error).__name__}: {' '.join(str(error).split())[:200]}".rstrip(".")) from error
+            raise Raised(f"raises {type(error).__name__}: {' '.join(str(error).split())[:200]}".rstrip(".")) from error
         self.warnings |= {str(warning.message) for warning in caught if issubclass(warning.category, RuntimeWarning)}
         return self._numbers(result, len(responses))
 
@@ -143,7 +143,7 @@ class Function:
                 self.epsilon = max(self.epsilon, float(np.finfo(values.dtype).eps))
             values = values.astype(float)
         except (TypeError, ValueError, RuntimeError):
-            raise Raised(f"a result that is not an array of real numbers: {quoted(repr(result))}") from None
+            raise Raised(f"returns what is not an array of real numbers: {quoted(repr(result))}") from None
         # A tuple holds a column for each predictor, so its rows come last.
         columns = isinstance(result, tuple) or values.shape[:1] != (count,)
         return np.moveaxis(values, -1, 0) if columns and values.shape[-1:] == (count,) else values

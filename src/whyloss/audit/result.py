@@ -34,10 +34,10 @@ class Counterexample:
     inputs: dict[str, Any]  # the response, the predictors and any per-row constants, by name
     got: Any
     expected: Any
-    error: str | None = None  # what was raised instead
+    error: str | None = None  # what the function did instead, such as "raises OverflowError: ..."
 
     def __str__(self) -> str:
-        outcome = f"raises {self.error}" if self.error else f"is {number(self.got)}"
+        outcome = self.error or f"is {number(self.got)}"
         return (
             f"At {assignments(self.inputs)}, the {named(self.quantity)} {outcome}, "
             f"where {number(self.expected)} is right."

@@ -3,14 +3,16 @@
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import product
 from typing import Any
 
 import numpy as np
+import sympy as sp
 
 from ..codegen.reference import Array, Jet, jet
 from ..codegen.trials import CLASS_COUNT, Trials
+from ..derive.calculus import switches
 from ..derive.derivation import Derivation, Term
 from ..derive.domains import REAL, Domain
 from ..derive.errors import WhylossError
@@ -18,14 +20,12 @@ from ..derive.precise import Point, Undefined
 from ..derive.sampling import Values
 from ..derive.totals import ROW_COUNT
 from .constants import Constants
+from .ladders import Steps, across_kinks, at_own_scale, rungs, towards_ends
 
-# exp overflows at 709.8. The last rung lies past that.
-RUNGS = (1e-8, 1e-3, 0.03, 0.3, 0.7, 1.2, 1.8, 2.6, 3.5, 4.5, 5.5, 7, 8.5, 10, 13, 16, 20, 40, 60, 100, 300, 700, 800)
-_GAPS = (1e-9, 1e-6, 1e-3, 0.05, 12.0, 60.0, 1e3, 1e5)  # from an end of a domain
 _RESIDUALS = (0.0, 1e-6, -1e-6, 1e-3, -1e-3, 0.04, -0.04, 0.3, -0.3)
 _GROUPS, _LADDERS, _ORDINARY_ROWS = 12, 4, 4
 _CUTPOINTS = ((-0.7, 0.9), (0.2, 0.45), (-4.0, 6.5))
-_NUDGE = 1e-13
+_NUDGE, _TRACE = 1e-13, 2.0**-106
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,12 @@ class Rows:
     def _jet(self, data: Values, coordinates: Sequence[float], careful: bool = False) -> Jet:
         key = (*data.values(), *coordinates, careful)
         if key not in self._jets:
-            self._jets[key] = jet(self.term, self._trials.placement(data), coordinates, data, careful)
+            found = jet(self.term, self._trials.placement(data), coordinates, data, careful)
+            # Second differences of a straight line leave a trace of rounding, which is no curvature.
+            sizes = np.array([abs(x) or 1.0 for x in coordinates])
+            trace = _TRACE * (1 + abs(found.exact[0])) / np.outer(sizes, sizes)
+            found.exact[3][np.abs(found.exact[3]) < trace * (not careful)] = 0.0
+            self._jets[key] = found
         return self._jets[key]
 
     def _allows(self, data: Values, coordinates: Sequence[float]) -> bool:
@@ -152,7 +157,7 @@ class Rows:
         edges = [(domain.lower, domain.lower_closed), (domain.upper, domain.upper_closed)]
         first = labels[::-1] or [float(at) for at in (*(end for end, closed in edges if closed), *domain.also)]
         ordinary = (first * _GROUPS if labels else [*first, *[None] * _GROUPS])[: max(_GROUPS, len(first))]
-        far = [] if labels else [(y, reach) for y, reach in _towards_ends(domain) if not domain.integer or y == int(y)]
+        far = [] if labels else [(y, reach) for y, reach in towards_ends(domain) if not domain.integer or y == int(y)]
         columns = self.constants.columns.values()
         positions = [int(pick(column)) for column in columns for pick in (np.argmin, np.argmax)]
         positions += self._sampler.random.sample(range(self.constants.length), min(self.constants.length, _GROUPS))
@@ -177,20 +182,31 @@ class Rows:
         for index, domain in enumerate(self._domains):
             if domain is None:
                 continue
-            steps = [(0.0, 1.0), *((sign * float(size), max(size, 1.0)) for size in RUNGS for sign in (-1, 1))]
+            steps = rungs()
             if domain != REAL or self.term.factor.constraints:
-                steps += _towards_ends(domain)
+                steps += towards_ends(domain)
             if not self._trials.classed:
                 steps += [(data[self.response] + residual, 1.0) for residual in _RESIDUALS]
             stride = 1 if group < _LADDERS // self.width else 4 * self.width
             start = starts[index % len(starts)]
-            for value, reach in steps[group % stride :: stride]:
+            steps = steps[group % stride :: stride]
+            if group < 2 and not self._trials.classed:
+                steps += self._particular(data, start, index)
+            for value, reach in steps:
                 yield (*start[:index], value, *start[index + 1 :]), reach
 
+    def _particular(self, data: Values, start: tuple[float, ...], index: int) -> Steps:
+        """The steps that depend on this density's own scale and kinks."""
+        factor, place = self.term.factor, self._trials.placement(data)
 
-def _towards_ends(domain: Domain) -> list[tuple[float, float]]:
-    """Values near each finite end of a domain and far along each infinite one, with their reach."""
-    lower, upper = float(domain.lower), float(domain.upper)
-    ends = [(end, sign) for end, sign in ((lower, 1), (upper, -1)) if np.isfinite(end)] or [(0.0, 1), (0.0, -1)]
-    steps = [(end + sign * gap, 5 * abs(float(np.log10(gap)))) for gap in _GAPS for end, sign in ends]
-    return [(value, reach) for value, reach in steps if lower < value < upper]
+        def along(formula: sp.Expr, value: float) -> float:
+            try:
+                return float(Point({**data, **place((*start[:index], value, *start[index + 1 :]))})(formula))
+            except Undefined:
+                return np.nan
+
+        steps = at_own_scale(partial(along, sp.log(factor.density, evaluate=False)), start[index])
+        for switch in switches(factor.density, factor.variables):
+            centres = (data[self.response], start[index])
+            steps += next(filter(None, (across_kinks(partial(along, switch), centre) for centre in centres)), [])
+        return steps

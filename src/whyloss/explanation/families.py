@@ -7,7 +7,7 @@ formulas, with the numbers choosing among the roots. The two densities are compa
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice, product
 from typing import Any
 
@@ -63,7 +63,7 @@ def match_family(profile: Profile, draws: Sequence[Values], own: Sequence[Distri
         if (fitted := family.fit(sample)) is None:
             continue
         numbers = {symbol.name: value for symbol, value in fitted.items()}
-        formulas = attempt(_SOLVE_SECONDS, lambda: _solve(family, fitted, profile))  # noqa: B023
+        formulas = attempt(_SOLVE_SECONDS, partial(_solve, family, fitted, profile))
         if formulas is not None:
             if all(family.agrees(formulas, loss, values, 1e-40) for values in (*draws, *corners(loss.domains))):
                 named = {symbol.name: formulas[symbol] for symbol in family.domains}
@@ -221,9 +221,8 @@ def _solve(family: _Family, fitted: Values, profile: Profile) -> Formulas | None
 
         for equation in sorted(dict.fromkeys(equations), key=cost):
             for symbol in sorted(symbols_of(equation) & fitted.keys(), key=lambda s: (equation.count(s), s.name)):
-                for root in (
-                    attempt(_ROOT_SECONDS, lambda: sp.solve(equation, symbol, check=False, simplify=False)) or ()
-                ):  # noqa: B023
+                solve = partial(sp.solve, equation, symbol, check=False, simplify=False)
+                for root in attempt(_ROOT_SECONDS, solve) or ():
                     with suppress(Undefined):
                         if _close(known(root), fitted[symbol], 0 if symbol.is_positive else profile.width):
                             yield symbol, root

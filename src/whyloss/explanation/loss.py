@@ -61,7 +61,7 @@ class Loss:
 
     def places(self, values: Values) -> dict[Any, sp.Expr]:
         """The landmarks inside the support, in order, under their values."""
-        point, found = Point(values), {}
+        point, found = Point(values), dict[Any, sp.Expr]()
         for landmark in self.landmarks:
             try:
                 if point(self.support.lower) < (at := point(landmark)) < point(self.support.upper):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Literal
 
@@ -47,7 +47,7 @@ def normalise(profile: Profile, draws: Sequence[Values], match: Match | None) ->
     for seconds, search in _searches(profile, match):
         found = attempt(seconds, search)
         if found is not None and not found.has(*_NOT_CLOSED):
-            tidy = attempt(_TIDY_SECONDS, lambda: sp.simplify(found))  # noqa: B023
+            tidy = attempt(_TIDY_SECONDS, partial(sp.simplify, found))
             found = found if tidy is None else min(tidy, found, key=sp.count_ops)
             if confirmed(found):
                 return Normaliser("closed", found, sp.powsimp(kernel / found, combine="exp"), draws[0], numeric)
@@ -65,7 +65,7 @@ def _searches(profile: Profile, match: Match | None) -> Iterator[tuple[float, Ca
         # exp(-loss)/density is the same at every r.
         ratio = kernel / in_sympy(match.density)
         for place in dict.fromkeys([*loss.landmarks[:2], sp.S.Zero, sp.S.One, sp.S.Half]):
-            yield _TIDY_SECONDS, lambda place=place: ratio.xreplace({R: place})  # type: ignore[misc]
+            yield _TIDY_SECONDS, partial(ratio.xreplace, {R: place})
     if loss.support.lower == -sp.oo and loss.support.upper == sp.oo:
         centred = kernel.xreplace({R: R + loss.landmarks[0]}) if loss.landmarks else kernel
         yield _TIDY_SECONDS, lambda: over_real_line(centred, R, loss.knowledge.positive)
