@@ -158,7 +158,7 @@ class BoosterModule(BorrowingModule):
             lines += call_lines("losses = partial", ["nll", *self.pair])
         if "fisher" in kinds:
             lines += [f"{name} = _per_row({text(name)}, {name}, {self.rows})" for name in self.boosted]
-        order, slopes, seconds = list(self.predictors), [], []
+        order, slopes, seconds = list(self.predictors), list[str](), []
         for name, choice in self.curvatures.items():
             at = order.index(name)
             at -= len(order) * (self.cuts in order[:at])  # the number of cutpoints is not known yet

@@ -78,7 +78,7 @@ class TensorModule(BorrowingModule):
         sources = []
         for term in (term for name, term in self.terms.items() if name == term.name):
             inputs = self.spelled(term.inputs)
-            dialect, choices, kernels = self.dialect(self.names, self.assumptions.per_row, inputs[0]), [], []
+            dialect, choices, kernels = self.dialect(self.names, self.assumptions.per_row, inputs[0]), list[str](), []
             for variables, kernel in term.kernels(self.layout):
                 name, listed = f"_{term.name}" + "_in_constants" * bool(choices), self.spelled(variables)
                 doc = f"{term.about}, then its derivatives in {', '.join(listed)} up to `order`."

@@ -105,8 +105,8 @@ def _best_constant(
     def along(k: int, at: Array) -> float:
         return _least_along(lambda score: gradient(np.where(np.arange(count) == k, score, at))[k], at[k])
 
-    guesses = [np.full(count, guess) for guess in (0.0, 0.5, -0.5, 2.0 * y.max(), 2.0 * y.min(), np.median(y))]
-    best = min(guesses, key=lambda guess: np.nan_to_num(averaged(losses, guess), nan=np.inf, posinf=np.inf))
+    guesses = np.outer([0.0, 0.5, -0.5, 2.0 * y.max(), 2.0 * y.min(), np.median(y)], np.ones(count))
+    best: Array = guesses[np.argmin(np.nan_to_num([averaged(losses, at) for at in guesses], nan=np.inf))]
     for sweep in range(2 if count > 1 else 1):
         if sweep:  # one predictor at a time finds their scales, but creeps along a valley
             best = optimize.minimize(lambda at: averaged(losses, at), best, jac=gradient, tol=1e-9).x

@@ -18,10 +18,10 @@ from numba.extending import overload, register_jitable
 from whyloss.codegen.runtime.arrays import Values
 from whyloss.codegen.runtime.blocks import _thread_count
 from whyloss.codegen.runtime.inputs import _FLOAT64, Array
-from whyloss.codegen.runtime.numba_scalars import _called, _declared, _linked, _where
+from whyloss.codegen.runtime.numba_scalars import _OPTIONS, _called, _declared, _linked, _where
 
 # For plain sums, which the compiler may add in any order. Nothing else is ever reordered.
-_summing: Any = register_jitable(fastmath={"reassoc", "contract"}, no_cfunc_wrapper=True)
+_summing: Any = register_jitable(**_OPTIONS | {"fastmath": {"reassoc"}})
 _ROW_WORK = 12  # a row's loss costs about as much as this many entries of a design matrix
 _PIECE_WORK = 200_000  # less is not worth waking a thread for
 _MOST_PIECES = 16
@@ -132,7 +132,7 @@ def _sum_pieces(
 
 def _by_type(chooser: Any) -> Any:
     """In compiled code, call the function that `chooser` returns for the arguments' types."""
-    return overload(chooser, jit_options={"forceinline": True, "no_cfunc_wrapper": True}, strict=False)(chooser)
+    return overload(chooser, jit_options=_OPTIONS | {"forceinline": True}, strict=False)(chooser)
 
 
 @_by_type
@@ -184,7 +184,7 @@ def _multiply(design: Array, first: int, count: int, unknowns: Array, at: int, p
     columns, (down, across) = design.shape[1], design.strides
     by_rows = (across == 8 or columns == 1) and down >= 8 * columns
     m, n, step = (columns, count, down // 8) if by_rows else (count, columns, across // 8)
-    source, target = unknowns.ctypes.data + np.uint64(8 * at), per_row.ctypes.data
+    source, target = np.intp(unknowns.ctypes.data) + 8 * at, np.intp(per_row.ctypes.data)
     if backward:
         source, target = target, source
     _gemv(by_rows != backward, m, n, np.intp(design.ctypes.data) + first * down, step, source, 1.0 * backward, target)

@@ -6,7 +6,6 @@ no branch, so the compiler runs several rows at once. Their polynomials are Cheb
 
 import os
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -19,9 +18,11 @@ from whyloss.codegen.runtime.arrays import Values
 
 # numba can keep machine code on disk only for a module that was imported from a file.
 _CACHED = __name__ in sys.modules and os.path.isfile(sys._getframe().f_code.co_filename)
-_compiled: Any = numba.njit(cache=_CACHED, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
-_called: Any = register_jitable(error_model="numpy", fastmath=False, no_cfunc_wrapper=True)
-_inlined: Any = register_jitable(error_model="numpy", fastmath=False, no_cfunc_wrapper=True, forceinline=True)
+_OPTIONS: Any = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
+_compiled: Any = numba.njit(cache=_CACHED, nogil=True, **_OPTIONS)
+_called: Any = register_jitable(**_OPTIONS)
+_inlined: Any = register_jitable(forceinline=True, **_OPTIONS)
+_intrinsic: Any = intrinsic
 _LOG2_HIGH = 0.6931471803691238  # 32 bits of log 2, so that its product with an exponent is exact
 _LOG2_LOW = 1.9082149292705877e-10
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
@@ -76,25 +77,25 @@ _ERFC_SERIES = (
 )
 
 
-@intrinsic
+@_intrinsic
 def _where(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     signature = numba.float64(numba.boolean, numba.float64, numba.float64)
     return signature, lambda context, builder, signature, values: builder.select(*values)
 
 
-@intrinsic
+@_intrinsic
 def _to_bits(_: Any, x: Any) -> Any:
     signature = numba.int64(numba.float64)
     return signature, lambda context, builder, signature, values: builder.bitcast(*values, ir.IntType(64))
 
 
-@intrinsic
+@_intrinsic
 def _from_bits(_: Any, bits: Any) -> Any:
     signature = numba.float64(numba.int64)
     return signature, lambda context, builder, signature, values: builder.bitcast(*values, ir.DoubleType())
 
 
-@intrinsic
+@_intrinsic
 def _polynomial(_: Any, x: Any, coefficients: Any) -> Any:
     """Horner's rule in x² on the odd and the even powers, two chains that the processor can overlap."""
 
@@ -177,10 +178,10 @@ def _erfc_scalar(x: Values) -> Values:
     return _where(x < 0.0, 2.0 - tail, tail)
 
 
-def _linked(module: str, symbol: str) -> Callable[[Any], Any]:
+def _linked(module: str, symbol: str) -> Any:
     """Decorate an intrinsic that calls one of SciPy's C functions. Cached code finds the function by its name."""
     binding.add_symbol("scipy_" + symbol, get_cython_function_address(module, symbol))
-    return intrinsic  # type: ignore[no-any-return]
+    return _intrinsic
 
 
 def _declared(builder: Any, symbol: str, returns: Any, values: Any) -> Any:

@@ -146,9 +146,9 @@ def _cut_summaries(name: str, labels: Values, cuts: Values) -> tuple[Values, Val
 
 def _row_derivatives(losses: Callable[[Values], Values], labels: Values, *parts: Values) -> tuple[Values, Values]:
     """Each row's gradient and Hessian in the last axis of `parts`, joined. No row depends on another."""
-    at = np.concatenate([np.broadcast_to(part, (*labels.shape, part.shape[-1])) for part in parts], -1)
+    at: Values = np.concatenate([np.broadcast_to(part, (*labels.shape, part.shape[-1])) for part in parts], -1)
     slopes = _jacobian(lambda at: losses(at).sum())
-    second = _jacobian(lambda at: slopes(at).reshape(-1, at.shape[-1]).sum(0))(at)
+    second: Values = _jacobian(lambda at: slopes(at).reshape(-1, at.shape[-1]).sum(0))(at)
     return slopes(at), np.moveaxis(second, 0, -2)
 
 

@@ -1,0 +1,102 @@
+"""Every named model gives the numpy module's numbers on each target, and its modules are clean."""
+
+import subprocess
+import sys
+import tomllib
+from functools import cache
+from importlib.resources import files
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from whyloss import Model, WhylossError
+from whyloss.codegen.loading import load_module
+from whyloss.codegen.targets import TARGETS, as_numpy
+from whyloss.codegen.verification import _Verifier, verify
+
+NAMES = list(tomllib.loads((files("whyloss.derive") / "named_models.toml").read_text(encoding="utf-8")))
+BOOSTERS, WITHOUT_PREDICTOR = ("xgboost", "lightgbm"), ("coin", "coin_beta")
+named = cache(Model.load)
+
+
+@cache
+def calls(name):
+    """{function: [(arguments, options)]}: what verification asks on several weighted rows, then the same far out."""
+    model, found = named(name), {}
+
+    def recording(function):
+        def call(*arguments, **options):
+            found.setdefault(function.__name__, [(arguments, options)])
+            return function(*arguments, **options)
+
+        return call
+
+    module = model.compile()
+    wanted = ("value_and_gradient", "hessian", "neg_log_posterior", "nll", "nll_derivatives", "solve", "objective")
+    functions = {name: recording(getattr(module, name)) for name in wanted if hasattr(module, name)}
+    spy = SimpleNamespace(**functions, gradient=module.gradient, penalty_weights=module.penalty_weights)
+    verifier = _Verifier(model.derivation, spy)
+    verifier.compare(next(trial for trial in verifier.trials if len(trial.data) > 1), careful=False)
+    del found["objective"]
+    if name not in WITHOUT_PREDICTOR:
+        for function in ("nll", "nll_derivatives"):
+            (y, eta, *rest), _ = found[function][0]
+            found[function] += [((y, factor * np.asarray(eta), *rest), {}) for factor in (0.0, 20.0, -20.0)]
+    return found
+
+
+@pytest.mark.parametrize("target", ["numba", "jax", "torch", *BOOSTERS])
+@pytest.mark.parametrize("name", NAMES)
+def test_a_named_model_gives_numpys_numbers(name, target):
+    if target in BOOSTERS and name in WITHOUT_PREDICTOR:
+        with pytest.raises(WhylossError, match="needs a linear predictor"):
+            named(name).source(target)
+        return
+    if target not in BOOSTERS:
+        pytest.importorskip(target)
+    view, reference = as_numpy(named(name).compile(target), target), named(name).compile()
+    for function in ("nll", "nll_derivatives") if target in BOOSTERS else calls(name):
+        for arguments, options in calls(name)[function]:
+            got, wanted = (getattr(module, function)(*arguments, **options) for module in (view, reference))
+            for a, b in zip(got, wanted, strict=True) if isinstance(wanted, tuple) else [(got, wanted)]:
+                np.testing.assert_allclose(np.reshape(a, np.shape(b)), b, rtol=1e-10, atol=1e-13, err_msg=function)
+
+
+@pytest.mark.parametrize(
+    ("target", "right", "wrong", "quantity"),
+    [
+        ("numba", "0.1666666666666667,", "0.1666666,", "nll_derivatives, first"),
+        ("jax", "next(slopes) * step", "next(slopes) * step * 1.000001", "gradient"),
+        ("torch", "a * b for a, b", "a * b.detach() for a, b", "hessian"),
+        ("xgboost", "return first, second\n", "return first, 2.0 * second\n", "nll_derivatives, second"),
+        ("lightgbm", "/ _total_weight(counts, len(labels))", "/ 2.0", "nll"),
+    ],
+)
+def test_verification_finds_a_planted_fault(target, right, wrong, quantity):
+    if target not in BOOSTERS:
+        pytest.importorskip(target)
+    model = named("poisson")
+    assert right in model.source(target)
+    report = verify(model.derivation, load_module(model.source(target).replace(right, wrong), target), target)
+    assert quantity in {miss.quantity for miss in report.misses}
+    assert not any(miss.fault for miss in report.misses)
+
+
+def test_modules_pass_ruff(tmp_path):
+    pytest.importorskip("ruff")
+    for name in NAMES:
+        for target in TARGETS.keys() - (BOOSTERS if name in WITHOUT_PREDICTOR else ()):
+            (tmp_path / f"{name}_{target}.py").write_text(named(name).source(target), encoding="utf-8")
+    rules = ["--isolated", "--no-cache", "--line-length=120", "--select=B,C4,E,F,I,PIE,SIM,UP,W"]
+    result = subprocess.run([sys.executable, "-m", "ruff", "check", *rules, tmp_path], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout
+
+
+@pytest.mark.parametrize("target", ["numba", "jax", "torch"])
+def test_source_needs_no_library_and_compiling_says_how_to_install_it(target, monkeypatch):
+    monkeypatch.setitem(sys.modules, target, None)
+    model = Model("y ~ Poisson(exp(w @ x))", name="never compiled")
+    assert f"import {target}" in model.source(target)
+    with pytest.raises(WhylossError, match=rf"pip install .*\[{target}\]"):
+        model.compile(target)
