@@ -94,6 +94,7 @@ def test_another_support():
     [
         (TUKEY, "bounded", "levels off at c²/6"),
         ("1000*(1 - cos(r))", "bounded", "stays below"),
+        ("s*(1 - exp(-r^2/s))", "bounded", "levels off at s"),
         ("max(0, r)", "bounded", "r → −∞"),
         ("log(1 + abs(r))", "slow", "too slowly"),
         ("log(2 + abs(r)) + log(log(2 + abs(r)))", "slow", "too slowly"),
@@ -115,6 +116,7 @@ def test_no_density(loss, reason, words):
         ("__import__('os')*r", {}, "Unknown function"),
         ("a*r^2", {"constants": {"b": 1}}, "not a parameter"),
         ("a*r^2", {"constants": {"a": "big"}}, "finite number"),
+        ("(a - 5)*r^2", {}, "has a density at a = .*, and none at"),
         ("r^2", {"support": "0..5"}, "interval"),
         ("(a + b + c + d + e + f + g)*r^2", {}, "free parameters"),
     ],

@@ -167,4 +167,12 @@ TEXTBOOK = {
     "DiscreteLaplace": stats.dlaplace,
     "Polya": stats.nbinom,
     "Skellam": stats.skellam,
+    "ParetoWithMinimum": lambda a, m: stats.pareto(a, scale=m),
+    "Triangular": stats.triang,
+    "PowerNormal": stats.powernorm,
+    "Bradford": stats.bradford,
+    "ExponentialPower": lambda b, s: stats.exponpow(b, scale=s),
+    "LogLaplace": lambda c, s: stats.loglaplace(c, scale=s),
+    "WeibullByHazard": BUILT_IN["Weibull"],
+    "PositiveNormal": lambda mu, s: stats.truncnorm(-mu / s, np.inf, mu, s),
 }

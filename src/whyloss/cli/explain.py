@@ -24,6 +24,9 @@ def explain(
     \b
     whyloss explain "log(cosh(r))"
     """
+    if loss == "-h":  # as an option, it would also claim the h of -log(cosh(r))
+        click.echo(click.get_current_context().get_help())
+        return
     import rich
 
     from ..explanation import explain as explained

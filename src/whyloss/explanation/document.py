@@ -40,7 +40,7 @@ def compose(
         assert total is not None
         sections += [Section("The density", page.density(total)), Section("The family", page.family(match, total))]
         checks = page.checks(total, match)
-    title = options.title or f"The noise that {' '.join(loss.text.split())} assumes"
+    title = options.title or "The noise that a loss assumes"
     return Document(title, "noise", (*sections, *options.sections), checks)
 
 
@@ -82,7 +82,7 @@ class _Page:
         return [
             say("The loss of a residual {} is", atom("r")),
             _shown(self.rho, EQUALS + self.math(loss.expr), "," if domains else "."),
-            say("taking {}. " if domains else "{}", ranges)
+            say("taking {}." if domains else "{}", ranges)
             + say("Minimising its sum maximises the product of {} over the rows.", self.kernel)
             + say("That is a likelihood if the residuals are independent, with density"),
             _shown(self.p, EQUALS + self.kernel + atom("/") + self.z + ts.WIDE_COMMA + self.z + EQUALS + self.integral),
@@ -112,7 +112,7 @@ class _Page:
             cause = say("As {} the loss falls to −∞, and {} grows as 1/distance or faster.", approach, self.kernel)
         if obstacle.values and obstacle.limit is None:
             cause += say(
-                "That is at {}; each range tried for the parameters has such values.", self._at(obstacle.values)
+                "That is at {}, and no other values that were tried give a density.", self._at(obstacle.values)
             )
         ending = say("The integral {} is infinite, so no distribution of the noise gives this loss.", self.z)
         if obstacle.kind in ("bounded", "slow"):

@@ -15,7 +15,7 @@ from ..derive.sampling import Values
 from .loss import Loss, R, attempt, branch_at, corners
 
 # The ranges tried for a free parameter, in order of preference.
-_RANGES = [read_domain(text) for text in ("positive", "(0, 1)", "(1/2, inf)", "(1, inf)", "(2, inf)", "(-inf, 0)")]
+_RANGES = [read_domain(text) for text in ("positive", "(0, 1)", "(1/2, inf)", "(1, inf)", "(2, inf)")]
 _MOST_RANGES = 120
 _BITS = 2_500
 # The loss is read at distances of 2 to these powers, or at the lesser ones where it outgrows even mpmath.
@@ -42,10 +42,17 @@ def settle_domains(loss: Loss) -> tuple[Loss, Obstacle | None]:
     if domains is None:
         loss = _with_domains(loss, options[0])
         trials = [*loss.draws(), *corners(loss.domains)]
-        obstacle = next(filter(None, (_obstacle(loss, values) for values in trials)))
+        obstacles = [_obstacle(loss, values) for values in trials]
+        obstacle = next(filter(None, obstacles))
+        if None in obstacles:
+            raise WhylossError(
+                f"The loss has a density at {_listed(trials[obstacles.index(None)])}, and none at "
+                f"{_listed(obstacle.values)}. Give each parameter a number or a range where it has one, "
+                f'as in constants={{"{loss.parameters[0]}": "(5, inf)"}} or --constants.'
+            )
         return loss, replace(obstacle, limit=_limit(loss, obstacle)) if obstacle.kind == "bounded" else obstacle
     for symbol in free:  # a shift may be any number; a threshold, which comes as ±δ, stays positive
-        if symbol in loss.landmarks and -symbol not in loss.landmarks and _integrable(loss, domains | {symbol: REAL}):
+        if (symbol in loss.landmarks) != (-symbol in loss.landmarks) and _integrable(loss, domains | {symbol: REAL}):
             domains = domains | {symbol: REAL}
     return _with_domains(loss, domains), None
 
@@ -62,10 +69,13 @@ def _integrable(loss: Loss, domains: dict[sp.Symbol, Domain]) -> bool:
         return False
 
 
-def undefined(loss: Loss, values: Values, at: Any) -> WhylossError:
-    inputs = ", ".join(f"{symbol} = {mp.nstr(mp.mpf(value), 6)}" for symbol, value in {R: at, **values}.items())
+def _listed(values: Values) -> str:
+    return ", ".join(f"{symbol} = {mp.nstr(mp.mpf(value), 6)}" for symbol, value in values.items())
+
+
+def undefined(values: Values, at: Any) -> WhylossError:
     return WhylossError(
-        f"The loss has no real value at {inputs}. Use abs(r) under roots and logarithms, "
+        f"The loss has no real value at {_listed({R: at, **values})}. Use abs(r) under roots and logarithms, "
         'or restrict r with support="[0, inf)" or --support.'
     )
 
@@ -90,7 +100,7 @@ def _near(loss: Loss, values: Values, place: sp.Expr, at: Any, side: int) -> Obs
         except Undefined:
             continue
     else:
-        raise undefined(loss, values, points[0])
+        raise undefined(values, points[0])
     if levels[-1] == mp.inf:
         return None
     logs = [k * mp.ln2 for k in ladder]

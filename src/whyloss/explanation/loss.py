@@ -27,7 +27,6 @@ _DRAWS, _MOST_CORNERS, _MOST_SIGNS = 3, 27, 16
 
 @dataclass(frozen=True)
 class Loss:
-    text: str
     expr: sp.Expr
     support: Domain
     domains: dict[sp.Symbol, Domain]  # of the free parameters, as far as they are settled
@@ -97,7 +96,7 @@ def read_loss(text: str, constants: Mapping[str, Any], support: str) -> Loss:
     if len(expr.free_symbols - {R}) > MAX_PARAMETERS:
         raise WhylossError(f"{quoted(text)} has over {MAX_PARAMETERS} free parameters. Give some of them numbers.")
     kept = {symbol: domain for symbol, domain in domains.items() if expr.has(symbol)}
-    return Loss(text, expr, _interval(support, "support"), kept)
+    return Loss(expr, _interval(support, "support"), kept)
 
 
 def _is_domain(text: str) -> bool:
@@ -121,7 +120,7 @@ def corners(domains: dict[sp.Symbol, Domain]) -> Iterator[Values]:
         elif math.isfinite(lower + upper):
             levels.append([lower + share * (upper - lower) for share in (0.02, 0.43, 0.98)])
         else:
-            levels.append([lower + gap if math.isfinite(lower) else upper - gap for gap in (0.02, 1.37, 23.7)])
+            levels.append([lower + gap if math.isfinite(lower) else upper - gap for gap in (0.02, 1.37, 237.0)])
     every = list(product(*levels))
     for corner in random.Random(0).sample(every, min(len(every), _MOST_CORNERS)):
         yield dict(zip(domains, corner, strict=True))

@@ -47,7 +47,7 @@ class Profile:
                 return Point({**self.values, R: r})(self.loss.expr)
             except Undefined:
                 if abs(r) < 8 and r not in self.places:
-                    raise undefined(self.loss, self.values, r) from None
+                    raise undefined(self.values, r) from None
                 return mp.inf
 
     def _wells(self) -> list[Any]:
