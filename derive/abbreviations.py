@@ -147,7 +147,8 @@ class Abbreviations:
                 if isinstance(call, sp.exp) and inner.could_extract_minus_sign() and argument != call:
                     call = 1 / call
                 value = argument if argument in means and not symbols_of(argument / call) & linear else call
-                hint = "mu" if value in means else parameter if value == argument else ""
+                is_mean = any(mean is not None and tidied(mean - value, self.nonnegative) == 0 for mean in means)
+                hint = "mu" if is_mean else parameter if value == argument else ""
                 self.add(self.shortened(value), "link", hint)
 
     def _find_mixtures(self, body: sp.Expr) -> None:

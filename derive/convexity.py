@@ -13,6 +13,7 @@ from whyloss.derive.assumptions import Assumptions
 from whyloss.derive.calculus import derivative, switches, symbols_of
 from whyloss.derive.derivation import Term
 from whyloss.derive.expressions import tree_size
+from whyloss.derive.knowledge import Knowledge
 from whyloss.derive.precise import Point, Undefined
 from whyloss.derive.tidying import tidied
 from whyloss.derive.vector_laws import DISTANCE, OTHERS
@@ -25,7 +26,7 @@ _WITNESS_DRAWS = 6
 
 
 def convexity(term: Term, assumptions: Assumptions) -> Verdict:
-    rules = _Rules(term, assumptions)
+    rules = _Rules(term, assumptions.knowledge)
     ends = (part for need in term.factor.constraints for part in (need.expr, need.domain.lower, need.domain.upper))
     with suppress(ArgumentIndexError):  # a derivative that SymPy does not know
         if all(map(rules.affine, ends)) and rules.convex(term.body):
@@ -34,8 +35,9 @@ def convexity(term: Term, assumptions: Assumptions) -> Verdict:
 
 
 class _Rules:
-    def __init__(self, term: Term, assumptions: Assumptions) -> None:
-        self.variables, self.knowledge = term.factor.variables, assumptions.knowledge
+    def __init__(self, term: Term, knowledge: Knowledge, in_a_slope: bool = False) -> None:
+        """`in_a_slope` stops a proof from going on to the slope of a slope, without end."""
+        self.term, self.variables, self.knowledge, self._in_a_slope = term, term.factor.variables, knowledge, in_a_slope
 
     def moving(self, expr: sp.Basic) -> frozenset[sp.Symbol]:
         return symbols_of(expr) & self.variables
@@ -95,6 +97,13 @@ class _Rules:
             return self.convex(expr.args[0], -1)
         if expr.is_Mul and all(self.knowledge.positive(factor) for factor in expr.args):
             return all(map(self._log_concave, expr.args))
+        if expr.is_Pow and not self.moving(expr.exp):
+            falling = self.knowledge.positive(-expr.exp) and self._log_convex(expr.base)
+            return falling or (
+                self.knowledge.positive(expr.exp)
+                and self.knowledge.positive(expr.base)
+                and self._log_concave(expr.base)
+            )
         calls = [call for call in expr.atoms(*_LOG_CONCAVE_CDFS) if self.affine(call.args[0])]
         if any(expr in (a, 1 - a) or (expr == a - b and a.func is b.func) for a in calls for b in calls):
             return True
@@ -102,12 +111,14 @@ class _Rules:
             return True
         if len(moving := self.moving(expr)) != 1 or switches(expr, self.variables) or moving & _CONVEX_SUMMARIES:
             return False
+        if self._in_a_slope:
+            return False
         (x,) = moving
         for sign in (1, -1):
             slope = sign * derivative(expr, x)
             simpler = not slope.is_Add and not slope.has(expr) and self.knowledge.positive(slope) and slope.is_positive
             if simpler and expr.xreplace({x: -sign * sp.oo}) == 0:
-                return self._log_concave(slope)
+                return _Rules(self.term, self.knowledge, in_a_slope=True)._log_concave(slope)
         return False
 
     def _curves_up(self, expr: sp.Expr) -> bool:

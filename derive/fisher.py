@@ -1,7 +1,8 @@
 """The Fisher information of one row, where its expectation has a closed form."""
 
+import math
 from collections.abc import Callable
-from itertools import combinations_with_replacement, count, pairwise
+from itertools import combinations_with_replacement, count, pairwise, product
 from typing import Any
 
 import mpmath as mp
@@ -20,10 +21,11 @@ from whyloss.derive.laws import Applied, Law
 from whyloss.derive.precise import Point, Undefined
 from whyloss.derive.sampling import Values
 from whyloss.derive.standard_integrals import NoClosedForm, U, over_positive_axis, over_real_line
-from whyloss.derive.tidying import for_differentiating, term_counts, tidied
+from whyloss.derive.tidying import for_differentiating, reading_cost, term_counts, tidied
 from whyloss.derive.vector_laws import VectorLaw
 
 CONFIRMED_DIGITS = 6
+_LONGEST_TIDIED = 120
 _MOST_SLOTS, _LARGEST_TERM, _MOST_TERMS, _MOST_SUMMANDS, _DRAWS = 5, 150, 20, 3_000, 3
 
 
@@ -40,26 +42,27 @@ def fisher_information(derivation: Derivation) -> sp.ImmutableMatrix | None:
     return sp.ImmutableMatrix(size, size, lambda a, b: names.evaluable(entries[min(a, b), max(a, b)]))
 
 
-def abbreviated_information(derivation: Derivation, names: Abbreviations) -> dict[tuple[int, int], sp.Expr] | None:
-    """The upper triangle of the same matrix, in a document's abbreviations."""
+def abbreviated_information(
+    derivation: Derivation, names: Abbreviations, longest: float = math.inf
+) -> dict[tuple[int, int], sp.Expr] | None:
+    """The upper triangle of the same matrix, in a document's abbreviations; None too if it is longer than `longest`."""
     factor = derivation.data.factor
     law, slots = factor.law, [slot.symbol for slot in factor.slots]
     if isinstance(law, VectorLaw) or law.support.free_symbols & factor.variables or len(slots) > _MOST_SLOTS:
         return None
     try:
         arguments, inner = _in_own_parameters(derivation, law) if isinstance(law, Applied) else _in_slots(derivation)
+        shown = [for_differentiating(names.shortened(argument)) for argument in arguments]
+        jacobian = [[names.tidied(names.derivative(argument, x)) for x in slots] for argument in shown]
     except (NoClosedForm, ArgumentIndexError):
         return None
-    shown = [for_differentiating(names.shortened(argument)) for argument in arguments]
-    jacobian = [[names.tidied(names.derivative(argument, x)) for x in slots] for argument in shown]
     inner = {at: for_differentiating(names.shortened(value)) for at, value in inner.items()}
-    places = range(len(arguments))
-    entries = {
-        (a, b): names.tidied(
-            sp.Add(*(jacobian[p][a] * inner[min(p, q), max(p, q)] * jacobian[q][b] for p in places for q in places))
-        )
-        for a, b in combinations_with_replacement(range(len(slots)), 2)
-    }
+    entries, places = {}, list(product(range(len(arguments)), repeat=2))
+    for a, b in combinations_with_replacement(range(len(slots)), 2):
+        entry = sp.Add(*(jacobian[p][a] * inner[min(p, q), max(p, q)] * jacobian[q][b] for p, q in places))
+        entries[a, b] = names.tidied(entry) if reading_cost(entry) <= _LONGEST_TIDIED else entry
+        if reading_cost(entries[a, b]) > longest or entry.has(sp.Derivative, sp.Subs):
+            return None
     exact = {at: names.evaluable(value) for at, value in entries.items()}
     return entries if not law.normalized or _confirmed(derivation, exact) else None
 
@@ -98,6 +101,16 @@ def atoms_of(law: Law) -> list[sp.Expr]:
     return [place for place in places if law.atom(place) != 0]
 
 
+def _crossings(switch: sp.Expr, y: sp.Symbol) -> list[sp.Expr]:
+    """The zeros in y of a switch that is linear, but for one absolute value; for a band, the upper one first."""
+    folds = {size: size.args[0] * derivative(size.args[0], y) for size in switch.atoms(sp.Abs) if size.has(y)}
+    lines = [switch.xreplace({size: sign * inner for size, inner in folds.items()}) for sign in (1, -1)]
+    slopes = {line: derivative(line, y) for line in lines if len(folds) < 2}
+    return [
+        sp.expand(-line.xreplace({y: 0}) / slope) for line, slope in slopes.items() if slope != 0 and not slope.has(y)
+    ]
+
+
 class _Expectation:
     def __init__(self, law: Law, y: sp.Symbol, knowledge: Knowledge, positive: Callable[[sp.Expr], bool]) -> None:
         self.law, self.y, self.knowledge, self.positive = law, y, knowledge, positive
@@ -110,11 +123,26 @@ class _Expectation:
         kinked = switches(nll, frozenset(variables))
         found = {}
         for a, b in combinations_with_replacement(range(len(variables)), 2):
-            quantity = slopes[a] * slopes[b] if kinked else derivative(slopes[a], variables[b])
-            if quantity.has(sp.Derivative, sp.Subs):
+            curvature = derivative(slopes[a], variables[b])
+            if curvature.has(sp.Derivative, sp.Subs):
                 raise NoClosedForm
-            found[a, b] = self.of(quantity)
+            # Cases that join smoothly have no kink. Should they not, the quadrature will disagree.
+            banded = self._in_a_band(curvature) if self.law.normalized else None
+            found[a, b] = banded or self.of(slopes[a] * slopes[b] if kinked else curvature)
         return found
+
+    def _in_a_band(self, quantity: sp.Expr) -> sp.Expr | None:
+        """The expectation of a quantity that has one value in a band around a centre and another outside it."""
+        tests = sorted(quantity.atoms(sp.Rel), key=sp.default_sort_key)
+        has_cdf = isinstance(self.law, Applied) and "cdf" in self.law.distribution.definition.formulas
+        if not has_cdf or len(tests) != 1 or isinstance(tests[0], (sp.Eq, sp.Ne)):
+            return None
+        inside, outside = (quantity.xreplace({tests[0]: truth}) for truth in (sp.true, sp.false))
+        ends = _crossings(tests[0].gts - tests[0].lts, self.y)
+        if len(ends) != 2 or self.y in symbols_of(inside) | symbols_of(outside) or not tests[0].lts.has(self.y):
+            return None
+        upper, lower = (self.knowledge.settled(self.law.tails(end)[0]) for end in ends)
+        return outside + (inside - outside) * (upper - lower)
 
     def of(self, quantity: sp.Expr) -> sp.Expr:
         y, law = self.y, self.law
@@ -206,6 +234,7 @@ def _quadrature(derivation: Derivation, values: Values) -> Callable[[sp.Expr], A
             if at >= upper or small or len(masses) > _MOST_SUMMANDS:
                 break
     marks = {values[y], *(base(value) for value in law.expressions if not value.has(sp.oo, -sp.oo))}
+    marks |= {base(at) for switch in switches(factor.density, frozenset({y})) for at in _crossings(switch, y)}
     edges = sorted({lower, upper, *(mark for mark in marks if lower < mark < upper)})
 
     def expect(quantity: sp.Expr) -> Any:

@@ -21,7 +21,7 @@ from whyloss.derive.laws import Applied
 from whyloss.derive.precise import Point, Undefined
 
 _DIGITS, _TOLERANCE = 40, 1e-25
-_SETTINGS, _PAIRS = 2, 6
+_SETTINGS, _PAIRS = 2, 3
 _MOST_ARGUMENTS = 6
 Y, M, A, B = map(real_symbol, "ymab")
 pattern = cache(read_expression)
@@ -60,7 +60,7 @@ class Recogniser:
                 own = assumptions.per_row | self.variables
                 shared = {symbol: value for symbol, value in sampler.draw().items() if symbol not in own}
                 pairs = []
-                for _ in range(_PAIRS):
+                for _ in range(2 * _PAIRS if tests else _PAIRS):
                     first = sampler.draw(shared)
                     second = sampler.draw({name: at for name, at in first.items() if name not in self.variables})
                     pairs.append((Point(first), Point(second)))

@@ -80,7 +80,7 @@ def _standard(term: sp.Expr, positive: IsPositive) -> sp.Expr:
         elif base.is_Add and len(base.args) == 2 and U not in symbols_of(power):
             # 1 + 1/U = (U + 1)/U, so that the two can meet.
             lowest = sp.Mul(*(U**q for _, q in map(_monomial, base.args) if positive(-q)))
-            raised = sp.Add(*(sp.powsimp(term / lowest) for term in base.args))
+            raised = sp.Add(*(sp.powsimp(term / lowest, combine="exp") for term in base.args))
             plain.append(sp.powdenest(lowest**power, force=True))
             sums[raised] = sums.get(raised, 0) + power
         else:

@@ -171,7 +171,8 @@ def tidied(expr: sp.Expr, nonnegative: IsNonnegative, by_terms: bool = False) ->
         cases = next(node for node in sp.preorder_traversal(expr) if isinstance(node, sp.Piecewise))
         test = cases.args[0].cond
         held, failed = (tidied(expr.xreplace({test: truth}), nonnegative, by_terms) for truth in (sp.true, sp.false))
-        return held if held == failed else fn.where(test, held, failed)
+        rest = failed.args if isinstance(failed, sp.Piecewise) else [(failed, True)]
+        return held if held == failed else sp.Piecewise((held, test), *rest)
     generators: dict[sp.Expr, sp.Symbol] = {}
     rational = _as_rational(expr, generators)
     back = {symbol: meaning for meaning, symbol in generators.items()}

@@ -111,13 +111,8 @@ class ChainRule:
         page, vectors, slots = self.page, self.vectors, self.data.factor.slots
         own = [vectors.product(vectors.name(self.g, a), a) for a, slot in enumerate(slots) if slot.unknown == unknown]
         forms = [self._scaled(own)]
-        if (
-            len(slots) == 1
-            and own
-            and slots[0].row
-            and slopes.first
-            and page.math(slopes.first[0]).width < _SHORT_SLOPE
-        ):
+        plain = len(slots) == 1 and own and slots[0].row and slopes.first and not slopes.first[0].has(sp.Piecewise)
+        if plain and page.math(slopes.first[0]).width < _SHORT_SLOPE:
             share = slopes.first[0] * page.stand_in(self.notation.row(slots[0].row))
             forms.insert(0, page.terms(self.data.coefficient * SumOver(share, ROWS)))
         sums = (ts.signed_sum(form + penalties.gradient(unknown)) for form in forms)

@@ -3,7 +3,7 @@
 import sympy as sp
 
 from whyloss.codegen.documents import typeset as ts
-from whyloss.codegen.documents.blocks import Block, Section, equation, say
+from whyloss.codegen.documents.blocks import Block, Paragraph, Section, equation, say
 from whyloss.codegen.documents.findings import convexity_sentence, kinks_sentence
 from whyloss.codegen.documents.matrices import NABLA, chain, designs_in_words, diagonal
 from whyloss.codegen.documents.notation import MOVING
@@ -60,6 +60,14 @@ def class_section(page: Page) -> Section:
         forms.append(equation(name, ts.signed_sum(penalties.gradient(unknown.symbol))))
     blocks += [say("With {}, the chain rule gives", designs_in_words(page)), *page.explained(forms)]
     closing = penalties.sentence() + kinks_sentence(page) + convexity_sentence(page)
+    if not second.has(page.assumptions.response):
+        multiple = (
+            Paragraph()
+            if data.coefficient == data.weight
+            else say("{} times ", page.inline(data.weight / data.coefficient))
+        )
+        part = "the data's part of the Hessian" if page.derivation.penalties else "the Hessian"
+        closing += say(f"No response enters {part}, so the Fisher information is {{}}that matrix.", multiple)
     if not page.derivation.penalties:
         closing += say("Adding one vector to every row of {} changes nothing, so fix one row at zero.", weights.math())
     return Section("Gradient and Hessian", [*blocks, closing])

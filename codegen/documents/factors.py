@@ -26,7 +26,7 @@ def decimal(number: sp.Rational) -> Math | None:
 
 def between(left: Math, right: Math) -> Math:
     """What separates two factors."""
-    if right.text[0].isdigit():
+    if right.text[0] in "0123456789½":
         return ts.DOT
     spelt = re.match("[A-Za-z]{2}", right.text)
     if re.fullmatch(r"[\d.]+", left.text) and not spelt and not right.text.startswith("Σ"):

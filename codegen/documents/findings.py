@@ -22,7 +22,7 @@ def kinks_sentence(page: Page) -> Paragraph:
     sentence = say("These formulas hold except where {}.", in_words(places, " or ") if short else "two cases meet")
     if any(isinstance(term.body, sp.Abs) for term in page.derivation.terms):
         sentence += say(
-            "There {} has a kink, and its subgradients are found by letting the sign of zero be any number in {}.",
+            "At the zero of an absolute value {} has a kink; for its subgradients, let the sign be any number in {}.",
             page.notation.own("J").math(),
             ts.atom("[-1, 1]", "[−1, 1]"),
         )
@@ -67,7 +67,7 @@ def convexity_sentence(page: Page) -> Paragraph:
         }
         if curved >= page.notation.kinds.keys():
             return say(
-                "Each term is convex and the penalty is strictly convex, so {} is too, and has at most one minimum.",
+                "Each term is convex and the penalty is strictly convex, so {} has at most one minimum.",
                 name,
             )
         return say("Each term is convex in the unknowns, so {} is convex and every local minimum is global.", name)

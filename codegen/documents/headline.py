@@ -50,7 +50,7 @@ class Headline:
         methods = vocabulary()["methods"] if len(predictors) == 1 else {}
         if all(self.penalties) and (key := " + ".join([self.loss or "", *sorted(map(str, self.penalties))])) in methods:
             return str(methods[key])
-        if self.loss in methods or (predictors and (self.loss is None or noun.lower() in self.loss.lower())):
+        if self.loss in methods or (noun.lower() in self.loss.lower() if self.loss else predictors):
             return "penalised " * bool(self.penalties) + methods.get(self.loss, f"{noun} regression")
         if self.loss:
             return f"the {'penalised ' * bool(self.penalties)}{self.loss}"

@@ -1,7 +1,5 @@
 """The Fisher information, where its expectation has a closed form."""
 
-from itertools import combinations_with_replacement
-
 import sympy as sp
 
 from whyloss.codegen.documents.blocks import say
@@ -9,28 +7,27 @@ from whyloss.codegen.documents.page import Page
 from whyloss.codegen.documents.typeset import Math, atom, called, joined, scripted
 from whyloss.derive.calculus import switches
 from whyloss.derive.fisher import CONFIRMED_DIGITS, abbreviated_information
-from whyloss.derive.tidying import reading_cost
 from whyloss.derive.vector_laws import VectorLaw
 
-_LONGEST_ENTRY = 70
+_LONGEST_ENTRY = 50
 FISHER = atom(r"\mathcal{I}", "ℐ")
 Entries = dict[tuple[int, int], sp.Expr]
 
 
 def fisher_entries(page: Page, observed: Entries) -> Entries | None:
     """One row's Fisher information, if there is a readable one. `observed` is the curvature of its -log density."""
-    data, count = page.derivation.data, len(page.assumptions.likelihood.slots)
+    data = page.derivation.data
     if is_expected(page, observed):
         return observed
-    entries = abbreviated_information(page.derivation, page.names)
-    if entries is None or max(map(reading_cost, entries.values())) > _LONGEST_ENTRY:
+    entries = abbreviated_information(page.derivation, page.names, _LONGEST_ENTRY)
+    if entries is None:
         return None
     if data.factor.law.normalized:
         how = "summation" if data.factor.law.support.discrete else "quadrature"
         page.remarks += say(f"The Fisher information was confirmed by {how} to {CONFIRMED_DIGITS} digits.")
     else:
         page.remarks += say("The Fisher information rests on the distribution's stated mean.")
-    return {pair: entries[pair] for pair in combinations_with_replacement(range(count), 2)}
+    return entries
 
 
 def is_expected(page: Page, observed: Entries) -> bool:

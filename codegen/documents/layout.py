@@ -7,7 +7,7 @@ from whyloss.codegen.documents.typeset import Math, break_lines
 
 _NUMBER, _INDENT, _BETWEEN, _BOX = 3.0, 2.3, 2.2, 1.4  # em
 _WIDEST_LEFT = 10.0
-_TALLEST_BOX = 8  # lines; a box cannot break across pages
+_TALLEST_BOX = 8  # lines; a taller formula may break across pages, so it gets no box
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,7 @@ class Line:
     lead: Paragraph = field(default_factory=Paragraph)
     number: int | None = None
     left: str = ""  # of the equation that this line continues, if it has none of its own
+    attached: bool = False  # no page may break before it
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,8 @@ def _stacked(rows: tuple[Row, ...], width: float) -> tuple[Line, ...]:
         for at, (source, _) in enumerate(pieces):
             number = row.number if at + 1 == len(pieces) else None
             if at:
-                lines.append(Line(rf"&\qquad {{}}{source}", number=number))
+                indent = "" if source.startswith("=") else r"\qquad {}"
+                lines.append(Line(f"&{indent}{source}", number=number, attached=len(pieces) <= _TALLEST_BOX))
             else:
                 lines.append(Line(f"{row.left.tex} &{source}".strip(), row.lead, number, "" if row.left else left))
     return tuple(lines)

@@ -83,7 +83,9 @@ class LeastSquares:
         if self.data.curvature.has(page.assumptions.response):
             return Paragraph()
         value = page.inline(self.shared * term.weight / term.coefficient * self.gram)
-        return say("The information in the data, observed or expected, is {}.", fisher_name(page) + ts.EQUALS + value)
+        return say(
+            "The observed information and the Fisher information are both {}.", fisher_name(page) + ts.EQUALS + value
+        )
 
     def _sides(self, solved: NormalEquations, penalties: Penalties) -> tuple[Math, Math]:
         """The matrix and the right side of the normal equations, divided by the data's shared curvature."""

@@ -79,6 +79,9 @@ class ModelNotation(Notation):
                 self.looks[symbol] = self.of_row(self.name(symbol)) if indexed else self.name(symbol).math()
         self.looks[ROW_COUNT] = ts.ONE if assumptions.single_observation else self.own("n").math()
         self.kinds = {unknown.symbol: unknown.kind for unknown in assumptions.unknowns}
+        if not assumptions.single_observation:  # b·x, and not x·b
+            self.places = {symbol: -PER_ROW - 0.5 for symbol, kind in self.kinds.items() if kind == "scalar"}
+            self.places[ROW_COUNT] = -PER_ROW - 0.75
         self.matrices = {row: self._matrix(row) for row in assumptions.rows}
         for symbol, kind in self.kinds.items():
             indices = {"scalar": "", "class_weights": "kj", "cutpoints": "k"}.get(kind, "j")

@@ -33,6 +33,7 @@ class Notation:
         self.compound: set[sp.Basic] = set()  # symbols that print as products, such as wᵀx
         self.trailing: set[sp.Basic] = set()  # symbols that stand after all other factors, as vectors and norms do
         self.ranks: dict[sp.Basic, int] = {}
+        self.places: dict[sp.Basic, float] = {}  # among the factors of a product, where the rank does not say
         self.taken: set[str] = set()
         self.used_functions: dict[type, Math] = {}
         self.i = atom("i")

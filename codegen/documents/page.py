@@ -69,10 +69,12 @@ class Page:
         data = self.derivation.data
         body, density = (self.names.shortened(formula, ["part"]) for formula in (data.body, data.density))
         short = self.names.shortened(with_indicators(data.body, self.assumptions.knowledge))
-        residuals = [
-            symbol for symbol, entry in self.names.entries.items() if entry.kind in ("residual", "standardized")
-        ]
-        repeated = not self.scalars_only and any(short.count(symbol) > 1 for symbol in residuals)
+        tolerated = {"residual": 1, "standardized": 1, "link": 2}
+        repeated = not self.scalars_only and any(
+            short.count(symbol) > tolerated[entry.kind]
+            for symbol, entry in self.names.entries.items()
+            if entry.kind in tolerated
+        )
         return repeated or reading_cost(body) > _LONG_TERM or reading_cost(density) > _LONG_DENSITY
 
     def name_predictors(self) -> None:

@@ -124,7 +124,8 @@ class Printer:
         width = self.inline._single(factor).width
         if self._single(factor).height >= ts.STACKED:
             return width > 8 or (plain and isinstance(factor, sp.exp))
-        return plain and (width > 11 or (not below and width > 4))
+        narrow = sum(self.inline._single(part).width for part in below) < 6
+        return plain and narrow and (width > 11 or (not below and width > 4))
 
     def _factor_order(self, factor: sp.Expr) -> tuple[object, ...]:
         base = factor.base if factor.is_Pow else factor
@@ -140,7 +141,7 @@ class Printer:
         )
         return (
             kinds.index(True) + 10 * (base in self.notation.trailing),
-            -self.notation.rank(base),
+            self.notation.places.get(base, -self.notation.rank(base)),
             tree_size(base),
             self._single(factor).text,
         )

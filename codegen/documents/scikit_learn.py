@@ -36,7 +36,7 @@ def scikit_learn_section(page: Page) -> Section | None:
     settings = [equation(_typewriter(name), page.math(value)) for name, value in found.settings.items()]
     page.checked.append("the scikit-learn settings")
     blocks: list[Block] = [
-        say("Up to a constant, {} minimises", call),
+        say(("With three or more classes, and up" if matrix else "Up") + " to a constant, {} minimises", call),
         display([Row(Math(), ts.signed_sum(terms))]),
         say("This is a multiple of {}, and so gives the same estimate, when", page.notation.own("J").math()),
         *page.explained(settings),

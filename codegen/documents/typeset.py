@@ -136,8 +136,19 @@ def signed_sum(terms: Iterable[tuple[bool, Math]]) -> Math:
     """Terms, each with whether it is subtracted."""
     whole = Math()
     for negative, term in terms:
-        whole += ((MINUS if negative else PLUS) if whole else NEGATIVE if negative else Math()) + term
+        if whole:
+            whole = _with_cases_closed(whole) + (MINUS if negative else PLUS) + term
+        else:
+            whole = NEGATIVE + term if negative else term
     return whole or ZERO
+
+
+def _with_cases_closed(formula: Math) -> Math:
+    """A right brace after a final list of cases, so that what follows is not read as part of it."""
+    *pieces, last = formula.tex_pieces
+    if not last.source.endswith(r"\end{cases}"):
+        return formula
+    return replace(formula, tex_pieces=(*pieces, Piece(rf"\left.{last.source}\right\}}", last.width + 1.1)))
 
 
 def bracketed(inner: Math, pair: str = "()") -> Math:

@@ -26,6 +26,7 @@ def verdict(statement, loss=None):
         "OrderedLogistic(w @ x, c)",
         "Categorical(softmax(W @ x))",
         "Tweedie(exp(w @ x), phi, p)",
+        "Geometric(1/(1 + exp(w @ x)))",
         "Gamma(k, k*(w @ x))",
     ],
 )

@@ -17,6 +17,8 @@ def information(statement):
     ("statement", "expected"),
     [
         ("y ~ StudentT(nu, w @ x, sigma)", ["(nu + 1)/((nu + 3)*sigma^2)"]),
+        ("y ~ Huber(w @ x, s, d)", ["1/(s^2*(1 + 2*exp(-d^2/2)/(d*sqrt(2*pi)*erf(d/sqrt(2)))))"]),
+        ("y ~ LogLogistic(k, exp(w @ x))", ["k^2/3"]),
         ("y ~ Logistic(w @ x, s)", ["1/(3*s^2)"]),
         ("y ~ AsymmetricLaplace(w @ x, b, tau)", ["tau*(1 - tau)/b^2"]),
         ("y ~ Bernoulli(Phi(w @ x))", ["exp(-eta^2)/(2*pi*Phi(eta)*Phi(-eta))"]),

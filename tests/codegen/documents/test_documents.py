@@ -78,7 +78,7 @@ def test_named_models_reach_their_textbook_forms(name, phrases):
         ("k ~ Binomial(5, p)", {}, ["p̂ = k/5"]),
         ("y ~ Normal(w @ x, s)", {"per_row": "s"}, ["Weighted least squares", "ŵ = (XᵀAX)⁻¹XᵀAy"]),
         ("y ~ Normal(w @ x, s); w ~ MultivariateNormal(m, S)", {}, ["ŵ = (XᵀX + λ S⁻¹)⁻¹(Xᵀy + λ S⁻¹m)"]),
-        ("y ~ Normal(w @ x, s); w ~ Normal(m, t)", {"scale": "mean"}, ["ŵ = (XᵀX + λ n I)⁻¹(Xᵀy + m λ n · 𝟙)"]),
+        ("y ~ Normal(w @ x, s); w ~ Normal(m, t)", {"scale": "mean"}, ["ŵ = (XᵀX + λ n I)⁻¹(Xᵀy + m λ n 𝟙)"]),
         ("y ~ Cauchy(w @ x, 1e-40)", {}, ["derivatives of each term checked"]),
     ],
 )
@@ -111,7 +111,7 @@ def test_no_step_repeats_the_one_before(name, goal):
 def test_the_users_names_win_every_collision():
     model = Model("J ~ Normal(i @ x + n, lambda)", "i ~ Normal(d, X)", per_row="n")
     assert_in_order(
-        said(model), "Q(i) = Σₜ (Jₜ − iᵀxₜ − nₜ)² + α ‖i − d · 𝟙‖₂², α = λ²/X².", "The N responses", "With Z "
+        said(model), "Q(i) = Σₜ (Jₜ − iᵀxₜ − nₜ)² + α ‖i − d 𝟙‖₂², α = λ²/X².", "The N responses", "With Z "
     )
 
 
