@@ -29,7 +29,14 @@ from whyloss import Distribution, Model
 
 AGREEMENT = 1e-6
 TOLERANCES = (1e-4, 1e-6, 1e-7, 1e-8, 1e-10, 1e-12)
-SIZES = [(200, 5, "C"), (2_000, 20, "F"), (20_000, 200, "C"), (100_000, 50, "F"), (300_000, 20, "C"), (2_000_000, 5, "F")]
+SIZES = [
+    (200, 5, "C"),
+    (2_000, 20, "F"),
+    (20_000, 200, "C"),
+    (100_000, 50, "F"),
+    (300_000, 20, "C"),
+    (2_000_000, 5, "F"),
+]
 NU, DISPERSION, SLOW = 4.0, 3.0, 3e6
 
 Peer = Callable[[np.ndarray, np.ndarray, float], np.ndarray]  # (X, y, tolerance) to the intercept and the weights
@@ -103,7 +110,9 @@ class Case:
 
 
 def cases() -> dict[str, Case]:
-    pareto = Distribution("Pareto", density="alpha / y**(alpha + 1)", support="[1, inf)", parameters={"alpha": "positive"})
+    pareto = Distribution(
+        "Pareto", density="alpha / y**(alpha + 1)", support="[1, inf)", parameters={"alpha": "positive"}
+    )
 
     def through_logs(peer: Peer) -> Peer:
         return lambda X, y, tolerance: -peer(X, np.log(y), tolerance)  # log y is exponential, with mean 1/alpha
@@ -113,13 +122,17 @@ def cases() -> dict[str, Case]:
         "logistic": Case(
             Model.load("cross_entropy"),
             lambda random, eta: 1.0 * (random.random(len(eta)) < special.expit(2 * eta)),
-            scikit_learn(linear_model.LogisticRegression, C=np.inf) | glm("binomial") | statsmodels(sm.Logit, check_rank=False),
+            scikit_learn(linear_model.LogisticRegression, C=np.inf)
+            | glm("binomial")
+            | statsmodels(sm.Logit, check_rank=False),
             slow_peers=("statsmodels",),
         ),
         "Poisson": Case(
             Model.load("poisson"),
             lambda random, eta: 1.0 * random.poisson(np.exp(eta)),
-            scikit_learn(linear_model.PoissonRegressor, alpha=0) | glm("poisson") | statsmodels(sm.Poisson, check_rank=False),
+            scikit_learn(linear_model.PoissonRegressor, alpha=0)
+            | glm("poisson")
+            | statsmodels(sm.Poisson, check_rank=False),
             slow_peers=("statsmodels",),
         ),
         "probit": Case(
@@ -207,14 +220,22 @@ def one_race(name: str, case: Case, rows: int, columns: int, order: str) -> Race
     fastest = min(seconds.values())
     peers = {peer: call for peer, call in calls.items() if seconds[peer] < 0.05 + 2 * fastest}
     ours = {"whyloss": partial(case.fit, X, y)}
-    return race(title, ours, peers, np.inf if case.by_objective else AGREEMENT, rounds=5 if fastest < 0.2 else 3 if fastest < 1 else 1)
+    return race(
+        title,
+        ours,
+        peers,
+        np.inf if case.by_objective else AGREEMENT,
+        rounds=5 if fastest < 0.2 else 3 if fastest < 1 else 1,
+    )
 
 
 def races(only: str) -> Iterator[Race]:
     for number, (name, case) in enumerate(cases().items()):
         for rows, columns, order in SIZES:
             order = "CF"[("CF".index(order) + number) % 2]  # each size is met in both orders
-            if only in f"{name}, {rows:,} × {columns}, {order}" and (found := one_race(name, case, rows, columns, order)):
+            if only in f"{name}, {rows:,} × {columns}, {order}" and (
+                found := one_race(name, case, rows, columns, order)
+            ):
                 yield found
 
 
@@ -231,7 +252,10 @@ def growth() -> None:
             case.fit(X, y)
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
-            print(f"| {name}, {rows:,} × 20 | {duration(taken)} | {peak / 1e6:.0f} MB, {peak / X.nbytes:.2f} |", flush=True)
+            print(
+                f"| {name}, {rows:,} × 20 | {duration(taken)} | {peak / 1e6:.0f} MB, {peak / X.nbytes:.2f} |",
+                flush=True,
+            )
 
 
 def main() -> None:

@@ -13,9 +13,10 @@ from .binding import Binding, bind_symbols, bound_model, given_arrays, is_number
 from .centring import Centring
 from .chain import Chain
 from .coding import Categorical
+from .cross_validation import Folding
 from .diagnosis import explained
-from .estimation import Folding, estimate
-from .kernels import faster_kernels
+from .estimation import estimate
+from .kernels import row_kernels
 from .outcomes import Failure
 from .parameters import Parameters
 from .penalty_weights import plan_penalties
@@ -60,6 +61,7 @@ def fit(
     for name, value in (("bind", bind), ("start", start)):
         if not (value is None or isinstance(value, Mapping)):
             raise WhylossError(f"{name} must be a dict from symbols to values; got {quoted(value)}.")
+    folding = Folding(folds, seed, progress).checked()
     table, bind = _without_numbers(model, table, bind or {})
     bind, weights, arrays = given_arrays(model, bind, weights)
     source = open_source(table, arrays, decimal)
@@ -73,12 +75,12 @@ def fit(
         parameters = Parameters(structure, loaded.coding, intercept, loaded.classes, binding.numbers)
         given = parameters.given(start or {})
         chain, data = Chain(structure, parameters, binding.numbers), loaded.data
-        faster_kernels(chain, penalties.model, data, len(penalties.searched) * folds)
+        chain.kernels = row_kernels(penalties.model, data, len(penalties.searched) and folding.folds)
         problem = Problem(structure, parameters, chain, data, binding.numbers, {}, data.total_weight)
         centring = Centring(problem, wanted=not start)
         try:
             with problem.threads():
-                found = estimate(replace(problem, data=centring.data), given, penalties, Folding(folds, seed, progress))
+                found = estimate(replace(problem, data=centring.data), given, penalties, folding)
         except (Failure, ValueError) as error:
             loaded.refuse_missing()
             if isinstance(error, Failure):

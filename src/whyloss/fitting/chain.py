@@ -6,6 +6,7 @@ The intercept is kept out of the design matrix here, so that the caller's array 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from itertools import combinations_with_replacement
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -32,10 +33,13 @@ class Chain:
 
     def __init__(self, structure: Structure, parameters: Parameters, numbers: Mapping[str, Any]) -> None:
         self.module: ModuleType = structure.module
+        self.kernels = self.module  # or its compiled twin
         self.size, self.intercept, self.elementwise = parameters.size, parameters.intercept, structure.elementwise
         self.data_constants, self.likelihood_constants = structure.data_constants, structure.likelihood_constants
         self.numbers = {name: np.float64(numbers[name]) for name in self.likelihood_constants if name in numbers}
         self.links: list[Link] = []
+        self.moving = self.links
+        self.main_loss: Formula | None = None
         self.kinds = [slot.kind for slot in structure.slots if slot.kind not in ("others", "cut_above")]
         for slot in structure.slots:
             span = parameters.spans[slot.unknown.name]
@@ -77,11 +81,25 @@ class Chain:
     def formula(self, formula: Formula, y: np.ndarray, slots: Sequence[Any], block: Block) -> tuple[Any, ...]:
         return formula(y, *slots, *self.constants(block, self.likelihood_constants))
 
-    def data_term(self, order: int, theta: np.ndarray, block: Block) -> Totals:
-        if self.elementwise:
-            return self.summed(self.row_terms(order, block.y, self.slots(theta, block), block), block)
-        constants = self.constants(block, self.data_constants)
-        return self.module.data_term(order, theta, *map(self._whole, block.designs), block.y, *constants, block.weights)
+    def holding(self, structure: Structure) -> Chain:
+        """This chain with no derivatives in the structure's factors, which saves most of the work while they are held."""
+        chain = copy(self)
+        chain.main_loss = structure.main_loss
+        slots = zip(structure.slots, self.links, strict=True)
+        chain.moving = [link for slot, link in slots if slot.symbol.name not in structure.factors]
+        return chain
+
+    def data_term(self, order: int, theta: np.ndarray, block: Block, single: bool = False) -> Totals:
+        """`single` lets a wide Hessian be summed in single precision, which is twice as fast."""
+        if not self.elementwise:
+            constants, designs = self.constants(block, self.data_constants), map(self._whole, block.designs)
+            return self.module.data_term(order, theta, *designs, block.y, *constants, block.weights)
+        slots = self.slots(theta, block)
+        if self.main_loss is None:
+            terms = self.kernels.row_loss(order, block.y, *slots, *self.constants(block, self.data_constants))
+        else:
+            terms = self.main_loss(order, block.y, *slots, *self.constants(block, self.likelihood_constants))
+        return self.summed(terms, block, self.moving, single)
 
     def nll(self, theta: np.ndarray, block: Block) -> np.ndarray:
         return self.module.nll(block.y, *self.slots(theta, block), *self.constants(block, self.likelihood_constants))
@@ -89,19 +107,21 @@ class Chain:
     def total_nll(self, theta: np.ndarray, block: Block) -> Totals:
         return [_add(weighted(self.nll(theta, block), block))]
 
-    def summed(self, terms: Sequence[Any], block: Block) -> Totals:
+    def summed(
+        self, terms: Sequence[Any], block: Block, links: list[Link] | None = None, single: bool = False
+    ) -> Totals:
         """The total of a kernel's value, then of its gradient and Hessian if it has them."""
-        count = len(self.links)
-        totals = [_add(weighted(terms[0], block))]
+        links = links or self.links
+        count, totals = len(links), [_add(weighted(terms[0], block))]
         if len(terms) > 1:
-            totals.append(self.gradient(terms[1 : 1 + count], block))
+            totals.append(self.gradient(terms[1 : 1 + count], block, links))
         if len(terms) > 1 + count:
-            totals.append(self._hessian(terms[1 + count :], block))
+            totals.append(self._hessian(terms[1 + count :], block, links, single))
         return totals
 
-    def gradient(self, slopes: Sequence[Any], block: Block) -> np.ndarray:
+    def gradient(self, slopes: Sequence[Any], block: Block, links: list[Link] | None = None) -> np.ndarray:
         gradient = np.zeros(self.size)
-        for (constant, design, at), slope in zip(self.links, slopes, strict=True):
+        for (constant, design, at), slope in zip(links or self.links, slopes, strict=True):
             slope = weighted(slope, block)
             if constant is not None:
                 gradient[constant] += _add(slope)
@@ -109,11 +129,10 @@ class Chain:
                 gradient[at] += slope @ block.designs[design]
         return gradient
 
-    def _hessian(self, curvatures: Sequence[Any], block: Block) -> np.ndarray:
+    def _hessian(self, curvatures: Sequence[Any], block: Block, links: list[Link], single: bool) -> np.ndarray:
         hessian = np.zeros((self.size, self.size))
-        for (a, b), curvature in zip(combinations_with_replacement(self.links, 2), curvatures, strict=True):
-            part = hessian if len(self.links) == 1 else np.zeros_like(hessian)
-            even = block.weights is None and np.ndim(curvature) == 0
+        for (a, b), curvature in zip(combinations_with_replacement(links, 2), curvatures, strict=True):
+            part = hessian if len(links) == 1 else np.zeros((self.size, self.size))
             middle = weighted(curvature, block)
             if a.constant is not None and b.constant is not None:
                 part[a.constant, b.constant] = _add(middle)
@@ -123,7 +142,10 @@ class Chain:
                 part[a.constant, b.slopes] = part[a.slopes, a.constant] if a is b else middle @ block.designs[b.design]
             if a.design is not None and b.design is not None:
                 left, right = block.designs[a.design], block.designs[b.design]
-                part[a.slopes, b.slopes] = curvature * dense(left.T @ right) if even else _gram(left, middle, right)
+                even = block.weights is None and middle is not curvature
+                part[a.slopes, b.slopes] = (
+                    curvature * dense(left.T @ right) if even else _gram(left, middle, right, single)
+                )
             if part is not hessian:
                 hessian += part if a is b else part + part.T
         return hessian
@@ -145,8 +167,16 @@ def weighted(term: Any, block: Block) -> np.ndarray:
     return term if type(term) is np.ndarray and term.ndim else np.full(len(block.y), term)
 
 
-def _gram(left: Matrix, middle: np.ndarray, right: Matrix) -> np.ndarray:
-    if left is right and left.shape[1] > 16 and middle.min() >= 0:
-        root = left * np.sqrt(middle)[:, None]
-        return dense(root.T @ root)  # BLAS sees the symmetry, and does half the work
-    return dense(left.T @ (right * middle[:, None]))
+def _gram(left: Matrix, middle: np.ndarray, right: Matrix, single: bool) -> np.ndarray:
+    if type(left) is not np.ndarray or type(right) is not np.ndarray:
+        return dense(left.T @ (right * middle[:, None]))
+    if left is not right or left.shape[1] < 12:
+        return (left.T * middle) @ right
+    # BLAS sees the symmetry of rootᵀ·root, and does half the work.
+    root = left.astype(np.float32 if single else float)
+    root *= np.sqrt(np.abs(middle)).astype(root.dtype, copy=False)[:, None]
+    gram = (root.T @ root).astype(float, copy=False)
+    if middle.min() < 0:
+        root = root[middle < 0]
+        gram -= 2 * (root.T @ root)
+    return gram

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -78,7 +79,7 @@ class Columns:
             if not isinstance(column, Labels):
                 entries = column if isinstance(column, np.ndarray) else column.data
                 skipped = not thorough and column.ndim == 2 and entries.size > _EAGER_ENTRIES
-                if skipped or entries.dtype.kind != "f" or np.isfinite(entries.sum()):
+                if skipped or entries.dtype.kind != "f" or math.isfinite(np.add.reduce(entries, axis=None)):
                     continue
             # A per-row limit may be infinite; the generated module checks those.
             in_design = name == self.binding.weights or name not in self.binding.columns.values()

@@ -24,6 +24,12 @@ class Folding(NamedTuple):
     seed: int
     progress: bool | None
 
+    def checked(self) -> Folding:
+        for name, value, least in (("folds", self.folds, 2), ("seed", self.seed, 0)):
+            if not isinstance(value, (int, np.integer)) or value < least:
+                raise WhylossError(f"{name} must be a whole number, {least} or more; got {quoted(value)}.")
+        return self
+
 
 class Path(NamedTuple):
     values: np.ndarray  # of λ, falling
@@ -39,10 +45,8 @@ def cross_validate(
     """Several λs take turns, twice each."""
     problem = priced(stated | dict.fromkeys(names, 1.0))
     folds, count = folding.folds, problem.data.count
-    if not isinstance(folds, (int, np.integer)) or not 2 <= folds <= count:
-        raise WhylossError(f"folds must be a whole number from 2 to the number of rows, {count}; got {quoted(folds)}.")
-    if not isinstance(folding.seed, (int, np.integer)) or folding.seed < 0:
-        raise WhylossError(f"seed must be a whole number that is not negative; got {quoted(folding.seed)}.")
+    if folds > count:
+        raise WhylossError(f"There are {folds} folds and only {count} rows. Use fewer folds.")
     splits = [
         [problem.data.fold(at, folds, folding.seed, held_out) for held_out in (False, True)] for at in range(folds)
     ]

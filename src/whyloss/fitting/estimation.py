@@ -8,14 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..derive.errors import WhylossError
+from .chain import Chain
 from .cross_validation import Folding, Path, cross_validate
 from .outcomes import Failure, Solution
 from .penalty_weights import Penalties
 from .problem import Problem
 from .solve import optimum, refuse_exact_fit
 from .structure import evaluated
-
-__all__ = ["Estimation", "Folding", "estimate", "stages"]
 
 
 class Estimation(NamedTuple):
@@ -45,7 +44,15 @@ def estimate(problem: Problem, given: np.ndarray, penalties: Penalties, folding:
 
     def priced(stated: dict[str, float], theta: np.ndarray) -> Problem:
         scalars = {name: theta[parameters.spans[name].start] for name in penalties.cancelled}
-        return replace(problem, lambdas=penalties.lambdas(stated, scalars, problem.full_weight))
+        lambdas = penalties.lambdas(stated, scalars, problem.full_weight)
+        return replace(problem, lambdas=lambdas, chain=chain) if lambdas or len(last) else problem
+
+    whole = problem.chain
+    chain = (
+        whole.holding(problem.structure)
+        if len(last) == len(problem.structure.factors) > 0 and whole.elementwise
+        else whole
+    )
 
     stated, paths = dict(penalties.stated), {}
     if problem.structure.has_matrix_prior:
@@ -61,15 +68,15 @@ def estimate(problem: Problem, given: np.ndarray, penalties: Penalties, folding:
     solution = optimum(main, held, first)
     if not len(last):
         return Estimation(main, solution, stated, paths, (main, solution))
-    theta = _scales(main, solution, last)
-    final = priced(stated, theta) if penalties.cancelled else main
+    theta = _scales(main, solution, last, whole)
+    final = replace(priced(stated, theta) if penalties.cancelled else main, chain=whole)
     refuse_exact_fit(final, theta, last)
     return Estimation(
         final, replace(solution, theta=theta, value=np.nan, hessian=None), stated, paths, (main, solution)
     )
 
 
-def _scales(problem: Problem, solution: Solution, last: np.ndarray) -> np.ndarray:
+def _scales(problem: Problem, solution: Solution, last: np.ndarray, chain: Chain) -> np.ndarray:
     theta, formula = solution.theta.copy(), problem.structure.factor_estimate
     if formula is not None:
         penalty = problem.penalty(theta, 0)[0] if problem.structure.penalized else 0.0
@@ -84,7 +91,7 @@ def _scales(problem: Problem, solution: Solution, last: np.ndarray) -> np.ndarra
             return theta
     theta[last] = np.nan
     try:
-        return optimum(problem, theta, last).theta
+        return optimum(replace(problem, chain=chain), theta, last).theta
     except Failure as failure:
         raise (
             Failure("unbounded", failure.theta, direction=failure.direction) if failure.kind == "stalled" else failure

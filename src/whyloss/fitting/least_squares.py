@@ -74,4 +74,4 @@ def least_squares(problem: Problem, theta: np.ndarray, free: np.ndarray) -> Solu
         theta[free] += lapack.dtrtrs(factor, target)[0]
         if values[-1] > 1e-2 * values[0]:
             break
-    return Solution(theta, problem.value(theta), "least squares by QR factorisation", factor.T @ factor)
+    return Solution(theta, problem.value(theta), "QR factorisation", factor.T @ factor)

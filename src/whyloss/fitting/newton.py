@@ -11,6 +11,7 @@ from .outcomes import Failure, Kind, Solution
 from .problem import Problem
 from .quadratic_model import SINGULAR, Breaks, broken_minimum, cholesky, flat_direction, made_positive, sizes, solved
 
+_add = np.add.reduce
 _ITERATIONS = 400
 _EPSILON = float(np.finfo(float).eps)
 _ROUNDING = 1e-11  # relative changes of the objective that are smaller may be rounding error
@@ -55,17 +56,24 @@ class _Search:
         self.drift: np.ndarray | None = None  # the last of many steps that did not shrink
         self.pace: np.ndarray | None = None
         self.drifts = self.blocked = 0
+        self.is_model = (
+            problem.structure.quadratic and not problem.structure.penalty_bends and problem.only_weights(free)
+        )
+        self.single = problem.hessian_cost > 0 and len(free) > 12 and not self.is_model
 
     def at(self, theta: np.ndarray, order: int) -> Point | None:
-        found = self.problem.local_model(theta, order)
+        found = self.problem.local_model(theta, order, self.single)
         if found is None:
             return None
         value, gradient, hessian, breaks = found
         if not self.everything:
-            free = self.free
+            free = slice(len(self.free)) if self.free[-1] < len(self.free) else self.free
             gradient, breaks = gradient[free], breaks and breaks.at(free)
             hessian = None if hessian is None else hessian[free][:, free]
-        finite = math.isfinite(gradient.sum() + (0 if hessian is None else hessian.trace()))
+        if self.single and hessian is not None and not cholesky(hessian)[1] > 1e-3:
+            self.single = False  # too ill-conditioned for single precision
+            return self.at(theta, order)
+        finite = math.isfinite(_add(gradient if hessian is None else gradient + hessian.diagonal()))
         return Point(theta, value, gradient, hessian, breaks) if finite else None
 
     def run(self, theta: np.ndarray, hessian: np.ndarray | None) -> Solution:
@@ -79,8 +87,10 @@ class _Search:
         self.origin, usual = theta[self.free], min(abs(point.value), self.problem.full_weight)
         steepest, last_gain, was_fresh = hessian.diagonal(), 0.0, False
         for iteration in range(_ITERATIONS):
-            fresh, here = point.hessian is not None, point.theta[self.free]
+            fresh, here = point.hessian is not None, point.theta if self.everything else point.theta[self.free]
             step, self.diagonal = self.step(point, hessian, here), hessian.diagonal()
+            if self.is_model and fresh and (exact := self.exact(point, step)):
+                return exact
             scale = max(abs(point.value), usual) + 1e-300
             error = math.sqrt(step.gain / (abs(point.value) + 1e-300))
             shrink = math.sqrt(step.gain / last_gain) if last_gain else 1.0
@@ -95,7 +105,9 @@ class _Search:
                     return self.finish(point, step, hessian)
                 if at_floor:
                     return self.finish(point, None, hessian)
-            elif self.drift is not None and (step.gain < 1e-16 * scale or self.curves and self.drift[self.curves.at].any()):
+            elif self.drift is not None and (
+                step.gain < 1e-16 * scale or self.curves and self.drift[self.curves.at].any()
+            ):
                 raise self.failure("runaway", point, self.drift)
             order = 2 if self.worth_a_hessian(error, shrink if iteration and not fresh else None, fresh) else 1
             reached = self.search(point, step, order)
@@ -117,6 +129,7 @@ class _Search:
         if self.curves:
             hessian = self.curves.bent(hessian, gradient, here)
         factor, regularity = cholesky(hessian)
+        self.regularity = regularity
         if regularity > SINGULAR and breaks is None:
             move = -solved(factor, gradient)
             return Step(here + move, move, abs(float(gradient @ move)))
@@ -143,7 +156,20 @@ class _Search:
             return Step(target, target - here, gain, saddle=True)
         return Step(target, move, gain, saddle=False)
 
+    def exact(self, point: Point, step: Step) -> Solution | None:
+        """Where the local model is the objective itself, its minimum needs no second look, unless rounding matters."""
+        assert point.hessian is not None
+        value = point.value + step.move @ (point.gradient + point.hessian @ step.move / 2)
+        if point.breaks is not None:
+            beyond = np.where(point.theta[self.free] < point.breaks.kink, 1, -1) * (step.target - point.breaks.kink)
+            value += point.breaks.jump @ np.fmax(beyond, 0)
+        if self.curves or not (self.regularity > 1e-3 and value > 1e-3 * point.value > 0):
+            return None
+        return Solution(self.moved(point, step, 1.0), float(value), _method(point), point.hessian)
+
     def moved(self, point: Point, step: Step, length: float) -> np.ndarray:
+        if length == 1 and self.everything and not self.curves:
+            return step.target
         here = point.theta[self.free]
         target = step.target if length == 1 else here + length * step.move
         theta = point.theta.copy()
@@ -180,7 +206,7 @@ class _Search:
     def worth_a_hessian(self, error: float, rate: float | None, fresh: bool) -> bool:
         """Whether a new Hessian would save more passes over the data than it costs."""
         cost = self.problem.hessian_cost
-        if fresh and self.problem.structure.quadratic and not self.problem.structure.penalty_bends:
+        if fresh and self.is_model:
             return False
         rate = error if rate is None else rate
         if cost == 0 or rate > 0.5 or error > 0.5:
@@ -225,16 +251,15 @@ class _Search:
         theta = self.moved(point, step, 1.0) if step else point.theta
         if self.problem.structure.edges and not math.isfinite(self.problem.value(theta)):
             theta = point.theta
-        if self.identify:
+        if self.drift is not None and (step is None or self.regularity < 100 * SINGULAR):
+            raise self.failure("runaway", point, self.drift)  # it was only rounding error that ended the drift
+        if self.identify and (self.regularity < 1e-6 or self.curves):
             loose = slice(None) if point.breaks is None else ~point.breaks.resting(theta[self.free])
             if (flat := flat_direction(hessian[loose][:, loose])) is not None:
-                if self.drift is not None:
-                    raise self.failure("runaway", point, self.drift)
                 direction = np.zeros(len(self.free))
                 direction[loose] = flat
                 raise self.failure("flat", point, direction)
-        method = "Newton's method" if point.breaks is None else "Newton's method with active sets"
-        return Solution(theta, point.value - (step.gain / 2 if step else 0), method, hessian)
+        return Solution(theta, point.value - (step.gain / 2 if step else 0), _method(point), hessian)
 
     def travel(self, point: Point) -> np.ndarray:
         return self.curves.travel(self.origin, point.theta[self.free]) if self.curves else np.zeros(1)
@@ -250,6 +275,10 @@ class _Search:
         spread = np.zeros_like(point.theta)
         spread[self.free] = direction
         return Failure(kind, point.theta, point.value, spread)
+
+
+def _method(point: Point) -> str:
+    return "Newton's method" if point.breaks is None else "Newton's method with active sets"
 
 
 def _updated(hessian: np.ndarray, old: Point, new: Point, free: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,7 @@ from .coding import Coding
 from .structure import Structure, evaluated
 
 MOST_UNKNOWNS = 10_000  # the Hessian is dense
+_EVERYWHERE = np.array([[-np.inf], [np.inf]])
 _LONGEST_STEP = 3.0  # in the logarithm of a positive unknown
 
 
@@ -70,12 +72,14 @@ class Parameters:
         return np.array([at for span in spans for at in range(*span)], np.intp)
 
     def _find_ends(self, numbers: Mapping[str, Any]) -> None:
-        self.ends = np.full((2, self.size), [[-np.inf], [np.inf]])
+        self.ends = _EVERYWHERE.repeat(self.size, axis=1)
         self.closed = np.zeros((2, self.size), bool)
         for need in self.structure.bounds:
             at, domain = self.covered(need.expr.name), need.domain
             for side, end, closed in ((0, domain.lower, domain.lower_closed), (1, domain.upper, domain.upper_closed)):
-                value, old = evaluated(end, numbers), self.ends[side, at]
+                if math.isinf(value := evaluated(end, numbers)):
+                    continue
+                old = self.ends[side, at]
                 tighter = value < old if side else value > old
                 self.closed[side, at] = np.where(tighter, closed, self.closed[side, at] & (closed | (value != old)))
                 self.ends[side, at] = np.where(tighter, value, old)
@@ -88,7 +92,7 @@ class Parameters:
     @cached_property
     def box(self) -> np.ndarray:
         """The ends that an estimate may rest on."""
-        return np.where(self.closed, self.ends, [[-np.inf], [np.inf]])
+        return np.where(self.closed, self.ends, _EVERYWHERE)
 
     @cached_property
     def neutral(self) -> np.ndarray:
@@ -104,9 +108,8 @@ class Parameters:
         return theta
 
     def curves(self, free: np.ndarray) -> Curves | None:
-        if not self.bounded:
+        if not (self.bounded and np.isfinite(ends := self.ends[:, free]).any()):
             return None
-        ends = self.ends[:, free]
         plain = self.closed[:, free].any(axis=0) | np.isfinite(self.kinks[:, free]).any(axis=0)
         at = np.flatnonzero(np.isfinite(ends).any(axis=0) & ~plain)
         return Curves(at, *ends[:, at]) if len(at) else None

@@ -50,15 +50,12 @@ class Penalties:
         found = {}
         for name in (*self.stated, *self.searched):
             expr = structure_of(self.model).lambdas[name]
-            if len(unbound := _unbound(expr, self.binding)) == 1 and lambdas[name] > 0:
+            unbound = [symbol for symbol in expr.free_symbols - {ROW_COUNT} if symbol.name not in self.binding]
+            if len(unbound) == 1 and lambdas[name] > 0:
                 scale, lam = unbound[0], sp.Dummy("λ", positive=True)
                 if len(roots := sp.solve(expr - lam, scale)) == 1:
                     found[scale.name] = evaluated(roots[0], {**self.binding.numbers, lam.name: lambdas[name]}, total)
         return found
-
-
-def _unbound(expr: sp.Expr, binding: Binding) -> list[sp.Symbol]:
-    return sorted((symbol for symbol in expr.free_symbols - {ROW_COUNT} if symbol.name not in binding), key=str)
 
 
 def plan_penalties(model: Model, binding: Binding, lam: Any) -> Penalties:
@@ -68,15 +65,13 @@ def plan_penalties(model: Model, binding: Binding, lam: Any) -> Penalties:
     for name in structure.penalty_constants:
         if name not in binding:
             raise no_value(name)
-    needs = {name: _unbound(expr, binding) for name, expr in structure.lambdas.items()}
+    needs = {name: [x for x in used if x not in binding] for name, used in structure.lambda_constants.items()}
     chosen = _chosen(lam, needs)
     for name, unbound in needs.items():
         if unbound and name not in chosen:
-            raise no_value(unbound[0].name, ', or give the penalty weight: lam=NUMBER or lam="cv" (--lam)')
-        scales = sorted(symbol.name for symbol in structure.lambdas[name].free_symbols - {ROW_COUNT})
-        scales = [
-            scale for scale in scales if scale not in structure.likelihood_constants + structure.penalty_constants
-        ]
+            raise no_value(unbound[0], ', or give the penalty weight: lam=NUMBER or lam="cv" (--lam)')
+        elsewhere = structure.likelihood_constants + structure.penalty_constants
+        scales = [scale for scale in structure.lambda_constants[name] if scale not in elsewhere]
         if name in chosen and scales and not unbound:
             raise WhylossError(f"{name} is given twice: by lam, and by the value of {scales[0]}. Keep one.")
     cancelled = []
@@ -91,7 +86,7 @@ def plan_penalties(model: Model, binding: Binding, lam: Any) -> Penalties:
     )
 
 
-def _chosen(lam: Any, needs: Mapping[str, list[sp.Symbol]]) -> dict[str, Any]:
+def _chosen(lam: Any, needs: Mapping[str, list[str]]) -> dict[str, Any]:
     if lam is None:
         return {}
     if not needs:

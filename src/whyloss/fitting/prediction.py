@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,7 +37,8 @@ class Predictor:
                 structure.predictor,
                 frozenset(symbol.name for symbol in structure.expectation[1].free_symbols),
             )
-        return Predictor(parameters.coding, problem.chain, theta, outcomes, mean, needs, decimal)
+        chain = Chain(structure, parameters, problem.numbers)  # without compiled kernels, which need numba to load
+        return Predictor(parameters.coding, chain, theta, outcomes, mean, needs, decimal)
 
     def __call__(self, table: Any, kind: str | None = None) -> np.ndarray:
         kind = kind or ("probabilities" if self.mean is None and self.outcomes else "mean")
@@ -52,8 +52,6 @@ class Predictor:
         if kind == "linear" and not self.coding.design_rows:
             raise WhylossError('The model has no linear predictor, so use kind="mean".')
         needs = {"mean": self.mean_needs, "linear": ()}.get(kind, self.coding.binding.columns)
-        if hasattr(table, "__dask_graph__"):
-            return table.map_partitions(partial(self._local, methods[kind], needs), meta=np.empty((0,)))
         return self._local(methods[kind], needs, table)
 
     def _local(self, method: Any, needs: Any, table: Any) -> np.ndarray:

@@ -20,7 +20,7 @@ from .threads import single_threaded_blas
 
 _GLANCE = 2048  # rows that starting values look at
 _SMALL = 30_000  # entries of the design, below which a Hessian costs little more than calling numpy does
-_ROUGH = 1e-3
+ROUGH = 5e-3  # a precision that is enough for a starting value
 _BESIDE = 1e-150  # how far from a kink at 0 its one-sided slopes are taken
 
 
@@ -41,10 +41,13 @@ class Problem:
         size = self.parameters.size
         return single_threaded_blas() if self.data.count * size > 4000 and size < 1000 else nullcontext()
 
+    def only_weights(self, free: np.ndarray) -> bool:
+        return bool(free[-1] < self.parameters.size - len(self.structure.scalars))
+
     def on_sample(self, size: int) -> Problem:
         sample = self.data.sample(size)
         return replace(
-            self, data=sample, share=self.share * self.data.total_weight / sample.total_weight, precision=_ROUGH
+            self, data=sample, share=self.share * self.data.total_weight / sample.total_weight, precision=ROUGH
         )
 
     @cached_property
@@ -54,18 +57,18 @@ class Problem:
     @property
     def sample_size(self) -> int:
         """How many rows to fit first, or 0 if that would not pay."""
-        size = max(1500, 40 * self.parameters.size, self.data.count // 24)
-        return size if 5 * size <= self.data.count else 0
+        size = max(1000, 20 * self.parameters.size, self.data.count // 24)
+        return size if 4.5 * size <= self.data.count else 0
 
     @cached_property
     def hessian_cost(self) -> float:
         """In passes for the gradient."""
         size = self.parameters.size
-        return 0.0 if self.data.count * size < _SMALL or not isinstance(self.data, Rows) else 0.5 + size / 25
+        return 0.0 if self.data.count * size < _SMALL or not isinstance(self.data, Rows) else 0.7 + size / 50
 
     @property
     def tolerance(self) -> float:
-        return self.precision or (1e-12 if self.hessian_cost == 0 or self.structure.quadratic else 1e-9)
+        return self.precision or (1e-12 if self.structure.quadratic else 1e-10 if self.hessian_cost == 0 else 1e-8)
 
     def scale(self, total_weight: float) -> float:
         """What multiplies the data term in J."""
@@ -87,17 +90,19 @@ class Problem:
         totals = self.structure.module.penalty_term(order, theta, *arguments)
         return totals if factor == 1 else [factor * total for total in totals]
 
-    def data_term(self, theta: np.ndarray, order: int) -> Totals:
-        totals = self.data.total(partial(self.chain.data_term, order, theta))
+    def data_term(self, theta: np.ndarray, order: int, single: bool = False) -> Totals:
+        totals = self.data.total(partial(self.chain.data_term, order, theta, single=single))
         return totals if self.share == 1 else [self.share * total for total in totals]
 
     def value(self, theta: np.ndarray) -> float:
         value = float(self.data_term(theta, 0)[0] + self.penalty(theta, 0)[0])
         return value if math.isfinite(value) else math.inf
 
-    def local_model(self, theta: np.ndarray, order: int) -> tuple[float, np.ndarray, Any, Breaks | None] | None:
+    def local_model(
+        self, theta: np.ndarray, order: int, single: bool
+    ) -> tuple[float, np.ndarray, Any, Breaks | None] | None:
         """The value, gradient, Hessian (if `order` is 2) and breaks; None where the objective is not finite."""
-        totals, breaks = self.data_term(theta, order), None
+        totals, breaks = self.data_term(theta, order, single), None
         if self.structure.switches and not math.isfinite(totals[-1].sum()):
             # Exactly on a row's kink, |r|^q has no second derivative. Those next to it serve as well.
             totals[1:] = self.data_term(theta + 1e-12 * (np.abs(theta) + 1e-3 * np.abs(theta).max() + 1e-50), order)[1:]
@@ -120,7 +125,7 @@ class Problem:
             else self._fixed_breaks
         )
         resting = theta == breaks.kink
-        totals = self.penalty(np.where(resting, _beside(theta, 1), theta), order)
+        totals = self.penalty(np.where(resting, _beside(theta, 1), theta) if resting.any() else theta, order)
         if order == 2 and self.structure.penalty_bends and resting.any():
             # The curvature of |w|^q is unbounded next to 0, and would hold a coordinate there whatever its slope.
             at = np.flatnonzero(resting)

@@ -17,7 +17,7 @@ class Breaks(NamedTuple):
     kink: np.ndarray  # nan where there is none
     jump: np.ndarray
 
-    def at(self, index: np.ndarray) -> "Breaks":
+    def at(self, index: np.ndarray | slice) -> "Breaks":
         return Breaks(*(part[index] for part in self))
 
     def resting(self, theta: np.ndarray) -> np.ndarray:
@@ -34,7 +34,7 @@ class Breaks(NamedTuple):
 def cholesky(matrix: np.ndarray) -> tuple[np.ndarray, float]:
     """The upper factor, and the least share of a diagonal entry that earlier columns leave unexplained."""
     factor, failed = lapack.dpotrf(matrix)
-    return factor, 0.0 if failed else float((factor.diagonal() ** 2 / matrix.diagonal()).min())
+    return factor, 0.0 if failed else float(np.minimum.reduce(factor.diagonal() ** 2 / matrix.diagonal()))
 
 
 def solved(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -53,7 +53,7 @@ def flat_direction(hessian: np.ndarray) -> np.ndarray | None:
         return None
     size = sizes(hessian)
     values, vectors = np.linalg.eigh(hessian / size / size[:, None])
-    return vectors[:, 0] if values[0] <= SINGULAR * max(values[-1], 1) / 10 else None
+    return vectors[:, 0] if values[0] <= SINGULAR else None
 
 
 def made_positive(hessian: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:

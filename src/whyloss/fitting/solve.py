@@ -14,7 +14,7 @@ from .least_squares import least_squares
 from .newton import newton
 from .outcomes import Failure, Solution
 from .piecewise import piecewise
-from .problem import Problem
+from .problem import ROUGH, Problem
 from .quadratic_model import cholesky
 from .starts import Starts
 
@@ -31,7 +31,7 @@ def descend(
     if not len(free):
         return Solution(theta, problem.value(theta), "no search")
     cornered = bool(structure.cornered) and np.isin(free, parameters.positions(structure.cornered)).any()
-    if cornered and structure.switches and is_kinked(problem, theta):
+    if cornered and structure.switches and (structure.piecewise_linear or is_kinked(problem, theta)):
         return piecewise(problem, theta, free)
     squares = _is_least_squares(problem, free)
     if squares and problem.data.count * len(free) ** 2 <= _FACTORISED:
@@ -49,24 +49,20 @@ def descend(
     return least_squares(problem, theta, free)
 
 
-def _only_weights(problem: Problem, free: np.ndarray) -> bool:
-    return bool(free[-1] < problem.parameters.size - len(problem.structure.scalars))
-
-
 def _is_least_squares(problem: Problem, free: np.ndarray) -> bool:
     structure, parameters = problem.structure, problem.parameters
-    if not (structure.quadratic and _only_weights(problem, free)):
+    if not (structure.quadratic and problem.only_weights(free)) or np.isfinite(parameters.kinks[:, free]).any():
         return False
     priors = (term for term in structure.derivation.penalties if term.factor.variable.name not in structure.scalars)
     shaped = structure.penalty_bends and any(priors)
-    return not (shaped or np.isfinite(parameters.ends[:, free]).any() or np.isfinite(parameters.kinks[:, free]).any())
+    return not (shaped or np.isfinite(parameters.ends[:, free]).any())
 
 
 def optimum(problem: Problem, given: np.ndarray, free: np.ndarray, identify: bool = True) -> Solution:
     """The best optimum found. `given` has the values of the held coordinates, any starting values, and NaN."""
     if not len(free):
         return descend(problem, given, free)
-    if problem.sample_size and not (problem.structure.quadratic and _only_weights(problem, free)):
+    if problem.sample_size and not (problem.structure.quadratic and problem.only_weights(free)):
         try:
             rough = optimum(problem.on_sample(problem.sample_size), given, free)
             return replace(descend(problem, rough.theta, free, rough.hessian, identify), starts=rough.starts)
@@ -77,6 +73,10 @@ def optimum(problem: Problem, given: np.ndarray, free: np.ndarray, identify: boo
         contest.run(starts.from_given(), least=_MOST_STARTS)
         if contest.best is None and not all(failure.kind == "infeasible" for failure in contest.failures):
             starts = Starts(problem, np.where(np.isin(np.arange(len(given)), free), np.nan, given), free)
+    if contest.best is None and (closed := starts.closed_form()) is not None:
+        contest.run([closed], least=1)
+        if contest.best is not None and np.allclose(contest.best.theta, closed, 1e-9, 0):
+            return replace(contest.best, theta=closed, method="the closed form")
     if contest.best is None and starts.open.any():
         contest.run(starts.automatic(), contest.fewest_starts)
     return contest.result()
@@ -92,8 +92,8 @@ class _Contest:
     @property
     def fewest_starts(self) -> int:
         """One where the objective can be expected to have one minimum."""
-        structure, weights = self.problem.structure, _only_weights(self.problem, self.free)
-        if set(self.free.tolist()) <= set(self.problem.parameters.positions(structure.factors).tolist()):
+        structure, weights = self.problem.structure, self.problem.only_weights(self.free)
+        if not weights and np.isin(self.free, self.problem.parameters.positions(structure.factors)).all():
             return 1
         plain_priors = not structure.penalized or (weights and not structure.penalty_bends)
         if structure.convex and not structure.nonlinear:
@@ -107,10 +107,25 @@ class _Contest:
         for tried, theta in enumerate(islice(starts, _MOST_STARTS), 1):
             self.tried += 1
             try:
-                solution = descend(self.problem, theta, self.free, identify=self.identify)
+                # Most later starts lead to the same optimum, and a rough search shows that.
+                quick = self.best is not None and not self.problem.structure.nonlinear and not self.problem.precision
+                solution = descend(
+                    replace(self.problem, precision=ROUGH) if quick else self.problem,
+                    theta,
+                    self.free,
+                    identify=self.identify,
+                )
+                if quick and self.best is not None and solution.value < self.best.value - 1e-9 * abs(solution.value):
+                    solution = descend(self.problem, solution.theta, self.free, identify=self.identify)
+                elif (
+                    quick
+                    and self.best is not None
+                    and solution.value < self.best.value + ROUGH**2 * abs(solution.value)
+                ):
+                    solution = self.best
                 refuse_exact_fit(self.problem, solution.theta, self.free)
             except Failure as failure:
-                self.failures.append(failure)
+                self.failures.append(self.clarified(failure))
                 conclusive = sum(known.kind not in ("infeasible", "stalled") for known in self.failures)
                 if self.best is None and conclusive >= least * (1 if least == 1 else 2):
                     return
@@ -120,6 +135,15 @@ class _Contest:
                 self.best, hits = (solution, 1) if gain > tie else (self.best, hits + (gain >= -tie))
             if tried >= least and hits >= min(least, 2):
                 return
+
+    def clarified(self, failure: Failure) -> Failure:
+        """Near an exact fit the search may break down in any way before the scale has shrunk to nothing."""
+        try:
+            if failure.kind in ("flat", "stalled"):
+                refuse_exact_fit(self.problem, failure.theta, self.free)
+        except Failure as unbounded:
+            return unbounded
+        return failure
 
     def result(self) -> Solution:
         if self.best is None:
@@ -137,6 +161,9 @@ def refuse_exact_fit(problem: Problem, theta: np.ndarray, free: np.ndarray) -> N
     """A scale that has shrunk to the rounding error of the residuals would shrink to 0 in exact arithmetic."""
     structure, parameters = problem.structure, problem.parameters
     if structure.assumptions.response_domain.discrete or structure.edges or not parameters.bounded:
+        return
+    sizes = np.abs(theta[free[free >= parameters.size - len(structure.scalars)]]).tolist()
+    if all(1e-5 < size < 1e5 for size in sizes) and (not sizes or np.abs(problem.glance.y).max() < 1e8):
         return
     unbounded = np.isinf(parameters.ends).all(axis=0)
     scales = free[~unbounded[free] & (free >= parameters.size - len(structure.scalars))]

@@ -43,14 +43,18 @@ class Starts:
         return [self.tuned(theta, self._outside_curves) for theta in fits] + [self.tuned(self.base, self.knobs)]
 
     def automatic(self) -> Iterator[np.ndarray]:
-        yield from self._closed_form()
         structure = self.structure
         if structure.nonlinear:
             for fit in self._curve_fits():
                 yield from (
                     self.tuned(theta, self._outside_curves) for theta in fit.from_nowhere(self.base, self.random)
                 )
-        easy = structure.quadratic or structure.assumptions.response_domain.values and not structure.edges
+        easy = (
+            structure.quadratic
+            or structure.piecewise_linear
+            or structure.assumptions.response_domain.values
+            and not structure.edges
+        )
         if easy and all(at in self.parameters.intercepts for at in self.knobs.values()):
             yield self.base
         level = self.tuned(self.base, self.knobs)
@@ -78,13 +82,15 @@ class Starts:
         fitted = self.parameters.positions({name for curve in self.structure.curves for name in curve.unknowns})
         return {slot: at for slot, at in self.knobs.items() if at not in fitted}
 
-    def _closed_form(self) -> Iterator[np.ndarray]:
+    def closed_form(self) -> np.ndarray | None:
         problem, solve = self.problem, getattr(self.structure.module, "solve", None)
         if solve and not self.structure.rows and self.open.all() and isinstance(problem.data, Rows):
             known = {**problem.numbers, **problem.data.constants}
             constants = [known[constant.symbol.name] for constant in self.structure.layout.objective_constants]
             with suppress(ValueError):  # its conditions fail, and the search will say how
-                yield solve(problem.data.y, *constants, *problem.lambdas.values(), weights=problem.data.weights)
+                weights = {self.structure.layout.names.ours("weights"): problem.data.weights}
+                return solve(problem.data.y, *constants, *problem.lambdas.values(), **weights)
+        return None
 
     @cached_property
     def _probes(self) -> tuple[Block, np.ndarray]:

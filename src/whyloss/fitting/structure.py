@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations_with_replacement, product
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -69,12 +69,21 @@ def structure_of(model: Model) -> Structure:
 
 def evaluated(expr: sp.Expr, numbers: Mapping[str, Any], total_weight: float = 1.0) -> float:
     """A formula in shared constants."""
-    if expr.is_Number:
-        return float(expr)
-    values = {
-        symbol: total_weight if symbol == ROW_COUNT else float(numbers[symbol.name]) for symbol in symbols_of(expr)
-    }
-    return float(Point(values)(expr))
+    symbols, function = _evaluator(expr)
+    return float(function(*(np.float64(total_weight if x is None else numbers[x]) for x in symbols)))
+
+
+@lru_cache(maxsize=1024)
+def _evaluator(expr: sp.Expr) -> tuple[list[str | None], Callable[..., Any]]:
+    """mpmath knows every function of the notation, but plain arithmetic is common and a hundred times faster without."""
+    symbols = sorted(expr.free_symbols, key=str)
+    names = [None if symbol == ROW_COUNT else symbol.name for symbol in symbols]
+    if not symbols:
+        value = float(expr) if expr.is_Number else float(Point({})(expr))
+        return names, lambda: value
+    if all(node.func is sp.log for node in expr.atoms(sp.Function)) and expr.atoms(sp.Symbol) == set(symbols):
+        return names, sp.lambdify(symbols, expr, "math", dummify=True)
+    return names, lambda *values: Point(dict(zip(symbols, values, strict=True)))(expr)
 
 
 class Structure:
@@ -96,6 +105,11 @@ class Structure:
         self.penalized = {prior.variable.name for prior in assumptions.priors}
         self.in_priors = {slot.unknown.name for prior in assumptions.priors for slot in prior.slots}
         self.has_matrix_prior = any(constant.kind == "matrix" for constant in assumptions.constants)
+        self.lambda_constants = {
+            name: sorted(symbol.name for symbol in expr.free_symbols - {ROW_COUNT})
+            for name, expr in self.lambdas.items()
+        }
+        self.rows_evaluated = 0
         self.shared = {constant.symbol for constant in assumptions.constants if constant.kind == "shared"}
         self.elementwise = all(slot.kind in ("linear", "scalar") for slot in self.slots)
         self.has_classes = not self.elementwise
@@ -103,14 +117,31 @@ class Structure:
 
     def formula(self, expr: sp.Expr, variables: Sequence[sp.Symbol] | None = None) -> Formula:
         """Generated code for one more formula of a row, with its derivatives in `variables` (the slots)."""
+        return self._generated(expr, (), (0,) if variables == () else (0, 1), variables or None)
+
+    def _generated(
+        self, expr: sp.Expr, needs: Sequence[Requirement], orders: Sequence[int], variables: Sequence[sp.Symbol] | None
+    ) -> Formula:
         writer = NumpyModule(self.derivation, None)
-        unconstrained = replace(self.assumptions.likelihood, requirements=())
-        kernel = writer.layout.kernel(expr, unconstrained, (0,) if variables == () else (0, 1), variables or None)
+        kernel = writer.layout.kernel(
+            expr, replace(self.assumptions.likelihood, requirements=tuple(needs)), orders, variables
+        )
         constants = [constant.symbol for constant in self.assumptions.likelihood_constants]
         arguments = [self.assumptions.response, *(slot.symbol for slot in self.slots), *constants]
-        sources = writer.kernel_source("formula", kernel, arguments, "A formula of each row.", False)
+        sources = writer.kernel_source("formula", kernel, arguments, "A formula of each row.", 2 in orders)
         text = writer.library().complete('"""Part of a fit."""', "\n\n\n".join(sources))
         return Formula(load_module(writer.names.resolved(text), "numpy"))
+
+    @cached_property
+    def main_loss(self) -> Formula:
+        """`row_loss`, with the likelihood's constants, and without the derivatives in the factors."""
+        needs = [need for need in self.assumptions.likelihood.constraints if need.free_symbols & set(self._main_slots)]
+        return self._generated(self.body, needs, (0, 1, 2), self._main_slots)
+
+    @cached_property
+    def piecewise_linear(self) -> bool:
+        eta = self._main_slots[0]
+        return len(self._main_slots) == 1 and bool(self.switches) and derivative(derivative(self.body, eta), eta) == 0
 
     @cached_property
     def factors(self) -> list[str]:

@@ -85,7 +85,7 @@ class CellReader:
             if not all(numeric):
                 self._refuse(codes, texts, numeric.index(False), "is not a number", "Correct it")
             return np.append(self._numbers(codes, texts), np.nan)[codes]
-        lowered = [text.casefold() for text in texts]
+        lowered = [unicodedata.normalize("NFKC", text).casefold().removesuffix(".") for text in texts]
         for pair in _TRUTHS:
             if set(lowered) <= set(pair) and (len(pair[0]) > 1 or len(set(lowered)) == 2):
                 return Labels.of_truths(np.array([*map(pair.index, lowered), -1])[codes])
@@ -95,7 +95,7 @@ class CellReader:
             )
         if len(set(lowered)) < len(texts):
             twin = next(at for at, text in enumerate(lowered) if lowered.index(text) < at)
-            cause = f"differs from {quoted(texts[lowered.index(lowered[twin])])} only in letter case"
+            cause = f"differs from {quoted(texts[lowered.index(lowered[twin])])} only in case or punctuation"
             self._refuse(codes, texts, twin, cause, "Spell them alike")
         return sorted_labels(codes, texts)
 

@@ -155,12 +155,11 @@ def _header_position(head: list[Record]) -> int:
     """The first record that is as wide as the table, and is more than a title padded with empty cells."""
     width = Counter(_width(cells) for _, cells in head).most_common(1)[0][0]
     filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in head]
-    numeric = (at for at, (_, cells) in enumerate(head) if filled[at] > 1 or width == 1 if _has_numbers(cells))
-    first_data = next(numeric, len(head))
-    wide = [at for at, (_, cells) in enumerate(head[: first_data + 1]) if _width(cells) >= width]
+    wide = [at for at, (_, cells) in enumerate(head) if _width(cells) >= width]
+    first_data = next((at for at in wide if _has_numbers(head[at][1])), len(head))
     above = [at for at in wide if at < first_data]
     if not above:
-        return wide[0] if wide and wide[0] == 0 else max(first_data - 1, 0) % len(head)
+        return wide[0]
     # A title may have commas of its own, but a blank line or a fuller row then follows it.
     apart = [at for at in above[:-1] if head[at + 1][0] > head[at][0] + 1 and first_data < len(head)]
     return max((at for at in above if at > max(apart, default=-1)), key=filled.__getitem__)

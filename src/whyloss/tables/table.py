@@ -1,6 +1,7 @@
 """One view of every kind of table. Columns are converted when they are asked for, and not copied if they need not be."""
 
 import os
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +18,10 @@ from .delimited import DelimitedFile
 
 def _row(row: int) -> str:
     return f"row {row + 1}"
+
+
+def _loosely(name: Any) -> str:
+    return re.sub(r"[ _]", "", tidy(name).casefold())
 
 
 class Table:
@@ -39,9 +44,9 @@ class Table:
         """The column that a user means by `name`."""
         if name in self.names:
             return name
-        alike = [known for known in self.names if known.casefold() == tidy(name).casefold()]
-        if tidy(name) in alike or len(alike) == 1:
-            return tidy(name) if tidy(name) in alike else alike[0]
+        for key in (tidy, _loosely):
+            if len(alike := [known for known in self.names if key(known) == key(name)]) == 1:
+                return alike[0]
         raise WhylossError(
             f"The table has no column {quoted(name)}.{did_you_mean(str(name), self.names)} {self.listing}"
         )
@@ -85,7 +90,7 @@ class Table:
         return Table(found, lambda at: self.raw(sources[at]), self._reader)
 
     def _converted(self, name: str, raw: Any, categorical: bool) -> Column:
-        if sparse.issparse(raw):
+        if type(raw) is not np.ndarray and sparse.issparse(raw):
             return sparse.csr_array(raw, dtype=float)
         values = raw if type(raw) is np.ndarray else _array(name, raw)
         if values.ndim == 2 and values.shape[1] == 1:
@@ -159,7 +164,7 @@ def _file(path: Path, decimal: str | None) -> Table:
     if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise WhylossError(f"{path} is a spreadsheet. Save it as CSV UTF-8.")
     file = DelimitedFile(path)
-    known = decimal or ("," if file.marks == {","} and file.delimiter != "," else None)
+    known = decimal or (min(file.marks) if len(file.marks) == 1 and file.delimiter not in file.marks else None)
     plain = (known or file.usual_decimal) == "."
 
     def fetch(at: int) -> np.ndarray:
