@@ -1,7 +1,8 @@
 """The numba module: the numpy module, with its work on the rows done by compiled loops."""
 
+import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -17,6 +18,7 @@ from whyloss.codegen.row_validity import valid_row
 from whyloss.derive.assumptions import Constant, Slot
 
 _COMPILED_KERNELS = ("row_loss", "_nll", "_nll_derivatives")
+_ARITHMETIC_WORK, _FUNCTION_WORK, _QUADRATURE_WORK = 3, 6, 2_000
 _OWN = {
     **{f"np.{name}": f"_{name}_scalar" for name in ("exp", "expm1", "log", "log1p", "logaddexp", "tanh")},
     **{f"special.{name}": f"_{name}_scalar" for name in ("erf", "erfc", "gammaln", "digamma", "ive")},
@@ -40,6 +42,15 @@ class _Nodes(_Scalars):
     spellings = {"np.where": "_where", "_across": "np.float64", "_over_nodes": "np.sum"}
 
 
+def _work(source: str, routines: Mapping[str, str]) -> int:
+    """Roughly what the calls in some compiled code cost. It only decides from how many rows threads pay."""
+    calls = re.findall(r"(?<!def )\b(\w+_scalar|np\.exp|np\.expm1|np\.log1p)\(", source)
+    return sum(
+        _work(routines[name], routines) if name in routines else _QUADRATURE_WORK if "." in name else _FUNCTION_WORK
+        for name in calls
+    )
+
+
 def _nested(head: str, arguments: Sequence[str], depth: int) -> list[str]:
     """`head(arguments)`, that many levels inside a function's body."""
     indent, joined = "    " * depth, ", ".join(arguments)
@@ -57,7 +68,12 @@ class NumbaModule(NumpyModule):
     def library(self) -> Library:
         shared, own = super().library(), Library.of(RUNTIME / name for name in ("numba_scalars.py", "numba_loops.py"))
         compiled = [self._compiled(routine) for routine in primitives().routines if routine.is_function]
-        return Library((*shared.routines, *own.routines, *compiled), shared.imports | own.imports)
+        work = _ARITHMETIC_WORK + _work(self._row_loss_source, {one.name: one.source for one in compiled})
+        loops = [
+            replace(one, source=re.sub(r"\d+", str(work), one.source)) if one.name == "_ROW_WORK" else one
+            for one in own.routines
+        ]
+        return Library((*shared.routines, *loops, *compiled), shared.imports | own.imports)
 
     @cached_property
     def _scalars(self) -> _Scalars:
@@ -78,6 +94,8 @@ class NumbaModule(NumpyModule):
             "_nll": "-log of one row's density.",
         }.get(name, doc)
         functions = self._scalars.functions(f"_{name.lstrip('_')}_scalar", kernel, parameters, about)
+        if name == "row_loss":
+            self._row_loss_source = "\n".join(functions)
         return [f"@_inlined\n{function}" for function in functions]
 
     @property

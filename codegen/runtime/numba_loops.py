@@ -22,10 +22,9 @@ from whyloss.codegen.runtime.numba_scalars import _OPTIONS, _called, _declared, 
 
 # For plain sums, which the compiler may add in any order. Nothing else is ever reordered.
 _summing: Any = register_jitable(**_OPTIONS | {"fastmath": {"reassoc"}})
-_ROW_WORK = 12  # a row's loss costs about as much as this many entries of a design matrix
+_ROW_WORK = 3  # a row's loss costs about as much as this many entries of a design matrix
 _PIECE_WORK = 200_000  # less is not worth waking a thread for
 _MOST_PIECES = 16
-_FEW_ROWS = 2_000
 _TILE_ENTRIES = 12_000
 _NO_WEIGHTS = np.empty(0)
 
@@ -89,7 +88,7 @@ def _run_rows(loop: Callable[..., bool], count: int, rows: int, *data: Values) -
 
 def _checked_run(loop: Callable[..., bool], check: Callable[..., None], count: int, rows: int, *data: Values) -> Values:
     """For arguments that have been converted. The loop only notices bad input; `check` names it."""
-    if rows < _FEW_ROWS:
+    if rows * _ROW_WORK < 2 * _PIECE_WORK:
         results = np.empty((count, rows))
         valid = loop(0, rows, results, *data)
     else:

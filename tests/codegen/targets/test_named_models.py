@@ -17,6 +17,7 @@ from whyloss.codegen.verification import _Verifier, verify
 
 NAMES = list(tomllib.loads((files("whyloss.derive") / "named_models.toml").read_text(encoding="utf-8")))
 BOOSTERS, WITHOUT_PREDICTOR = ("xgboost", "lightgbm"), ("coin", "coin_beta")
+EACH_BUILD = ("coin_beta", "ridge", "tobit", "softmax", "ordinal")
 named = cache(Model.load)
 
 
@@ -46,6 +47,13 @@ def calls(name):
     return found
 
 
+def compared(name, target):
+    """numba and JAX compile each function, so they run them all only for one model of each build."""
+    if target in BOOSTERS:
+        return ["nll", "nll_derivatives"]
+    return calls(name) if target == "torch" or name in EACH_BUILD else ["nll_derivatives", "hessian"]
+
+
 @pytest.mark.parametrize("target", ["numba", "jax", "torch", *BOOSTERS])
 @pytest.mark.parametrize("name", NAMES)
 def test_a_named_model_gives_numpys_numbers(name, target):
@@ -56,7 +64,7 @@ def test_a_named_model_gives_numpys_numbers(name, target):
     if target not in BOOSTERS:
         pytest.importorskip(target)
     view, reference = as_numpy(named(name).compile(target), target), named(name).compile()
-    for function in ("nll", "nll_derivatives") if target in BOOSTERS else calls(name):
+    for function in compared(name, target):
         for arguments, options in calls(name)[function]:
             got, wanted = (getattr(module, function)(*arguments, **options) for module in (view, reference))
             for a, b in zip(got, wanted, strict=True) if isinstance(wanted, tuple) else [(got, wanted)]:
@@ -100,3 +108,16 @@ def test_source_needs_no_library_and_compiling_says_how_to_install_it(target, mo
     assert f"import {target}" in model.source(target)
     with pytest.raises(WhylossError, match=rf"pip install .*\[{target}\]"):
         model.compile(target)
+
+
+@pytest.mark.parametrize("target", ["numba", "torch", "xgboost"])
+def test_the_users_names_win(target):
+    if target not in BOOSTERS:
+        pytest.importorskip(target)
+    model = Model("losses ~ Normal(np * (w @ x) + like + self, row + torch + valid + nll)", per_row="like")
+    arguments = [1.0, 2.0], [0.5, -1.0], 2.0, [1.0, 3.0], 0.5, 1.0, 2.0, 3.0, 4.0
+    got, wanted = (
+        module.nll_derivatives(*map(np.array, arguments))
+        for module in (as_numpy(model.compile(target), target), model.compile())
+    )
+    np.testing.assert_allclose([np.ravel(part) for part in got], wanted, rtol=1e-12)

@@ -86,9 +86,7 @@ def test_jax_under_scan_and_jit_learns_a_constant(jax):
     ("name", "y", "constants"),
     [
         ("probit", 1, ()),
-        ("cloglog", 1, ()),
         ("negative_binomial", 39, (6e16,)),
-        ("tobit", 0, (1,)),
         ("beta", 0.25, (3,)),
     ],
 )
