@@ -81,11 +81,12 @@ class Abbreviations:
         y, labels = self.assumptions.response, self.assumptions.response_domain.values
         if labels == (-1, 1):
             expr = rebuilt(expr, lambda node: y ** (node.exp % 2) if _whole_power(node, y) else node)
-        forms = [tidied(expr, self.nonnegative, by_terms)]
-        if labels == (0, 1) and y in symbols_of(expr) and reading_cost(forms[0]) > _SHORT:
+        best = tidied(expr, self.nonnegative, by_terms)
+        if labels == (0, 1) and y in symbols_of(expr) and reading_cost(best) > _SHORT:
             at_zero, at_one = (tidied(expr.xreplace({y: label}), self.nonnegative) for label in labels)
-            forms.append(y * at_one + (1 - y) * at_zero)
-        return self._with_sums_cancelled(min(forms, key=reading_cost))
+            if reading_cost(at_zero) + reading_cost(at_one) < reading_cost(best):
+                best = y * at_one + (1 - y) * at_zero
+        return self._with_sums_cancelled(best)
 
     def _with_sums_cancelled(self, expr: sp.Expr) -> sp.Expr:
         """A named sum may cancel against its own terms: write it out, tidy, and find it again."""

@@ -58,26 +58,17 @@ def _equivalent(
 ) -> Equivalent | None:
     for text in entry["losses"]:
         match = recogniser.match(text)
-        # |r| is twice the pinball loss at the median, which no argument of the model need mention.
-        if match is None and entry.get("parameter") == "quantile":
-            match, fixed = recogniser.match(text.replace("a - 1, a", "-1/2, 1/2")), {A: sp.S.Half}
-        else:
-            fixed = {}
         if match is None or match.multiple is None:
             continue
-        bindings = match.bindings | fixed
-        if A in bindings and bindings[A].free_symbols & derivation.assumptions.per_row:
+        own = {name: pattern(value) for name, value in entry.get("fixed", {}).items()}
+        own |= {entry["parameter"]: match.bindings[A]} if "parameter" in entry else {}
+        if any(value.free_symbols & derivation.assumptions.per_row for value in own.values()):
             continue
-        weights: dict[str, sp.Expr] = {
-            key: pattern(entry[key]).xreplace({_ROWS: ROW_COUNT}) for key in ("data", "l1", "l2") if key in entry
-        }
-        wanted: dict[str, sp.Expr] = {
-            key: penalties.get(key, sp.S.Zero) / (derivation.data.coefficient * match.multiple) for key in weights
-        }
-        settings = _solved(weights, wanted)
-        own = {entry["parameter"]: bindings[A]} if "parameter" in entry else {}
-        loss = pattern(text).xreplace(bindings)
-        return Equivalent(entry["call"], entry.get("options", {}), own | settings, weights, loss)
+        keys: list[str] = [key for key in ("data", "l1", "l2") if key in entry]
+        weights = {key: pattern(entry[key]).xreplace({_ROWS: ROW_COUNT}) for key in keys}
+        wanted = {key: penalties.get(key, sp.S.Zero) / (derivation.data.coefficient * match.multiple) for key in keys}
+        loss = pattern(text).xreplace(match.bindings)
+        return Equivalent(entry["call"], entry.get("options", {}), own | _solved(weights, wanted), weights, loss)
     return None
 
 

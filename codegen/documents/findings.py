@@ -67,7 +67,7 @@ def convexity_sentence(page: Page) -> Paragraph:
         }
         if curved >= page.notation.kinds.keys():
             return say(
-                "Each term is convex and the penalty is strictly convex, so {} has at most one minimum.",
+                "Each term is convex, and the penalty strictly so: {} is strictly convex, with at most one minimum.",
                 name,
             )
         return say("Each term is convex in the unknowns, so {} is convex and every local minimum is global.", name)

@@ -16,6 +16,7 @@ from whyloss.derive.derivation import Derivation
 from whyloss.derive.errors import WhylossError, did_you_mean
 from whyloss.derive.totals import EVIDENCE, ROW_COUNT, ROWS
 
+_LONGEST_LIST = 12.0  # em
 # Our own symbols, by the key that `symbols` knows them by, with the names to try in turn.
 OWN = {
     "i": "i t s u",
@@ -145,7 +146,7 @@ class ModelNotation(Notation):
         """Σ exp(w_kᵀx) over the classes."""
         k = self.own(index).math()
         score = ts.called(atom(r"\exp", "exp", 1.75), self.product(self.name(slot.unknown).sub(k), slot.row))
-        return ts.scripted(atom(r"\sum", "Σ", 1.7), k) + atom(" ", width=0) + score
+        return atom(rf"{{\textstyle\sum_{{{k.tex}}}}} ", ts.scripted(atom("Σ"), k).text + " ", 1.4 + k.width) + score
 
     def _count(self, unknown: sp.Symbol) -> sp.Expr:
         """The number of elements of an unknown."""
@@ -191,11 +192,17 @@ class ModelNotation(Notation):
         return classes + ts.big(operator, self.own("j").math(), ts.ONE, self.size(index), inline)
 
     def product(self, weights: Name, row: sp.Symbol) -> Math:
-        return ts.transposed(weights.math()) + self.row(row)
+        left, right = ts.transposed(weights.math()), self.row(row)
+        return left + (ts.TIGHT.deeper() if left.width + right.width > _LONGEST_LIST else Math()) + right
 
     @property
     def unknowns(self) -> Math:
-        return joined(ts.COMMA, (self.name(symbol).math() for symbol in self.kinds))
+        return self.listed([self.name(symbol).math() for symbol in self.kinds])
+
+    def listed(self, names: list[Math]) -> Math:
+        """The unknowns as arguments. The assumptions name them all, so a long list keeps only its ends."""
+        whole = joined(ts.COMMA, names)
+        return joined(ts.COMMA, [names[0], ts.DOTS, names[-1]]) if names[2:] and whole.width > _LONGEST_LIST else whole
 
     def _show_slot(self, slot: Slot, law: object) -> None:
         name, label = self.name(slot.unknown), self.looks[self.assumptions.response]
@@ -236,7 +243,7 @@ class ModelNotation(Notation):
         self.density = self.fresh("p f q P")
         self.mass = Name(atom("P") if self.is_free("P") else atom(r"\Pr", "Pr"))
         self.taken.add("P")
-        given = atom(r" \mid ", " | ", 0.85)
+        given = ts.gap(r" \mid ", " | ", 0.85, 1)
         own = [self.looks[item.symbol] for item in assumptions.constants if item.kind == "per_row"]
         rows = joined(ts.COMMA, [*map(self.row, assumptions.rows), *own * (not assumptions.single_observation)])
         # Without a prior the unknowns are not random, and lecture notes set them off with a semicolon.

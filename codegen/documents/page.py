@@ -258,7 +258,7 @@ class Page:
 
     def estimates(self) -> Math:
         hats = [self.notation.name(symbol).hat().math() for symbol in self.notation.kinds]
-        return hats[0] if len(hats) == 1 else ts.bracketed(ts.joined(ts.COMMA, hats))
+        return hats[0] if len(hats) == 1 else ts.bracketed(self.notation.listed(hats))
 
     def unknowns_in_words(self) -> Paragraph:
         return in_words(self.notation.name(symbol).math() for symbol in self.notation.kinds)

@@ -125,7 +125,7 @@ class Printer:
         if self._single(factor).height >= ts.STACKED:
             return width > 8 or (plain and isinstance(factor, sp.exp))
         narrow = sum(self.inline._single(part).width for part in below) < 6
-        return plain and narrow and (width > 11 or (not below and width > 4))
+        return plain and narrow and (width > 11 or (not below and width > 4 and factor.has(sp.Function)))
 
     def _factor_order(self, factor: sp.Expr) -> tuple[object, ...]:
         base = factor.base if factor.is_Pow else factor

@@ -5,6 +5,7 @@ from whyloss.codegen.documents.blocks import Block, Code, Row, Section, display,
 from whyloss.codegen.documents.page import Page
 from whyloss.codegen.documents.typeset import Math, atom
 from whyloss.derive.equivalents import scikit_learn_equivalent
+from whyloss.derive.tidying import with_indicators
 from whyloss.derive.totals import ROWS, SumOver
 
 
@@ -21,7 +22,7 @@ def scikit_learn_section(page: Page) -> Section | None:
     size = ts.bracketed(page.notation.name(unknown.symbol).math(), "‖‖")
     matrix = unknown.kind == "class_weights"
     parts = {
-        "data": SumOver(found.loss, ROWS),
+        "data": SumOver(with_indicators(found.loss, page.assumptions.knowledge), ROWS),
         "l1": page.stand_in(ts.scripted(size, atom("1,1" if matrix else "1"))),
         "l2": page.stand_in(ts.scripted(size, atom("F" if matrix else "2"), atom("2"))),
     }

@@ -171,6 +171,8 @@ class Steps:
         said = [say(effect) for effect, applies in effects if applies]
         discrete = self.derivation.data.factor.law.support.discrete
         noun = "the densities" if len(terms) > 1 else "the probability" if discrete else "the density"
+        if not all(term.factor.law.normalized for term in terms):
+            noun += ", without the constant factor that is left out"
         if any(isinstance(term.density, sp.Piecewise) for term in terms):
             return say(f"Insert {noun}, and take the logarithm of each case:")
         if any(term.density.has(fn.sigmoid) and not term.nll.has(fn.sigmoid) for term in terms):

@@ -29,7 +29,7 @@ def awkward():
         ),
         Model("y ~ Censored(NegativeBinomial(t*exp(w @ x), r), upper=stock); w ~ Huber(0, s, k)"),
         Model("y ~ Mixture(q, StudentT(nu, w @ x, s1), Laplace(v @ z, s2)); w ~ Laplace(0, b); w ~ Normal(0, s)"),
-        Model("y ~ OrderedLogistic(w @ x, c); c ~ Normal(0, s)"),
+        Model("median_house_value_in_thousands ~ OrderedLogistic(regression_coefficients @ standardised_features, c)"),
         Model("größe ~ Normal(θ @ x, σ); θ ~ MultivariateNormal(中, Σ)"),
     )
 
