@@ -1,6 +1,7 @@
 """Distribution files, and the look-up of a distribution by name."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterable
 from functools import lru_cache
@@ -42,8 +43,11 @@ def _parse(text: str, origin: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
+        number = re.search(r"line (\d+)", str(error))
+        # As a repr, which shows an invisible culprit such as a no-break space.
+        line = f" The line reads {text.split(chr(10))[int(number[1]) - 1][:80]!r}." if number else ""
         raise WhylossError(
-            f'{origin} is not valid TOML: {error}. Put formulas in straight quotes, "like this".'
+            f'{origin} is not valid TOML: {error}.{line} Write key = "value", with plain spaces and straight quotes.'
         ) from None
 
 
