@@ -2,8 +2,8 @@
 
     python benchmarks/fitting.py [--only TEXT] [--growth]
 
-Each peer runs at the loosest of its tolerances at which it agrees with our estimates to 1e-6 of the largest. A peer that
-never does is left out and named. A peer that is many times slower than another is timed once and then left out.
+Each peer runs at the loosest of its tolerances at which it agrees with our estimates to 1e-6 of the largest. A peer
+that never does is left out and named. A peer that is many times slower than another is timed only once.
 Models are derived and compiled before the timing, and so are the peers' kernels.
 """
 

@@ -79,7 +79,7 @@ class _Estimator(BaseEstimator):
             item.symbol.name in scales and item.symbol.name not in (*bind, *likelihood)
             for item in model.derivation.assumptions.constants
         )
-        options = {"start": self.start, "weights": weights, "intercept": self.fit_intercept}
+        options: dict[str, Any] = {"start": self.start, "weights": weights, "intercept": self.fit_intercept}
         options["lam"] = 1.0 if self.lam is None and unset else self.lam
         try:
             result = model.fit(table, bind, **options)

@@ -95,9 +95,7 @@ def _without_numbers(model: Model, table: Any, bind: Mapping[str, Any]) -> tuple
     if not numbers:
         return table, dict(bind)
     assumptions = model.derivation.assumptions
-    symbols = {item.symbol.name for item in (*assumptions.constants, *assumptions.unknowns)} | {
-        assumptions.response.name
-    }
+    symbols = {symbol.name for symbol in assumptions.domains}
     bound = {key: value for key, value in numbers.items() if key in symbols}
     bound |= {key: numbers.get(value, value) if isinstance(value, str) else value for key, value in bind.items()}
     return {key: value for key, value in table.items() if key not in numbers}, bound

@@ -45,7 +45,7 @@ def variant(model: Model, estimate: Iterable[str], per_row: Iterable[str]) -> Mo
         return model
     known = _VARIANTS.setdefault(model, {})
     if key not in known:
-        roles = {"estimate": sorted(key[0]), "per_row": sorted(key[1])}
+        roles: dict[str, Any] = {"estimate": sorted(key[0]), "per_row": sorted(key[1])}
         known[key] = type(model)(*model.statements, **(model.arguments | roles))
     return known[key]
 
@@ -83,10 +83,9 @@ def given_arrays(model: Model, bind: Mapping[str, Any], weights: Any) -> tuple[d
     def named(symbol: str, value: Any) -> Any:
         if value is None or isinstance(value, str) or is_number(value) or symbol in whole:
             return value
-        one_dimensional = not isinstance(value, (list, tuple)) and getattr(value, "ndim", 0) == 1
-        if isinstance(value, (list, tuple)) or (one_dimensional and value.dtype.kind in "OUT" and symbol in rows):
-            if all(isinstance(item, str) or (symbol in rows and isinstance(item, int)) for item in value):
-                return [str(item) for item in value]
+        listed = isinstance(value, (list, tuple)) or (symbol in rows and type(value).__name__.endswith("Index"))
+        if listed and all(isinstance(item, str) or (symbol in rows and isinstance(item, int)) for item in value):
+            return [str(item) for item in value]
         columns[f"({symbol})"] = value
         return f"({symbol})"
 

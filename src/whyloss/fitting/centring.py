@@ -37,7 +37,7 @@ class Centring:
 
 
 def _shift(matrix: np.ndarray) -> np.ndarray | None:
-    if not isinstance(matrix, np.ndarray):
+    if not isinstance(matrix, np.ndarray) or not (abs(matrix[0]) > _FAR * abs(matrix[0] - matrix[-1])).any():
         return None
     some = matrix[:: 1 + len(matrix) // 48]
     low, high = some.min(axis=0), some.max(axis=0)

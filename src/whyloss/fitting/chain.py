@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .formulas import Formula
 from .parameters import Parameters
 from .rows import Block, Matrix, Totals, dense, with_intercept
-from .structure import Formula, Structure
+from .structure import Structure
 
 _add = np.add.reduce
 
@@ -45,11 +46,11 @@ class Chain:
             span = parameters.spans[slot.unknown.name]
             if slot.kind == "scalar":
                 self.links.append(Link(span.start, None, slice(0)))
-            elif slot.kind == "linear":
+            elif slot.kind == "linear" and slot.row is not None:
                 slopes = slice(span.start + self.intercept, span.stop)
                 self.links.append(
                     Link(span.start if self.intercept else None, structure.rows.index(slot.row.name), slopes)
-                )  # type: ignore[union-attr]
+                )
             elif slot.kind in ("chosen", "cut_below"):
                 self.links.append(Link(None, None, span))
 
@@ -82,7 +83,7 @@ class Chain:
         return formula(y, *slots, *self.constants(block, self.likelihood_constants))
 
     def holding(self, structure: Structure) -> Chain:
-        """This chain with no derivatives in the structure's factors, which saves most of the work while they are held."""
+        """This chain without derivatives in the factors, which saves most of the work while they are held."""
         chain = copy(self)
         chain.main_loss = structure.main_loss
         slots = zip(structure.slots, self.links, strict=True)
@@ -94,12 +95,39 @@ class Chain:
         if not self.elementwise:
             constants, designs = self.constants(block, self.data_constants), map(self._whole, block.designs)
             return self.module.data_term(order, theta, *designs, block.y, *constants, block.weights)
-        slots = self.slots(theta, block)
+        return self.summed(self._kernel(order, self.slots(theta, block), block), block, self.moving, single)
+
+    def _kernel(self, order: int, slots: Sequence[Any], block: Block) -> tuple[Any, ...]:
         if self.main_loss is None:
-            terms = self.kernels.row_loss(order, block.y, *slots, *self.constants(block, self.data_constants))
-        else:
-            terms = self.main_loss(order, block.y, *slots, *self.constants(block, self.likelihood_constants))
-        return self.summed(terms, block, self.moving, single)
+            return self.kernels.row_loss(order, block.y, *slots, *self.constants(block, self.data_constants))
+        return self.main_loss(order, block.y, *slots, *self.constants(block, self.likelihood_constants))
+
+    def columns(self, block: Block) -> np.ndarray | None:
+        """One dense predictor's design, with a row for each unknown. A small copy costs less than more numpy calls."""
+        constant, design, slopes = self.moving[0]
+        if (
+            len(self.moving) > 1
+            or not self.elementwise
+            or design is None
+            or not isinstance(block.designs[design], np.ndarray)
+        ):
+            return None
+        columns = np.zeros((2, self.size, len(block.y)))  # the second is room to work in
+        columns[0, slopes] = block.designs[design].T
+        if constant is not None:
+            columns[0, constant] = 1
+        return columns
+
+    def small_data_term(self, order: int, theta: np.ndarray, block: Block, both: np.ndarray) -> Totals:
+        columns = both[0]
+        slots = [theta.dot(columns), *(theta[link.constant] for link in self.links[1:])]
+        loss, *derivatives = (weighted(term, block) for term in self._kernel(order, slots, block))
+        totals = [_add(loss)]
+        if order:
+            totals.append(columns.dot(derivatives[0]))
+        if order == 2:
+            totals.append(np.multiply(columns, derivatives[1], out=both[1]).dot(columns.T))
+        return totals
 
     def nll(self, theta: np.ndarray, block: Block) -> np.ndarray:
         return self.module.nll(block.y, *self.slots(theta, block), *self.constants(block, self.likelihood_constants))

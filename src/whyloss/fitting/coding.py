@@ -51,7 +51,7 @@ class Columns:
         self.kept: np.ndarray | None = None
         self.dropped = 0
         if drop_missing:
-            missing = np.logical_or.reduce([_flagged(column, np.isnan) for column in self.values.values()] or [[False]])
+            missing = np.any([_flagged(column, np.isnan) for column in self.values.values()], axis=0)
             self.dropped = int(missing.sum())
             self.kept = np.flatnonzero(~missing) if self.dropped else None
         self.refuse_missing(thorough=False)
@@ -142,8 +142,8 @@ class Columns:
                 raise WhylossError(f"{quoted(name)} has {width} columns here, and had {kind.width} in the fit.")
             return self.numbers(name) if isinstance(column, Labels) else column
         if not isinstance(column, Labels):
-            if kind.truth and np.isin(column, (0, 1)).all():
-                return column.astype(np.intp)  # type: ignore[union-attr]
+            if kind.truth and isinstance(column, np.ndarray) and np.isin(column, (0, 1)).all():
+                return column.astype(np.intp)
             column = self.table.column(name, categorical=True)
         assert isinstance(column, Labels)
         return self._codes(name, column, kind.levels, self.kept)

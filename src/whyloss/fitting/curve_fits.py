@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .problem import Problem
+from .quadratic_model import cholesky, sizes, solved
 from .rows import Rows
 from .structure import Curve
 
@@ -19,9 +20,7 @@ _FAR = 1e100  # stands for a residual that overflows, so that the step to it is 
 class CurveFit:
     def __init__(self, problem: Problem, curve: Curve, free: np.ndarray, rows: Rows) -> None:
         self.problem, self.curve, self.free, self.rows = problem, curve, free, rows
-        positions = problem.parameters.positions
-        self.at = np.intersect1d(positions(curve.unknowns), free)
-        self.linear = np.intersect1d(positions(curve.linear), free)
+        self.at, self.linear = (free[problem.parameters.among(names)[free]] for names in (curve.unknowns, curve.linear))
         self.root = 1.0 if rows.weights is None else np.sqrt(rows.weights)
 
     def on_few_rows(self, random: np.random.Generator) -> CurveFit:
@@ -40,7 +39,7 @@ class CurveFit:
     def jacobian(self, theta: np.ndarray, at: np.ndarray) -> np.ndarray:
         slopes = [slope * self.root for slope in self._terms(theta)[1:]]
         jacobian = self.problem.chain.jacobian(slopes, self.rows.whole)[:, at]
-        return np.where(np.abs(jacobian) < _FAR, jacobian, 0)
+        return jacobian if np.vdot(jacobian, jacobian) < _FAR else np.where(np.abs(jacobian) < _FAR, jacobian, 0)
 
     def cost(self, theta: np.ndarray) -> float:
         return float(np.sum(self.residual(theta) ** 2))
@@ -51,9 +50,12 @@ class CurveFit:
         if not len(at):
             return theta
         jacobian = self.jacobian(theta, at)
-        size = np.linalg.norm(jacobian, axis=0) + 1e-300
-        target = theta.copy()
-        target[at] -= np.linalg.lstsq(jacobian / size, self.residual(theta))[0] / size
+        residual, target = self.residual(theta), theta.copy()
+        factor, regularity = cholesky(gram := jacobian.T @ jacobian)
+        if regularity > 1e-4:
+            target[at] -= solved(factor, residual @ jacobian)
+        else:
+            target[at] -= np.linalg.lstsq(jacobian / sizes(gram), residual)[0] / sizes(gram)
         return self._inside(target, theta)
 
     def _inside(self, theta: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
@@ -76,6 +78,9 @@ class CurveFit:
             point[at] = values
             return self.projected(point) if projecting else point
 
+        def residual(values: np.ndarray) -> np.ndarray:
+            return self.residual(whole(values))
+
         def jacobian(values: np.ndarray) -> np.ndarray:
             point = whole(values)
             slopes = self.jacobian(point, at)
@@ -87,14 +92,15 @@ class CurveFit:
         ends = self.problem.parameters.ends[:, at]
         method = "trf" if np.isfinite(ends).any() or self.rows.count < len(at) else method
         scale: Any = "jac" if method == "lm" else np.where(theta[at] != 0, np.abs(theta[at]), 1)
-        options = {"xtol": 1e-13, "ftol": 1e-13, "gtol": 1e-15, "max_nfev": evaluations, "x_scale": scale}
-        found = least_squares(lambda values: self.residual(whole(values)), theta[at], jacobian, ends, method, **options)  # type: ignore[call-overload]
+        options: dict[str, Any] = {"bounds": ends, "method": method, "x_scale": scale, "max_nfev": evaluations}
+        found = least_squares(residual, theta[at], jacobian, xtol=1e-13, ftol=1e-13, gtol=1e-15, **options)
         return self._inside(whole(found.x), theta)
 
     def from_start(self, theta: np.ndarray, missing: np.ndarray) -> list[np.ndarray]:
         """Where three methods lead from the user's values. One that does no better than an earlier one is left out."""
         theta = self.projected(theta, self.linear[missing[self.linear]])
-        found, best = [], np.inf
+        found: list[np.ndarray] = []
+        best = np.inf
         for method, projecting in (("trf", False), ("lm", False), ("trf", True)):
             reached = self.descended(theta, method, 1500 if method == "lm" else 300, projecting)
             if (cost := self.cost(reached)) < best * (1 - 1e-7):

@@ -91,7 +91,7 @@ def _flat(problem: Problem, at: np.ndarray, names: list[str], scalars: list[str]
     if len(names) == 1:
         return (
             f"The data cannot identify {names[0]}: the objective is flat in it"
-            f"{'' if scalars else ', as when its column is constant or all zero (collinear)'}. Remove it, or add {prior}."
+            f"{'' if scalars else ', as when its column is constant or zero (collinear)'}. Remove it, or add {prior}."
         )
     if scalars:
         return (

@@ -10,11 +10,11 @@ import numpy as np
 from ..derive.errors import WhylossError
 from .chain import Chain
 from .cross_validation import Folding, Path, cross_validate
+from .formulas import evaluated
 from .outcomes import Failure, Solution
 from .penalty_weights import Penalties
 from .problem import Problem
 from .solve import optimum, refuse_exact_fit
-from .structure import evaluated
 
 
 class Estimation(NamedTuple):
@@ -31,8 +31,7 @@ def stages(problem: Problem, free: np.ndarray, cancelled: list[str] | None = Non
     later = cancelled or (structure.factors if structure.in_priors <= set(structure.factors) else [])
     if not later:
         return free, free[:0]
-    last = np.zeros(problem.parameters.size, bool)
-    last[problem.parameters.positions(later)] = True
+    last = problem.parameters.among(later)
     return free[~last[free]], free[last[free]]
 
 
@@ -54,7 +53,7 @@ def estimate(problem: Problem, given: np.ndarray, penalties: Penalties, folding:
         else whole
     )
 
-    stated, paths = dict(penalties.stated), {}
+    stated, paths = dict(penalties.stated), dict[str, Path]()
     if problem.structure.has_matrix_prior:
         try:
             priced(stated | dict.fromkeys(penalties.searched, 1.0), held).penalty(parameters.neutral, 0)

@@ -12,12 +12,12 @@ from scipy.linalg import solve_triangular
 from ..derive.errors import WhylossError
 from .centring import Centring
 from .estimation import Estimation, stages
+from .formulas import evaluated
 from .least_squares import triangle
 from .outcomes import Failure, Solution
 from .problem import Problem
 from .quadratic_model import cholesky
 from .solve import descend
-from .structure import evaluated
 
 _WIDENINGS = 40
 
@@ -97,7 +97,8 @@ class Inference:
         if len(resting):
             bound = (self.theta[resting] == self.parameters.ends[:, resting]).any(axis=0)
             at = resting[np.argmax(bound)]
-            return f"{self.parameters.labels[at]} lies on {'the boundary of its domain' if bound.any() else 'a kink of its prior'}"
+            place = "the boundary of its domain" if bound.any() else "a kink of its prior"
+            return f"{self.parameters.labels[at]} lies on {place}"
         return None if self._inverse_root is not None else "the Hessian at the optimum is not positive definite"
 
     @cached_property

@@ -34,7 +34,7 @@ def hinged_minimum(gradient: np.ndarray, hessian: np.ndarray, gap: np.ndarray, r
         imbalance = pull @ rows - gradient - hessian @ step
         resistance = above / pull + below / slack
         if mean < 1e-5 * first and (mean < checked / 30 or mean < _CLOSE * first):
-            checked, active = mean, resistance < np.sqrt(mean * first)
+            checked, active = mean, above + below < np.sqrt(mean * first)
             if (exact := _corner(gradient, hessian, gap, rows, step, pull, active)) is not None:
                 return exact
             if mean < _CLOSE * first:

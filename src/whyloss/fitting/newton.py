@@ -59,7 +59,7 @@ class _Search:
         self.is_model = (
             problem.structure.quadratic and not problem.structure.penalty_bends and problem.only_weights(free)
         )
-        self.single = problem.hessian_cost > 0 and len(free) > 12 and not self.is_model
+        self.single = problem.hessian_cost > 0 and len(free) > 12 and problem.data.count > 5000 and not self.is_model
 
     def at(self, theta: np.ndarray, order: int) -> Point | None:
         found = self.problem.local_model(theta, order, self.single)
@@ -146,7 +146,7 @@ class _Search:
         if breaks is None:
             target -= solved(cholesky(hessian)[0], gradient)
         else:
-            target[loose] = broken_minimum(hessian, gradient[loose], here[loose], breaks.at(loose))  # type: ignore[arg-type]
+            target[loose] = broken_minimum(hessian, gradient[loose], here[loose], breaks.at(loose))
         move = target - here
         gain = abs(float(move[loose] @ hessian @ move[loose]))
         if downhill is not None and gain < 1e-8 * abs(point.value):
@@ -185,9 +185,9 @@ class _Search:
                 return trial
             # Where values cannot show the gain, slopes still can.
             noise = self.noise(point)
-            if trial.value - point.value <= noise and step.gain < 1e3 * noise and not step.saddle:
-                if point.breaks or abs(trial.gradient @ step.move) < 0.9 * step.gain:
-                    return trial
+            level = trial.value - point.value <= noise and step.gain < 1e3 * noise and not step.saddle
+            if level and (point.breaks or abs(trial.gradient @ step.move) < 0.9 * step.gain):
+                return trial
         value = math.inf if trial is None else trial.value
         while length > 1e-40:
             excess = value - point.value + length * step.gain
@@ -240,7 +240,7 @@ class _Search:
         return _ROUNDING * abs(point.value) + 16 * _EPSILON * math.sqrt(abs(point.value) * self.magnitude(point))
 
     def is_rounding(self, step: Step, point: Point, lenient: bool) -> bool:
-        """Whether the gradient is no more than its own rounding error, or, leniently, the gain no more than the value's."""
+        """Whether the gradient is within its own rounding error or, leniently, the gain within the value's."""
         floor = (16 * _EPSILON) ** 2 * self.magnitude(point)
         if lenient and step.gain <= _ROUNDING * abs(point.value) / 100 + 40 * floor:
             return True

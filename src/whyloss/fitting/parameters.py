@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
@@ -12,7 +11,8 @@ import numpy as np
 from ..derive.errors import WhylossError, quoted
 from .binding import symbol_named
 from .coding import Coding
-from .structure import Structure, evaluated
+from .formulas import evaluated
+from .structure import Structure
 
 MOST_UNKNOWNS = 10_000  # the Hessian is dense
 _EVERYWHERE = np.array([[-np.inf], [np.inf]])
@@ -61,28 +61,26 @@ class Parameters:
 
     def covered(self, name: str) -> np.ndarray:
         """The positions that an unknown's prior applies to."""
-        index = self.positions([name])
-        return index.reshape(-1, self.shapes[name][-1])[:, 1:].ravel() if self.has_intercept(name) else index
+        span = self.spans[name]
+        index = np.arange(span.start, span.stop)
+        return index.reshape(-1, self.shapes[name][-1])[:, 1:].ravel() if span.start in self.intercepts else index
 
-    def has_intercept(self, name: str) -> bool:
-        return self.spans[name].start in self.intercepts
-
-    def positions(self, names: Iterable[str]) -> np.ndarray:
-        spans = sorted((self.spans[name].start, self.spans[name].stop) for name in names)
-        return np.array([at for span in spans for at in range(*span)], np.intp)
+    def among(self, names: Iterable[str]) -> np.ndarray:
+        """Whether each position belongs to one of these unknowns."""
+        mask = np.zeros(self.size, bool)
+        for name in names:
+            mask[self.spans[name]] = True
+        return mask
 
     def _find_ends(self, numbers: Mapping[str, Any]) -> None:
         self.ends = _EVERYWHERE.repeat(self.size, axis=1)
         self.closed = np.zeros((2, self.size), bool)
-        for need in self.structure.bounds:
-            at, domain = self.covered(need.expr.name), need.domain
-            for side, end, closed in ((0, domain.lower, domain.lower_closed), (1, domain.upper, domain.upper_closed)):
-                if math.isinf(value := evaluated(end, numbers)):
-                    continue
-                old = self.ends[side, at]
-                tighter = value < old if side else value > old
-                self.closed[side, at] = np.where(tighter, closed, self.closed[side, at] & (closed | (value != old)))
-                self.ends[side, at] = np.where(tighter, value, old)
+        for name, domains in self.structure.bounds.items():
+            lower, lower_open = max((evaluated(domain.lower, numbers), not domain.lower_closed) for domain in domains)
+            upper, upper_closed = min((evaluated(domain.upper, numbers), domain.upper_closed) for domain in domains)
+            at = self.covered(name)
+            self.ends[0, at], self.ends[1, at] = lower, upper
+            self.closed[0, at], self.closed[1, at] = not lower_open, upper_closed
         self.kinks = np.full((len(self.structure.prior_kinks), self.size), np.nan)
         for places, (name, place) in zip(self.kinks, self.structure.prior_kinks, strict=True):
             places[self.covered(name)] = evaluated(place, numbers)
@@ -136,7 +134,7 @@ class Parameters:
 
     def shown(self, name: str) -> np.ndarray:
         """The positions of an unknown as users see it: without the class that is fixed at zero."""
-        at = self.positions([name]).reshape(self.shapes[name])
+        at = np.arange(self.spans[name].start, self.spans[name].stop).reshape(self.shapes[name])
         return at[1:] if at.ndim == 2 and name not in self.structure.penalized else at
 
     @cached_property

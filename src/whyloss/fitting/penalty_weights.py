@@ -12,7 +12,8 @@ import sympy as sp
 from ..derive.errors import WhylossError, quoted
 from ..derive.totals import ROW_COUNT
 from .binding import Binding, is_number, left_to_estimate, no_value, symbol_named, with_estimated
-from .structure import evaluated, structure_of
+from .formulas import evaluated
+from .structure import structure_of
 
 if TYPE_CHECKING:
     from ..model import Model

@@ -12,9 +12,9 @@ from ..tables import open_table
 from .binding import is_number
 from .chain import Chain
 from .coding import Coding, Columns
+from .formulas import Formula
 from .problem import Problem
 from .rows import Block
-from .structure import Formula
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Predictor:
         columns.refuse_missing()
         if not coding.binding.used and opened.names and not is_number(first := opened.raw(opened.names[0])):
             columns.count = np.shape(first)[0]
-        unused = dict.fromkeys(self.coding.binding.columns, np.nan)
+        unused: dict[str, Any] = dict.fromkeys(self.coding.binding.columns, np.nan)
         with np.errstate(all="ignore"):
             blocks = (block._replace(constants=unused | block.constants) for block in coding.rows(columns).blocks())
             return np.concatenate([method(block) for block in blocks])

@@ -12,14 +12,16 @@ from typing import Any
 import numpy as np
 
 from .chain import Chain
+from .formulas import evaluated
 from .parameters import Parameters
 from .quadratic_model import Breaks
-from .rows import Data, Rows, Totals
-from .structure import Structure, evaluated
+from .rows import Block, Data, Rows, Totals
+from .structure import Structure
 from .threads import single_threaded_blas
 
 _GLANCE = 2048  # rows that starting values look at
-_SMALL = 30_000  # entries of the design, below which a Hessian costs little more than calling numpy does
+_COPIED = 60_000  # entries of the design, up to which it is copied with its intercept
+_SMALL = 15_000  # entries of the design, below which a Hessian costs little more than calling numpy does
 ROUGH = 5e-3  # a precision that is enough for a starting value
 _BESIDE = 1e-150  # how far from a kink at 0 its one-sided slopes are taken
 
@@ -77,7 +79,7 @@ class Problem:
     @cached_property
     def _penalty_arguments(self) -> tuple[float, list[Any]]:
         layout, parameters = self.structure.layout, self.parameters
-        arguments = [np.asarray(self.numbers[name], float)[()] for name in self.structure.penalty_constants]
+        arguments: list[Any] = [np.asarray(self.numbers[name], float)[()] for name in self.structure.penalty_constants]
         arguments += [self.lambdas[name] for name in self.structure.lambdas]
         arguments += [self.full_weight] * layout.penalty_needs_total_weight
         arguments += [parameters.widths] * layout.penalty_needs_columns
@@ -90,8 +92,20 @@ class Problem:
         totals = self.structure.module.penalty_term(order, theta, *arguments)
         return totals if factor == 1 else [factor * total for total in totals]
 
+    @cached_property
+    def _columns(self) -> tuple[Block, np.ndarray] | None:
+        if not isinstance(self.data, Rows) or self.data.count * self.parameters.size > _COPIED:
+            return None
+        if self.structure.quadratic:  # which takes one pass
+            return None
+        columns = self.chain.columns(self.data.whole)
+        return None if columns is None else (self.data.whole, columns)
+
     def data_term(self, theta: np.ndarray, order: int, single: bool = False) -> Totals:
-        totals = self.data.total(partial(self.chain.data_term, order, theta, single=single))
+        if self._columns is None:
+            totals = self.data.total(partial(self.chain.data_term, order, theta, single=single))
+        else:
+            totals = self.chain.small_data_term(order, theta, *self._columns)
         return totals if self.share == 1 else [self.share * total for total in totals]
 
     def value(self, theta: np.ndarray) -> float:

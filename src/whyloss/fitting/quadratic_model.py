@@ -85,7 +85,7 @@ def broken_minimum(hessian: np.ndarray, gradient: np.ndarray, theta: np.ndarray,
             break
         slope = np.where(down, falling, rising)
         moving = ~resting
-        most = max(16, 2 * np.count_nonzero(moving))
+        most = max(16, 2 * int(np.count_nonzero(moving)))
         if len(leaving) > most:
             leaving = leaving[np.argsort(-np.abs(slope / size)[leaving])[:most]]
         moving[leaving] = True

@@ -14,10 +14,11 @@ from ..derive.errors import WhylossError, quoted
 from .binding import symbol_named
 from .centring import Centring
 from .estimation import Estimation
+from .formulas import evaluated
 from .inference import Inference
 from .penalty_weights import Penalties
 from .prediction import Predictor
-from .structure import evaluated, structure_of
+from .structure import structure_of
 
 if TYPE_CHECKING:
     from .summary import Summary

@@ -181,5 +181,5 @@ def dense(matrix: Matrix) -> np.ndarray:
 
 
 def with_intercept(matrix: Matrix) -> Matrix:
-    ones = np.ones((matrix.shape[0], 1))
+    ones: Matrix = np.ones((matrix.shape[0], 1))
     return np.hstack([ones, matrix]) if isinstance(matrix, np.ndarray) else sparse.hstack([ones, matrix], format="csr")

@@ -30,7 +30,7 @@ def descend(
     structure, parameters = problem.structure, problem.parameters
     if not len(free):
         return Solution(theta, problem.value(theta), "no search")
-    cornered = bool(structure.cornered) and np.isin(free, parameters.positions(structure.cornered)).any()
+    cornered = bool(structure.cornered) and parameters.among(structure.cornered)[free].any()
     if cornered and structure.switches and (structure.piecewise_linear or is_kinked(problem, theta)):
         return piecewise(problem, theta, free)
     squares = _is_least_squares(problem, free)
@@ -93,7 +93,7 @@ class _Contest:
     def fewest_starts(self) -> int:
         """One where the objective can be expected to have one minimum."""
         structure, weights = self.problem.structure, self.problem.only_weights(self.free)
-        if not weights and np.isin(self.free, self.problem.parameters.positions(structure.factors)).all():
+        if not weights and self.problem.parameters.among(structure.factors)[self.free].all():
             return 1
         plain_priors = not structure.penalized or (weights and not structure.penalty_bends)
         if structure.convex and not structure.nonlinear:
@@ -150,10 +150,10 @@ class _Contest:
             order = ("unbounded", "edge", "runaway", "flat", "stalled", "infeasible")
             raise min(self.failures, key=lambda failure: (failure.value, order.index(failure.kind)))
         # A mixture's likelihood is always unbounded somewhere, and its best regular maximum is the accepted estimate.
-        for failure in self.failures:
-            if failure.kind in ("runaway", "flat") and failure.value < self.best.value - 1e-6 * abs(self.best.value):
-                if not self.problem.structure.nonlinear:
-                    raise failure
+        level = self.best.value - 1e-6 * abs(self.best.value)
+        for failure in self.failures if not self.problem.structure.nonlinear else ():
+            if failure.kind in ("runaway", "flat") and failure.value < level:
+                raise failure
         return replace(self.best, starts=self.tried) if self.tried > 1 else self.best
 
 

@@ -49,20 +49,17 @@ class Starts:
                 yield from (
                     self.tuned(theta, self._outside_curves) for theta in fit.from_nowhere(self.base, self.random)
                 )
-        easy = (
-            structure.quadratic
-            or structure.piecewise_linear
-            or structure.assumptions.response_domain.values
-            and not structure.edges
-        )
-        if easy and all(at in self.parameters.intercepts for at in self.knobs.values()):
+        if structure.convex and self._is_level():
             yield self.base
-        level = self.tuned(self.base, self.knobs)
+        fits = [] if structure.convex else self._curve_fits(always=True)
+        if direct := len(fits) == 1 and len(fits[0].linear) == len(fits[0].at):
+            yield self.tuned(fits[0].solved(self.base), self._outside_curves)
+        level = self.base if direct and self._is_level() else self.tuned(self.base, self.knobs)
         yield level
         if not self.parameters.intercept and structure.elementwise:
             yield from self._level_by_slopes()
         fits = self._curve_fits(always=True)
-        if len(fits) == 1:
+        if len(fits) == 1 and not direct:
             yield self.tuned(fits[0].solved(level), self.knobs)
         while True:
             theta = self._scattered(level)
@@ -72,6 +69,14 @@ class Starts:
                 theta, self._outside_curves if self.random.random() < 0.5 and fits else self.knobs, sweeps=1
             )
 
+    def _is_level(self) -> bool:
+        """Whether intercepts of 0 will do, with no search: the response is of order 1, or that does not matter."""
+        structure, y = self.structure, self.problem.glance.y
+        if structure.edges or any(at not in self.parameters.intercepts for at in self.knobs.values()):
+            return False
+        anywhere = structure.quadratic or structure.piecewise_linear or structure.assumptions.response_domain.values
+        return bool(anywhere) or 0.3 < np.abs(y).sum() / len(y) < 4
+
     def _curve_fits(self, always: bool = False) -> list[CurveFit]:
         curves = self.structure.curves if always or self.structure.nonlinear else []
         fits = [CurveFit(self.problem, curve, self.free, self.problem.glance) for curve in curves]
@@ -79,8 +84,8 @@ class Starts:
 
     @property
     def _outside_curves(self) -> dict[int, int]:
-        fitted = self.parameters.positions({name for curve in self.structure.curves for name in curve.unknowns})
-        return {slot: at for slot, at in self.knobs.items() if at not in fitted}
+        fitted = self.parameters.among({name for curve in self.structure.curves for name in curve.unknowns})
+        return {slot: at for slot, at in self.knobs.items() if not fitted[at]}
 
     def closed_form(self) -> np.ndarray | None:
         problem, solve = self.problem, getattr(self.structure.module, "solve", None)
@@ -129,7 +134,7 @@ class Starts:
         return values[(values > lower) & (values < upper) | (values == current)]
 
     def _losses(self, slots: list[np.ndarray]) -> np.ndarray:
-        """The data term on the probe rows, for each line of the slots' values. A row that is infeasible costs dearly."""
+        """The data term on the probe rows, for each line of the slots' values. An infeasible row costs dearly."""
         (block, weights), chain = self._probes, self.problem.chain
         shape = max(np.shape(slot)[0] for slot in slots if np.ndim(slot) == 2), len(weights)
 
@@ -175,7 +180,7 @@ class Starts:
 
     def _scattered(self, level: np.ndarray) -> np.ndarray:
         theta, block = level.copy(), self.problem.glance.whole
-        for at in np.flatnonzero(self.open) if not self.structure.has_classes else ():
+        for at in np.flatnonzero(self.open).tolist() if not self.structure.has_classes else ():
             if at in self.knobs.values():
                 observed = self.random.choice(block.y)
                 usable = self.parameters.ends[0, at] < observed < self.parameters.ends[1, at]

@@ -2,40 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property, lru_cache
+from collections.abc import Iterable
+from functools import cached_property
 from itertools import combinations_with_replacement, product
-from types import ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import sympy as sp
 
 from ..codegen.layout import Layout
-from ..codegen.loading import load_module
-from ..codegen.numpy_target import NumpyModule
 from ..codegen.row_terms import has_kinks
 from ..derive.calculus import derivative, switches, symbols_of
-from ..derive.domains import POSITIVE, Requirement
-from ..derive.precise import Point
+from ..derive.domains import POSITIVE, Domain, Requirement
 from ..derive.totals import ROW_COUNT
+from .formulas import Formula, generated
 
 if TYPE_CHECKING:
     from ..model import Model
 
 _STRUCTURES: WeakKeyDictionary[Model, Structure] = WeakKeyDictionary()
 _MOST_ABSOLUTE_VALUES = 3
-
-
-class Formula(NamedTuple):
-    """(y, *slots, *likelihood constants) to a value, then its derivatives. It pickles, since its module does."""
-
-    module: ModuleType
-
-    def __call__(self, *arguments: Any) -> tuple[Any, ...]:
-        return self.module.formula(*arguments)
 
 
 class Switch(NamedTuple):
@@ -67,25 +54,6 @@ def structure_of(model: Model) -> Structure:
     return _STRUCTURES[model]
 
 
-def evaluated(expr: sp.Expr, numbers: Mapping[str, Any], total_weight: float = 1.0) -> float:
-    """A formula in shared constants."""
-    symbols, function = _evaluator(expr)
-    return float(function(*(np.float64(total_weight if x is None else numbers[x]) for x in symbols)))
-
-
-@lru_cache(maxsize=1024)
-def _evaluator(expr: sp.Expr) -> tuple[list[str | None], Callable[..., Any]]:
-    """mpmath knows every function of the notation, but plain arithmetic is common and a hundred times faster without."""
-    symbols = sorted(expr.free_symbols, key=str)
-    names = [None if symbol == ROW_COUNT else symbol.name for symbol in symbols]
-    if not symbols:
-        value = float(expr) if expr.is_Number else float(Point({})(expr))
-        return names, lambda: value
-    if all(node.func is sp.log for node in expr.atoms(sp.Function)) and expr.atoms(sp.Symbol) == set(symbols):
-        return names, sp.lambdify(symbols, expr, "math", dummify=True)
-    return names, lambda *values: Point(dict(zip(symbols, values, strict=True)))(expr)
-
-
 class Structure:
     def __init__(self, model: Model) -> None:
         self.derivation, self.module = model.derivation, model.compile()
@@ -115,28 +83,11 @@ class Structure:
         self.has_classes = not self.elementwise
         self.has_cutpoints = any(unknown.kind == "cutpoints" for unknown in assumptions.unknowns)
 
-    def formula(self, expr: sp.Expr, variables: Sequence[sp.Symbol] | None = None) -> Formula:
-        """Generated code for one more formula of a row, with its derivatives in `variables` (the slots)."""
-        return self._generated(expr, (), (0,) if variables == () else (0, 1), variables or None)
-
-    def _generated(
-        self, expr: sp.Expr, needs: Sequence[Requirement], orders: Sequence[int], variables: Sequence[sp.Symbol] | None
-    ) -> Formula:
-        writer = NumpyModule(self.derivation, None)
-        kernel = writer.layout.kernel(
-            expr, replace(self.assumptions.likelihood, requirements=tuple(needs)), orders, variables
-        )
-        constants = [constant.symbol for constant in self.assumptions.likelihood_constants]
-        arguments = [self.assumptions.response, *(slot.symbol for slot in self.slots), *constants]
-        sources = writer.kernel_source("formula", kernel, arguments, "A formula of each row.", 2 in orders)
-        text = writer.library().complete('"""Part of a fit."""', "\n\n\n".join(sources))
-        return Formula(load_module(writer.names.resolved(text), "numpy"))
-
     @cached_property
     def main_loss(self) -> Formula:
         """`row_loss`, with the likelihood's constants, and without the derivatives in the factors."""
         needs = [need for need in self.assumptions.likelihood.constraints if need.free_symbols & set(self._main_slots)]
-        return self._generated(self.body, needs, (0, 1, 2), self._main_slots)
+        return generated(self.derivation, self.body, 2, self._main_slots, needs)
 
     @cached_property
     def piecewise_linear(self) -> bool:
@@ -145,7 +96,7 @@ class Structure:
 
     @cached_property
     def factors(self) -> list[str]:
-        """Scalars, such as Normal's sigma, that only multiply the rest of the data term and so cannot move its minimum."""
+        """Scalars, such as Normal's sigma, that multiply the rest of the data term and so cannot move its minimum."""
         found = []
         for slot in self.slots:
             others = self.variables - {slot.symbol}
@@ -214,7 +165,8 @@ class Structure:
         for _ in range(12):
             point = {symbol: np.full(len(grid), value) for symbol, value in sampler.draw().items()}
             point[self.slots[main[0]].symbol] += grid
-            symbols = [self.assumptions.response, *(item.symbol for item in (*self.slots, *self.layout.data_constants))]
+            symbols = [self.assumptions.response, *(slot.symbol for slot in self.slots)]
+            symbols += [constant.symbol for constant in self.layout.data_constants]
             terms = self.module.row_loss(2, *(point[symbol] for symbol in symbols))
             if np.any(terms[1 + len(self.slots) + pairs.index((main[0], main[0]))] < -1e-12):
                 return False
@@ -251,12 +203,15 @@ class Structure:
         )
 
     @cached_property
-    def bounds(self) -> list[Requirement]:
-        """The constraints that hold each element of one unknown between known ends."""
+    def bounds(self) -> dict[str, set[Domain]]:
+        """The domains that hold each element of an unknown between known ends."""
         own = [Requirement(unknown.symbol, unknown.domain, "") for unknown in self.assumptions.unknowns]
         stated = [need for factor in self.assumptions.factors for need in factor.constraints if self._is_bound(need)]
-        domains = {(need.expr, need.domain): need for need in own + stated}
-        return [need for need in domains.values() if (need.domain.lower, need.domain.upper) != (-sp.oo, sp.oo)]
+        found: dict[str, set[Domain]] = {}
+        for need in own + stated:
+            if (need.domain.lower, need.domain.upper) != (-sp.oo, sp.oo):
+                found.setdefault(need.expr.name, set()).add(need.domain)
+        return found
 
     @cached_property
     def _gaps(self) -> dict[sp.Expr, tuple[bool, str]]:
@@ -271,7 +226,7 @@ class Structure:
 
     @cached_property
     def edges(self) -> list[Edge]:
-        return [Edge(self.formula(gap), *about) for gap, about in self._gaps.items()]
+        return [Edge(generated(self.derivation, gap), *about) for gap, about in self._gaps.items()]
 
     @cached_property
     def _switches(self) -> list[sp.Expr]:
@@ -288,7 +243,12 @@ class Structure:
         for switch in self._switches:
             rates = ((knob, derivative(switch, knob)) for knob in knobs)
             if knob := next((knob for knob, rate in rates if rate != 0 and knob not in symbols_of(rate)), None):
-                found.append(Switch(self.formula(switch, list(dict.fromkeys([*slots, knob]))), arguments.index(knob)))
+                found.append(
+                    Switch(
+                        generated(self.derivation, switch, 1, list(dict.fromkeys([*slots, knob]))),
+                        arguments.index(knob),
+                    )
+                )
         return found
 
     @cached_property
@@ -326,7 +286,7 @@ class Structure:
     @cached_property
     def predictor(self) -> Formula:
         assert self.expectation is not None
-        return self.formula(self.expectation[1], ())
+        return generated(self.derivation, self.expectation[1], order=0)
 
     @cached_property
     def curves(self) -> list[Curve]:
@@ -344,7 +304,7 @@ class Structure:
                     linear.append(slot.symbol)
             if slots:
                 names = tuple(dict.fromkeys(slot.unknown.name for slot in slots))
-                found.append(Curve(self.formula(residual), names, tuple(self._unknowns_in(linear))))
+                found.append(Curve(generated(self.derivation, residual), names, tuple(self._unknowns_in(linear))))
         return found
 
     @cached_property

@@ -1,11 +1,11 @@
-"""One view of every kind of table. Columns are converted when they are asked for, and not copied if they need not be."""
+"""One view of every kind of table. Columns are converted on demand, and copied only if they must be."""
 
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -31,7 +31,7 @@ class Table:
         self,
         names: Iterable[Any],
         fetch: Callable[[int], Any],
-        reader: CellReader = CellReader("", _row),  # noqa: B008
+        reader: CellReader,
     ) -> None:
         self._all = [
             name if type(name) is str and name.isascii() and name.isidentifier() else tidy(name) for name in names
@@ -91,7 +91,7 @@ class Table:
 
     def _converted(self, name: str, raw: Any, categorical: bool) -> Column:
         if type(raw) is not np.ndarray and sparse.issparse(raw):
-            return sparse.csr_array(raw, dtype=float)
+            return sparse.csr_array(cast(Any, raw), dtype=float)
         values = raw if type(raw) is np.ndarray else _array(name, raw)
         if values.ndim == 2 and values.shape[1] == 1:
             values = values[:, 0]
@@ -103,7 +103,7 @@ class Table:
         if values.ndim == 2:
             if values.dtype.kind in "fiub":
                 return values
-            columns = [self._converted(f"{name}[{at}]", part, False) for at, part in enumerate(values.T)]
+            columns: list[Any] = [self._converted(f"{name}[{at}]", part, False) for at, part in enumerate(values.T)]
             if any(isinstance(part, Labels) and not part.truth for part in columns):
                 raise WhylossError(f"The matrix {quoted(name)} holds text. Pass text as columns of their own.")
             return np.column_stack([truth_values(part) if isinstance(part, Labels) else part for part in columns])
@@ -135,7 +135,7 @@ def _texts(values: np.ndarray) -> np.ndarray:
 
 def _array(name: str, raw: Any) -> np.ndarray:
     if isinstance(raw, np.ma.MaskedArray):
-        return raw.astype(float if raw.dtype.kind in "fiub" else object).filled(np.nan)
+        return np.ma.filled(raw.astype(float if raw.dtype.kind in "fiub" else object), np.nan)
     try:
         return np.asarray(raw)
     except ValueError:
@@ -179,7 +179,6 @@ def open_table(source: Any, decimal: str | None = None) -> Table:
         return source
     if decimal not in (None, ".", ","):
         raise WhylossError(f'decimal must be "." or ","; got {quoted(decimal)}.')
-    reader = CellReader("", _row, decimal) if decimal else None
     names: Collection[Any]
     if source is None or isinstance(source, Mapping):
         names = list(source or ())
@@ -199,4 +198,4 @@ def open_table(source: Any, decimal: str | None = None) -> Table:
             'For a design matrix and a response, pass {"x": X, "y": y}.'
         )
     keys = list(names)
-    return Table(keys, lambda at: source[keys[at]], *[reader] * bool(reader))
+    return Table(keys, lambda at: source[keys[at]], CellReader("", _row, decimal))
