@@ -37,7 +37,7 @@ class Layout:
         for row in assumptions.rows:
             capital = row.name[0].upper() + row.name[1:] if len(row.name) == 1 or row.name[1:].isdigit() else row.name
             clash = capital != row.name and any(other.name == capital for other in assumptions.rows)
-            self.designs[row] = self.names.ours(row.name if clash else capital)
+            self.designs[row] = self.names.unused(row.name if clash else capital)
         self.lambdas = tuple(derivation.lambdas)
         self.objective_constants = self.constants_of(*derivation.terms)
 

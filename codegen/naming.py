@@ -17,11 +17,11 @@ class Names:
         self._typed = list(dict.fromkeys(symbol.name for symbol in users))
         self._taken = set(self._typed)
         self._users = {
-            name: self._unused(name) if keyword.iskeyword(name) or name == "__debug__" else name for name in self._typed
+            name: self.unused(name) if keyword.iskeyword(name) or name == "__debug__" else name for name in self._typed
         }
         self._ours: dict[str, str] = {}
 
-    def _unused(self, name: str) -> str:
+    def unused(self, name: str) -> str:
         while name in self._taken or keyword.iskeyword(name):
             name += "_"
         self._taken.add(name)
@@ -30,7 +30,7 @@ class Names:
     def ours(self, name: str) -> str:
         """An argument that callers see, such as X or lam."""
         if name not in self._ours:
-            self._ours[name] = self._unused(name)
+            self._ours[name] = self.unused(name)
         return self._ours[name]
 
     def shown(self, symbol: sp.Symbol) -> str:

@@ -1,6 +1,7 @@
 """The numpy module: kernels, and the lines that carry them from rows to the whole data."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import sympy as sp
@@ -11,12 +12,13 @@ from whyloss.codegen.input_checks import InputChecks, call_lines, text
 from whyloss.codegen.kernel import Branch, Kernel
 from whyloss.codegen.layout import LOG_DETERMINANT, Layout, in_logs
 from whyloss.codegen.library import NUMPY_FILES, RUNTIME, Library
+from whyloss.codegen.naming import MARK
 from whyloss.codegen.printer import Printer, signature
 from whyloss.codegen.rendering import render
 from whyloss.codegen.stable.primitives import BetaTailJet, GammaTailJet
 from whyloss.codegen.stable.stabiliser import Stabiliser
 from whyloss.derive import vector_laws as vectors
-from whyloss.derive.assumptions import Constant
+from whyloss.derive.assumptions import Constant, Factor
 from whyloss.derive.derivation import Derivation, Term
 from whyloss.derive.domains import NON_NEGATIVE, POSITIVE
 from whyloss.derive.totals import ROW_COUNT
@@ -41,6 +43,7 @@ class NumpyModule:
     def __init__(self, derivation: Derivation, name: str | None) -> None:
         self.derivation, self.assumptions = derivation, derivation.assumptions
         self.layout = layout = Layout(derivation)
+        layout.designs = {row: MARK + name for row, name in layout.designs.items()}  # these are users' names too
         self.about, self.checks, self.names = Description(layout, name), InputChecks(layout), layout.names
         self.w, self.y = layout.unknowns_name, self.names(layout.response)
         self.designs = list(layout.designs.values())
@@ -120,11 +123,18 @@ class NumpyModule:
                 name, layout.kernel(expr, term.factor, stages), parameters, doc, len(stages) == 3
             )
         if self.mean is not None:
-            kernel = layout.kernel(self.mean, data.factor, (0,), result="expected")
+            kernel = layout.kernel(self.mean, self.unconstrained, (0,), result="expected")
             sources += self.kernel_source(
                 "_mean", kernel, self.slots + every, "The expected response of each row.", False
             )
         return sources
+
+    @property
+    def unconstrained(self) -> Factor:
+        """The likelihood, for a formula such as its mean that has no response to test against the support."""
+        factor = self.assumptions.likelihood
+        kept = tuple(need for need in factor.requirements if factor.variable not in need.free_symbols)
+        return replace(factor, requirements=kept)
 
     @cached_property
     def mean(self) -> sp.Expr | None:

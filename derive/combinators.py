@@ -249,19 +249,13 @@ class Mixture(Law):
             also=tuple(dict.fromkeys(a.also + b.also)),
         )
 
-    def _atoms_of(self, law: Law) -> list[sp.Expr]:
-        if law.support.discrete:
-            return []
-        candidates = dict.fromkeys([sp.S.Zero, *(limit for part in law.family() for limit in part.own_limits)])
-        return [at for at in candidates if law.atom(at) != 0]
-
     def density(self, y: sp.Expr) -> sp.Expr:
         parts = (self.first, self.second)
         mixed = self._mixed(
             *(law.density(y) if law.support == self.support else law.density_anywhere(y) for law in parts)
         )
         # Where either part has an atom, the other's density counts for nothing.
-        atoms = dict.fromkeys(at for law in parts for at in self._atoms_of(law))
+        atoms = dict.fromkeys(at for law in parts for at in law.atoms if not law.support.discrete)
         return sp.Piecewise(*((self.atom(at), sp.Eq(y, at)) for at in atoms), (mixed, True))
 
     def atom(self, t: sp.Expr) -> sp.Expr:

@@ -31,7 +31,7 @@ class Definition:
     alternatives: dict[str, tuple[sp.Symbol, sp.Expr]]  # keyword: (parameter, its value in terms of the keyword)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Distribution:
     """One entry of a distribution file. Formulas are text in the model notation, or SymPy expressions."""
 
@@ -52,6 +52,9 @@ class Distribution:
     alternatives: Mapping[str, str] = field(default_factory=dict)  # variance = "sigma = sqrt(variance)"
     origin: str = ""  # the file, for messages
     built_in: bool = False  # the test suite runs a built-in entry's checks, so that no user waits for them
+
+    def __repr__(self) -> str:
+        return f"<Distribution {self.name}({', '.join(map(str, self.parameters))})>"
 
     def __getstate__(self) -> dict[str, object]:
         return {item.name: getattr(self, item.name) for item in fields(self)}  # not what has been cached

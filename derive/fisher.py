@@ -95,12 +95,6 @@ def _in_slots(derivation: Derivation) -> Inner:
     return slots, expectation.information(derivation.data.nll, slots)
 
 
-def atoms_of(law: Law) -> list[sp.Expr]:
-    """Where a law that is built from another may have a mass of its own."""
-    places = dict.fromkeys([sp.S.Zero, *(limit for part in law.family() for limit in part.own_limits)])
-    return [place for place in places if law.atom(place) != 0]
-
-
 def _crossings(switch: sp.Expr, y: sp.Symbol) -> list[sp.Expr]:
     """The zeros in y of a switch that is linear, but for one absolute value; for a band, the upper one first."""
     folds = {size: size.args[0] * derivative(size.args[0], y) for size in switch.atoms(sp.Abs) if size.has(y)}
@@ -152,7 +146,7 @@ class _Expectation:
             total = sp.Add(*((law.density(y) * quantity).xreplace({y: value}) for value in law.support.values))
             return tidied(total, self.knowledge.nonnegative)
         points = {
-            test: place for place in atoms_of(law) for test in (sp.Eq(y, place), sp.Eq(place, y)) if quantity.has(test)
+            test: place for place in law.atoms for test in (sp.Eq(y, place), sp.Eq(place, y)) if quantity.has(test)
         }
         elsewhere = quantity.xreplace(dict.fromkeys(points, sp.false))
         slope = derivative(elsewhere, y)
@@ -168,7 +162,7 @@ class _Expectation:
             gaps = (law.atom(at) * (quantity.xreplace({y: at}) - elsewhere.xreplace({y: at})) for at in points.values())
             total = sp.Add(elsewhere.xreplace({y: 0 if slope == 0 else law.mean}), *gaps)
             return tidied(total, self.knowledge.nonnegative) if isinstance(law, Applied) else total
-        if law.support.discrete or not law.normalized or atoms_of(law):
+        if law.support.discrete or not law.normalized or law.atoms:
             raise NoClosedForm
         return tidied(self._integral(law.density(y), quantity, law.support), self.knowledge.nonnegative)
 
@@ -226,7 +220,7 @@ def _quadrature(derivation: Derivation, values: Values) -> Callable[[sp.Expr], A
         return mass * points[at](quantity) if mass > 1e-200 else 0
 
     lower, upper = base(support.lower), base(support.upper)
-    masses = [base(at) for at in support.values or (() if support.discrete else atoms_of(law))]
+    masses = [base(at) for at in support.values or (() if support.discrete else law.atoms)]
     if support.integer and not support.values:
         for at in count(int(max(lower, -_MOST_SUMMANDS // 2))):
             masses.append(at)

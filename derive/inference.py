@@ -20,7 +20,9 @@ def implied_requirements(expressions: Iterable[sp.Expr]) -> list[Requirement]:
             if isinstance(node, sp.log):
                 needs.append(Requirement(node.args[0], POSITIVE, "the argument of log"))
             elif node.is_Pow and not node.exp.is_integer and not getattr(node.exp, "value", sp.S.Half).is_integer:
-                needs.append(Requirement(node.base, NON_NEGATIVE, "the base of a power"))
+                needs.append(
+                    Requirement(node.base, POSITIVE if node.exp.is_negative else NON_NEGATIVE, "the base of a power")
+                )
     return needs
 
 

@@ -37,6 +37,12 @@ class Law:
         return self.density_anywhere(t) if self.support.discrete else sp.S.Zero
 
     @property
+    def atoms(self) -> list[sp.Expr]:
+        """Those of zero and the limits at which there is a mass."""
+        places = dict.fromkeys([sp.S.Zero, *(limit for part in self.family() for limit in part.own_limits)])
+        return [place for place in places if self.atom(place) != 0]
+
+    @property
     def mean(self) -> sp.Expr | None:
         return None
 

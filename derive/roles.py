@@ -95,7 +95,7 @@ class _Reading:
                 f"y = w @ x + eps with eps ~ Normal(0, sigma). List any other random terms in estimate."
             )
         law = next(law for variable, law in self.priors if variable == candidates[0])
-        if _has_atoms(law):
+        if law.support.discrete or law.atoms:
             raise WhylossError(
                 f"Additive noise must be continuous, and {law.name} is not. Write {outline.response} ~ ... instead."
             )
@@ -105,7 +105,7 @@ class _Reading:
         if isinstance(self.law, vectors.MultivariateNormal):
             raise WhylossError("MultivariateNormal is a prior on weights. For the response, use Normal.")
         for variable, law in self.priors:
-            if _has_atoms(law):
+            if law.support.discrete or law.atoms:
                 raise WhylossError(
                     f"The prior on {variable} must be continuous, and {law.name} is not. Choose another."
                 )
@@ -256,11 +256,6 @@ def _predictor_name(weights: str, row: str, products: list[tuple[str, str]]) -> 
     if len(products) == 1:
         return "eta"
     return f"eta_{weights}" if sum(other == weights for other, _ in products) == 1 else f"eta_{weights}_{row}"
-
-
-def _has_atoms(law: Law) -> bool:
-    places = [sp.S.Zero, *(limit for part in law.family() for limit in part.own_limits)]
-    return law.support.discrete or any(law.atom(place) != 0 for place in places)
 
 
 def _refuse_missing_factor(law: Law, variables: set[sp.Symbol]) -> None:

@@ -1,6 +1,7 @@
 """The score and the observed information, in the user's own unknowns."""
 
 import sympy as sp
+from sympy.core.function import ArgumentIndexError
 
 from whyloss.derive.calculus import derivative
 from whyloss.derive.derivation import Derivation
@@ -41,6 +42,9 @@ def _chains(derivation: Derivation, index: str) -> list[Chain]:
 def _differentiated(derivation: Derivation, *chains: Chain) -> sp.Expr:
     data = derivation.data
     body = -data.weight * data.body
-    for chain in chains:
-        body = sp.Add(*(derivative(body, slot) * factor for slot, factor in chain))
+    try:
+        for chain in chains:
+            body = sp.Add(*(derivative(body, slot) * factor for slot, factor in chain))
+    except ArgumentIndexError as error:
+        raise WhylossError(f"SymPy has no derivative for this model ({error}). Make that argument known.") from None
     return indexed(total(body, data.index), derivation.assumptions)

@@ -17,7 +17,6 @@ from whyloss.derive.derivation import Derivation, Term
 from whyloss.derive.domains import POSITIVE, Domain
 from whyloss.derive.errors import WhylossError, did_you_mean
 from whyloss.derive.extras import require
-from whyloss.derive.fisher import atoms_of
 from whyloss.derive.precise import Point, Undefined
 from whyloss.derive.sampling import Values, holds
 
@@ -149,7 +148,7 @@ class _Plot:
         """Draw the response's density, with a bar for each mass. Gives a few typical responses."""
         law, y = self.term.factor.law, self.variable
         grid, heights = self._bulk(y, law.support)
-        places = [] if law.support.discrete else [float(Point(self.values)(at)) for at in atoms_of(law)]
+        places = [] if law.support.discrete else [float(Point(self.values)(at)) for at in law.atoms]
         if law.support.discrete:
             axes.vlines(grid, 0, heights, linewidth=3)
             axes.locator_params(axis="x", integer=True)

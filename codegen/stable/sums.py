@@ -245,7 +245,7 @@ def _may_swamp(s: Stabiliser, factor: sp.Expr, multiplier: sp.Expr) -> bool:
         return s.may_be_infinite(factor) and not isinstance(factor, p.Sigmoid)
     if not s.moves(factor):
         return False
-    if s.knowledge.integer(multiplier) or any(map(s.moves, factor.args[0].atoms(p.Primitive))):
+    if s.knowledge.nonnegative(multiplier) or any(map(s.moves, factor.args[0].atoms(p.Primitive))):
         return True
-    # e^η is finite wherever e^-η is not 0, so only a steeper exponent needs the guard.
+    # A count or an exposure is often 0. Any other multiplier is guarded only against an exponent steeper than η.
     return any(abs(end.value) > 1 for x in s.variables for end in s.knowledge.range(derivative(factor.args[0], x)))

@@ -51,6 +51,8 @@ def test_closed_forms():
     s = np.exp(Y)
     weighted = Model("y ~ Normal(w @ x, s)", per_row=["s"]).compile()
     assert weighted.solve(X, Y, s) == approx(np.linalg.lstsq(X / s[:, None], Y / s)[0])
+    averaged = Model("y ~ Normal(w @ x, sigma/sqrt(m))", per_row=["m"]).compile()
+    assert averaged.solve(X, Y, s**-2) == approx(weighted.solve(X, Y, s))
     m, covariance = np.arange(3.0), np.eye(3) + 0.5
     precision = np.linalg.inv(covariance)
     tikhonov = Model("y ~ Normal(w @ x, 1)", "w ~ MultivariateNormal(m, S)").compile()
@@ -74,6 +76,10 @@ def test_outside_a_constraint_the_objective_is_infinite():
     assert non_negative.objective([-1], [[1]], [1], 1) == np.inf
     assert non_negative.objective([-1], [[1]], [1], 1, unpenalized=[0]) == 4
     assert Model.load("ordinal").compile().objective([0, 1, -1], [[1]], [0]) == np.inf
+
+
+def test_the_mean_needs_no_response_where_the_support_moves():
+    assert Model("y ~ Uniform(0, exp(w @ x))").compile().mean(0.0) == [0.5]
 
 
 def changed(array, value):

@@ -119,6 +119,16 @@ def test_any_name_gives_the_same_numbers(name):
     assert numbers(name) == approx(numbers("k"), rel=1e-15)
 
 
+@pytest.mark.parametrize("name", ["terms", "eta", "weights", "np", "lam"])
+def test_any_name_will_do_for_a_design(name):
+    assert Model(f"y ~ Poisson(exp(w @ {name}))", "w ~ Normal(0, 1)").verify().ok
+
+
+def test_zero_times_an_overflow():
+    module = Model.load("tweedie").compile()
+    assert np.ravel([module.nll(0, -3000, 1, 1.5), *module.nll_derivatives(0, -3000, 1, 1.5)]).tolist() == [0, 0, 0]
+
+
 def test_the_users_names_win_and_a_keyword_gains_an_underscore():
     module = compiled("y ~ Gamma(weights, lambda * exp(w @ x)); w ~ Normal(lam, 1)")
     assert module.penalty_weights() == {"lam_": 0.5}
