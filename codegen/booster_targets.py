@@ -19,7 +19,7 @@ from whyloss.derive.errors import WhylossError
 from whyloss.derive.expressions import tree_size
 from whyloss.derive.laws import Law
 
-_IMPORTS = {"Self": ("typing", "Self"), "partial": ("functools", "partial")}
+_IMPORTS = {"Self": ("typing", "Self")}
 _BOUND = "the bound max(|h|, g²/(1 + 2·max(L, 0))), from the row's loss L and its exact derivatives g and h"
 _MEANINGS = {
     "exact": "the exact second derivative, which is always positive.",
@@ -77,7 +77,7 @@ class BoosterModule(BorrowingModule):
     def _unused_by_mean(self) -> list[str]:
         if self.by_class or self.cuts:
             return []
-        used = [] if self.mean is None else self.spelled(symbols_of(self.mean) & set(self._row_symbols))
+        used = self.spelled([*self.slots, *self.mean_constants])
         return [name for name in self.given if name not in used]
 
     @property
@@ -115,7 +115,7 @@ class BoosterModule(BorrowingModule):
         for name, choice in self.curvatures.items():
             if choice.information is not None:
                 kernel = self.layout.kernel(
-                    _computable(choice.information), self.derivation.data.factor, (0,), result="information"
+                    _computable(choice.information), self.unconstrained, (0,), result="information"
                 )
                 doc = f"The Fisher information in {name}."
                 sources += self.kernel_source(f"_information_{name}", kernel, self._row_symbols, doc, False)

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
+import sympy as sp
+
 from whyloss.codegen.input_checks import call_lines, text
 from whyloss.codegen.library import Library, Routine
 from whyloss.codegen.numpy_target import NumpyModule
@@ -27,6 +29,13 @@ class BorrowingModule(NumpyModule):
     def numpy_functions(self) -> dict[str, str]:
         sources = (source.strip() for source in re.split(r"\n\n+(?=def |@)", self._numpy_text[1]))
         return {re.findall(r"def (\w+)", source)[0]: source for source in sources if source}
+
+    @property
+    def mean_constants(self) -> list[sp.Symbol]:
+        """The constants in the mean, or in the constraints under which it exists."""
+        formulas = [] if self.mean is None else [self.mean, *self.unconstrained.constraints]
+        used = set[sp.Symbol]().union(*(formula.free_symbols for formula in formulas))
+        return [constant.symbol for constant in self.layout.among(used)]
 
     def borrowed(self, name: str, new_name: str | None = None) -> Routine:
         return Routine(new_name or name, self.numpy_functions[name].replace(f"def {name}(", f"def {new_name or name}("))

@@ -62,8 +62,8 @@ class TensorModule(BorrowingModule):
                 inputs = self._prior_arguments(term, expr)
                 found.append(TensorTerm(f"prior_{name}{number}", expr, term.factor, inputs, f"{about} {prior}"))
         if self.mean is not None:
-            inputs = self.slots + [symbol for symbol in every if self.mean.has(symbol)]
-            found.append(TensorTerm("mean", self.mean, data.factor, inputs, "The expected response", "expected"))
+            inputs = self.slots + self.mean_constants
+            found.append(TensorTerm("mean", self.mean, self.unconstrained, inputs, "The expected response", "expected"))
         # Where J drops nothing, one set of kernels serves both.
         first = {(term.expr, term.factor, *term.inputs): term for term in reversed(found)}
         return {term.name: first[term.expr, term.factor, *term.inputs] for term in found}
@@ -120,6 +120,8 @@ class TensorModule(BorrowingModule):
                 lines += call_lines(
                     f"{name} = _as_constant", [text(name), name, "like"] + [self.rows] * (kind != "shared")
                 )
+        xp = self.dialect.library
+        lines += [f"{lam} = {xp}.where({lam} >= 0.0, {lam}, {xp}.nan)" for lam in self.spelled(lambdas)]
         return lines + [re.sub(r'_predictor\("[^"]*", ', "_product(", line) for line in self.predictor_lines]
 
     @property

@@ -1,6 +1,7 @@
 """What the xgboost and lightgbm modules share."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -81,7 +82,10 @@ def _least_along(slope: Callable[[float], float], start: float) -> float:
         else:
             near, step = near + step, 2.0 * step
     if first:
-        raise ValueError("No finite score fits these labels best, as when a class never occurs or every count is 0.")
+        raise ValueError(
+            "No finite score inside the model's domain fits these labels best, as when a class never occurs or every "
+            "count is 0. Choose the initial score yourself."
+        )
     return start
 
 
@@ -109,7 +113,7 @@ def _best_constant(
     best: Array = guesses[np.argmin(np.nan_to_num([averaged(losses, at) for at in guesses], nan=np.inf))]
     for sweep in range(2 if count > 1 else 1):
         if sweep:  # one predictor at a time finds their scales, but creeps along a valley
-            best = optimize.minimize(lambda at: averaged(losses, at), best, jac=gradient, tol=1e-9).x
+            best = optimize.minimize(partial(averaged, losses), best, jac=gradient, tol=1e-9).x
         for k in range(count):
             best[k] = along(k, best)
     return best

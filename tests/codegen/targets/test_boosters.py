@@ -144,7 +144,6 @@ def test_validation_rows_have_their_own_constants(booster):
         ("student_t", {"nu": 3, "sigma": 1}, 5.0, "Fisher information", 2 / 3),
         ("lad", {"b": 2}, 5.0, "Fisher information", 1 / 4),
         ("log_cosh", {"s": 1}, 900.0, "Fisher information", None),
-        ("huber", {"sigma": 1, "delta": 1}, 5.0, "the bound", None),
         ("gamma", {"k": 1}, 2.0, "exact second derivative, which is always", 2.0),
     ],
 )
@@ -153,6 +152,14 @@ def test_the_curvature_is_positive_and_stated(name, constants, y, kind, curvatur
     _, (given,) = module.make_objective(**constants)([y], [0.0])
     assert given > 0.01 and given == pytest.approx(curvature or given)
     assert kind in " ".join(module.__doc__.split())
+
+
+def test_without_a_fisher_information_the_stated_bound_stands_in():
+    module = Model("y ~ Mixture(1/2, Normal(w @ x, 1), Normal(w @ x, 5))").compile("xgboost")
+    y, eta = np.array([0.0, 2.5, 40.0]), np.zeros(3)
+    loss, (slope, exact) = module.nll(y, eta), module.nll_derivatives(y, eta)
+    assert exact[1] < 0 and "the bound max(|h|, g²/(1 + 2·max(L, 0)))" in module.__doc__
+    np.testing.assert_allclose(module.make_objective()(y, eta)[1], np.maximum(abs(exact), slope**2 / (1 + 2 * loss)))
 
 
 @pytest.mark.parametrize(

@@ -121,3 +121,19 @@ def test_the_users_names_win(target):
         for module in (as_numpy(model.compile(target), target), model.compile())
     )
     np.testing.assert_allclose([np.ravel(part) for part in got], wanted, rtol=1e-12)
+
+
+@pytest.mark.parametrize("statement", ["y ~ Gamma(k, k / (w @ x))", "y ~ Uniform(0, 2 * (w @ x))"])
+def test_the_mean_under_constraints(statement):
+    pytest.importorskip("torch")
+    model = Model(statement)
+    constants = {"k": 2.0} if "Gamma" in statement else {}
+    for target in ("torch", "xgboost"):
+        assert float(model.compile(target).mean([3.0], **constants)[0]) == pytest.approx(3.0)
+
+
+@pytest.mark.parametrize(("target", "row"), [("numba", "terms"), ("torch", "like")])
+def test_a_design_may_have_the_name_of_a_local_variable(target, row):
+    pytest.importorskip(target)
+    module = Model(f"y ~ Poisson(exp(w @ {row}))").compile(target)
+    assert module.gradient([0.0], [[2.0]], [3.0]).tolist() == [-4.0]
