@@ -22,6 +22,32 @@ def test_complete_and_partial_separation(name):
         model.fit({"a": A, "b": A + group, "y": COINS | group})
 
 
+def test_partial_separation_in_data_large_enough_to_reuse_hessians():
+    X, group = RANDOM.normal(size=(20_000, 20)), np.arange(20_000) < 300
+    y = (X[:, 0] + RANDOM.normal(size=20_000) > 0) | group
+    with pytest.raises(WhylossError, match=r"w\[group=True\] → ∞"):
+        Model.load("cross_entropy").fit({"many": X, "group": group, "y": y})
+
+
+def test_a_start_far_along_the_drift():
+    with pytest.raises(WhylossError, match="separation"):
+        Model.load("cross_entropy").fit(
+            {"x": np.arange(60) < 4, "y": COINS | (np.arange(60) < 4)}, start={"w": [0, 60]}
+        )
+
+
+def test_a_flat_objective_is_not_blamed_on_sound_columns():
+    with pytest.raises(WhylossError, match="no finite estimate"):
+        Model.load("tobit").fit({"x": A, "y": np.zeros(60)})
+
+
+def test_an_optimum_on_a_closed_end_is_an_estimate():
+    fit = Model("y ~ ZeroInflated(Poisson(m), q)").fit({"y": [1, 2, 3, 2, 0, 4, 2, 3, 1, 2, 3, 1]})
+    assert fit.estimates == pytest.approx({"m": 2, "q": 0}) and "boundary" in fit.withheld
+    with pytest.raises(WhylossError, match="p → 0"):
+        Model.load("coin_beta").fit({"k": 0, "n": 5, "a": 0.5, "b": 0.5})
+
+
 def test_a_group_with_no_counts():
     with pytest.raises(WhylossError, match=r"w\[g=b\] → -∞"):
         Model.load("poisson").fit({"g": list("aaabbb"), "y": [1, 4, 2, 0, 0, 0]})

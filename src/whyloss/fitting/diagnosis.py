@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from ..derive.errors import WhylossError
 from .outcomes import Failure
 from .problem import Problem
+from .quadratic_model import cholesky
+from .rows import Block, Totals, dense, with_intercept
 
 _MOST_NAMED = 8
 
@@ -81,12 +85,27 @@ def explained(failure: Failure, problem: Problem, started: bool) -> WhylossError
     )
 
 
+def _grams(intercept: bool, block: Block) -> Totals:
+    designs = (with_intercept(design) if intercept else design for design in block.designs)
+    return [dense(design.T @ design) for design in designs]
+
+
+def _collinear(problem: Problem) -> bool:
+    grams = problem.data.total(partial(_grams, problem.parameters.intercept))
+    return any(not cholesky(gram)[1] > 1e-9 for gram in grams) or problem.structure.has_cutpoints
+
+
 def _flat(problem: Problem, at: np.ndarray, names: list[str], scalars: list[str], prior: str) -> str:
     count, unknowns = problem.data.count, len(problem.parameters.free)
     if count < unknowns:
         return (
             f"The data cannot tell the unknowns apart: there are {unknowns} of them, and only {count} "
             f"row{'s' * (count > 1)}, so the columns are collinear. Use more rows or fewer columns, or add {prior}."
+        )
+    if not scalars and not _collinear(problem):
+        return (
+            f"The data cannot pin down {_listed(names)}: the objective is flat there, although no columns are collinear. "
+            f"There may be no finite estimate, as when some rows are fitted perfectly. Simplify the model, or add {prior}."
         )
     if len(names) == 1:
         return (

@@ -85,7 +85,7 @@ class _Search:
         hessian = point.hessian if hessian is None else hessian
         assert hessian is not None
         self.origin, usual = theta[self.free], min(abs(point.value), self.problem.full_weight)
-        steepest, last_gain, was_fresh = hessian.diagonal(), 0.0, False
+        steepest, last_gain, was_fresh, careful = hessian.diagonal(), 0.0, False, False
         for iteration in range(_ITERATIONS):
             fresh, here = point.hessian is not None, point.theta if self.everything else point.theta[self.free]
             step, self.diagonal = self.step(point, hessian, here), hessian.diagonal()
@@ -101,7 +101,7 @@ class _Search:
             elif shrink < 0.05 and not self.drifts and error * rate > self.tolerance:
                 self.pace = None
             elif not self.drifting(step, here, np.sqrt(np.abs(steepest) / scale), shrink):
-                if error * rate <= self.tolerance:
+                if error * rate <= self.tolerance and (fresh or shrink < 0.3 or not step.gain):
                     return self.finish(point, step, hessian)
                 if at_floor:
                     return self.finish(point, None, hessian)
@@ -109,7 +109,11 @@ class _Search:
                 step.gain < 1e-16 * scale or self.curves and self.drift[self.curves.at].any()
             ):
                 raise self.failure("runaway", point, self.drift)
-            order = 2 if self.worth_a_hessian(error, shrink if iteration and not fresh else None, fresh) else 1
+            # Slow progress near the end may be a drift to infinity, which only exact steps can show.
+            careful = careful or (iteration > 0 and error < 1e-3 and shrink > 0.4)
+            order = (
+                2 if careful or self.worth_a_hessian(error, shrink if iteration and not fresh else None, fresh) else 1
+            )
             reached = self.search(point, step, order)
             if reached is None and fresh:
                 if self.drift is None and (step.saddle or self.is_rounding(step, point, True)):
@@ -223,7 +227,7 @@ class _Search:
         pace, size = step.move.copy(), np.abs(here)
         if self.curves:
             pace[self.curves.at], size[self.curves.at], units[self.curves.at] = self.curves.pace(here, pace), 100, 1
-        keeps = (np.abs(pace) > 1e-5 * size) & (np.abs(pace) * units > 1e-9)
+        keeps = (np.abs(pace) > 1e-5 * size) & (np.abs(pace) * np.maximum(units, 1e-3) > 1e-9)
         if self.pace is not None:
             keeps &= (pace * self.pace > 0.7 * self.pace**2) & (shrink < 1)
         self.pace, self.drifts = pace, self.drifts + 1 if keeps.any() else 0

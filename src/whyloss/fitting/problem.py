@@ -117,9 +117,16 @@ class Problem:
     ) -> tuple[float, np.ndarray, Any, Breaks | None] | None:
         """The value, gradient, Hessian (if `order` is 2) and breaks; None where the objective is not finite."""
         totals, breaks = self.data_term(theta, order, single), None
-        if self.structure.switches and not math.isfinite(totals[-1].sum()):
-            # Exactly on a row's kink, |r|^q has no second derivative. Those next to it serve as well.
-            totals[1:] = self.data_term(theta + 1e-12 * (np.abs(theta) + 1e-3 * np.abs(theta).max() + 1e-50), order)[1:]
+        if (
+            (self.structure.switches or self.parameters.has_breaks)
+            and math.isfinite(totals[0])
+            and not math.isfinite(totals[-1].sum())
+        ):
+            # Exactly on a row's kink or on a bound, a derivative may be 0/0. Those next to it serve as well.
+            lower, upper = self.parameters.box
+            shaken = theta + 1e-12 * (np.abs(theta) + 1e-3 * np.abs(theta).max() + 1e-50)
+            inset = 1e-8 * np.minimum(upper - lower, 1)
+            totals[1:] = self.data_term(np.clip(shaken, lower + inset, upper - inset), order)[1:]
         if self.structure.penalized or self.parameters.has_breaks:
             penalty, breaks = self.one_sided_penalty(theta, order)
             totals = [a + b for a, b in zip(totals, penalty, strict=True)]

@@ -118,7 +118,7 @@ class Starts:
         spread = np.abs(y - mean) @ weights / weights.sum() or 1.0
         sizes = np.array([abs(mean), spread, spread**2, mean**2])
         logs = np.log(sizes[:2])
-        places = y[[len(y) // 8, len(y) // 2, -len(y) // 8 - 1]]
+        places = y[[len(y) // 8, len(y) // 2, -1 - len(y) // 8]]
         return np.concatenate([sizes, 1 / sizes, logs, -logs, places, [mean, low - spread, high + spread, low / 2]])
 
     def _candidates(self, at: int, current: float) -> np.ndarray:
