@@ -12,8 +12,8 @@ NU, SIGMA = 1.5, 0.2
 def train(x: torch.Tensor, loss: Callable[[torch.Tensor], torch.Tensor], *extra: torch.Tensor) -> torch.Tensor:
     """The predictions of a network that was trained on this loss, together with some extra parameters."""
     network = torch.nn.Sequential(torch.nn.Linear(1, 16), torch.nn.Tanh(), torch.nn.Linear(16, 1))
-    optimizer = torch.optim.Adam([*network.parameters(), *extra], lr=0.05)
-    for _ in range(200):
+    optimizer = torch.optim.Adam([*network.parameters(), *extra], lr=0.03)
+    for _ in range(300):
         optimizer.zero_grad()
         loss(network(x)).mean().backward()
         optimizer.step()
