@@ -102,6 +102,7 @@ class Case:
     bind: dict[str, float] = field(default_factory=dict)
     lam_per_row: float | None = None
     slow_peers: tuple[str, ...] = ()  # too slow to wait for on large data
+    sizes: list[tuple[int, int, str]] = field(default_factory=SIZES.copy)
     by_objective: bool = False  # the peers stop short of the exact optimum, so agreement is in the loss
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -161,6 +162,7 @@ def cases() -> dict[str, Case]:
                 "scikit-learn HiGHS": fitted(lambda *_: linear_model.QuantileRegressor(alpha=0)),
             },
             slow_peers=("scikit-learn HiGHS",),
+            sizes=[*SIZES[:2], (5_000, 50, "C"), (50_000, 5, "F")],  # the peers need minutes for the larger ones
             by_objective=True,
         ),
         "lasso": Case(
@@ -231,7 +233,7 @@ def one_race(name: str, case: Case, rows: int, columns: int, order: str) -> Race
 
 def races(only: str) -> Iterator[Race]:
     for number, (name, case) in enumerate(cases().items()):
-        for rows, columns, order in SIZES:
+        for rows, columns, order in case.sizes:
             order = "CF"[("CF".index(order) + number) % 2]  # each size is met in both orders
             if only in f"{name}, {rows:,} × {columns}, {order}" and (
                 found := one_race(name, case, rows, columns, order)

@@ -104,8 +104,8 @@ def _flat(problem: Problem, at: np.ndarray, names: list[str], scalars: list[str]
         )
     if not scalars and not _collinear(problem):
         return (
-            f"The data cannot pin down {_listed(names)}: the objective is flat there, although no columns are collinear. "
-            f"There may be no finite estimate, as when some rows are fitted perfectly. Simplify the model, or add {prior}."
+            f"The data cannot pin down {_listed(names)}: the objective is flat, yet no columns are collinear. "
+            f"There may be no finite estimate, as when some rows fit perfectly. Simplify the model, or add {prior}."
         )
     if len(names) == 1:
         return (

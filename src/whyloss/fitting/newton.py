@@ -212,7 +212,7 @@ class _Search:
         cost = self.problem.hessian_cost
         if fresh and self.is_model:
             return False
-        rate = error if rate is None else rate
+        rate = (error / 2 if fresh else error) if rate is None else rate
         if cost == 0 or rate > 0.5 or error > 0.5:
             return True
         coming = max(error * rate, 1e-300)

@@ -66,7 +66,7 @@ class Problem:
     def hessian_cost(self) -> float:
         """In passes for the gradient."""
         size = self.parameters.size
-        return 0.0 if self.data.count * size < _SMALL or not isinstance(self.data, Rows) else 0.7 + size / 50
+        return 0.0 if self.data.count * size < _SMALL or not isinstance(self.data, Rows) else 1 + size / 60
 
     @property
     def tolerance(self) -> float:

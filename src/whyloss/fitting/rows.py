@@ -14,8 +14,8 @@ from scipy import sparse
 from .threads import single_threaded_blas
 
 _COPY_LIMIT = 1 << 22  # entries; a smaller design is gathered into one array once, and a larger one block by block
-_BLOCK_ENTRIES = 1 << 18
-_BLOCK_ROWS = 16384
+_BLOCK_ENTRIES = 400_000
+_BLOCK_ROWS = 24_000
 _RUN = 16  # a sample takes runs of neighbouring rows, which share cache lines in either memory order
 
 Matrix = Any  # a dense or a sparse array

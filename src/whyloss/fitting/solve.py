@@ -64,8 +64,7 @@ def optimum(problem: Problem, given: np.ndarray, free: np.ndarray, identify: boo
         return descend(problem, given, free)
     if problem.sample_size and not (problem.structure.quadratic and problem.only_weights(free)):
         try:
-            rough = optimum(problem.on_sample(problem.sample_size), given, free)
-            return replace(descend(problem, rough.theta, free, rough.hessian, identify), starts=rough.starts)
+            return _from_sample(problem, given, free, identify)
         except Failure:
             pass  # a sample may be separated or collinear when the whole is not
     starts, contest = Starts(problem, given, free), _Contest(problem, free, identify)
@@ -80,6 +79,17 @@ def optimum(problem: Problem, given: np.ndarray, free: np.ndarray, identify: boo
     if contest.best is None and starts.open.any():
         contest.run(starts.automatic(), contest.fewest_starts)
     return contest.result()
+
+
+def _from_sample(problem: Problem, given: np.ndarray, free: np.ndarray, identify: bool) -> Solution:
+    sample = problem.on_sample(problem.sample_size)
+    rough = optimum(sample, given, free)
+    hessian = rough.hessian
+    # The sample's own last Hessian may be from a still smaller sample, and a new one is cheap.
+    cheap = hessian is not None and 12 * sample.data.count < problem.data.count
+    if cheap and (model := sample.local_model(rough.theta, 2, single=False)) is not None:
+        hessian = model[2][np.ix_(free, free)]
+    return replace(descend(problem, rough.theta, free, hessian, identify), starts=rough.starts)
 
 
 class _Contest:

@@ -70,12 +70,12 @@ class Starts:
             )
 
     def _is_level(self) -> bool:
-        """Whether intercepts of 0 will do, with no search: the response is of order 1, or that does not matter."""
+        """Whether intercepts of 0 will do, with no search: it costs an iteration at most, and those are cheap."""
         structure, y = self.structure, self.problem.glance.y
         if structure.edges or any(at not in self.parameters.intercepts for at in self.knobs.values()):
             return False
         anywhere = structure.quadratic or structure.piecewise_linear or structure.assumptions.response_domain.values
-        return bool(anywhere) or 0.3 < np.abs(y).sum() / len(y) < 4
+        return bool(anywhere) or self.problem.hessian_cost == 0 and 0.3 < np.abs(y).sum() / len(y) < 4
 
     def _curve_fits(self, always: bool = False) -> list[CurveFit]:
         curves = self.structure.curves if always or self.structure.nonlinear else []

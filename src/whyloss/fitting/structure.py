@@ -14,8 +14,9 @@ import sympy as sp
 from ..codegen.layout import Layout
 from ..codegen.row_terms import has_kinks
 from ..derive.calculus import derivative, switches, symbols_of
-from ..derive.domains import POSITIVE, Domain, Requirement
+from ..derive.domains import Domain, Requirement
 from ..derive.totals import ROW_COUNT
+from .factors import factor_estimate, is_factor
 from .formulas import Formula, generated
 
 if TYPE_CHECKING:
@@ -96,47 +97,13 @@ class Structure:
 
     @cached_property
     def factors(self) -> list[str]:
-        """Scalars, such as Normal's sigma, that multiply the rest of the data term and so cannot move its minimum."""
-        found = []
-        for slot in self.slots:
-            others = self.variables - {slot.symbol}
-            tied = (need.free_symbols for need in self.assumptions.likelihood.constraints)
-            if slot.kind == "scalar" and others and not any(slot.symbol in each and each & others for each in tied):
-                terms = sp.Add(*(term for term in _terms(self.body, slot.symbol) if symbols_of(term) & others))
-                common, rest = sp.factor_terms(terms).as_independent(*others, *self.assumptions.per_row, as_Add=False)
-                if slot.symbol not in symbols_of(rest) and self.assumptions.knowledge.nonzero(common):
-                    found.append(slot.symbol.name)
-        return found
+        scalars = (slot.symbol for slot in self.slots if slot.kind == "scalar")
+        return [scalar.name for scalar in scalars if is_factor(self.derivation, scalar)]
 
     @cached_property
     def factor_estimate(self) -> tuple[sp.Symbol, sp.Expr] | None:
-        """A symbol for the mean data term at any value of the one factor, and the factor's optimum in terms of both."""
-        if len(self.factors) != 1 or self.factors[0] in self.in_priors:
-            return None
-        scale = self._symbol(self.factors[0])
-        own = sp.Add(
-            *(
-                term
-                for term in _terms(self.body, scale)
-                if not symbols_of(term) & self.assumptions.per_row and not symbols_of(term) & self.variables - {scale}
-            )
-        )
-        rest = sp.factor_terms(sp.Add(*_terms(self.body, scale)) - own)
-        common, rest = rest.as_independent(*self.variables - {scale}, *self.assumptions.per_row, as_Add=False)
-        mean, size, best = (sp.Dummy(name, positive=True) for name in ("mean loss", "size", "best"))
-        slope = sp.together(derivative(size * common + own, scale)).xreplace({scale: best})
-        power, number = sp.numer(slope).as_independent(best, as_Add=True)[::-1]
-        coefficient, exponent = power.as_coeff_exponent(best)
-        if (
-            scale in symbols_of(rest)
-            or coefficient.has(best)
-            or exponent == 0
-            or self.assumptions.domains[scale] != POSITIVE
-        ):
-            return None
-        root = (-number / coefficient) ** (1 / exponent)
-        positive = self.assumptions.knowledge.positive(-number / coefficient) and own.subs(scale, 1) == 0
-        return (mean, root.xreplace({size: (mean - own) / common})) if positive else None
+        lone = len(self.factors) == 1 and self.factors[0] not in self.in_priors
+        return factor_estimate(self.derivation, self._symbol(self.factors[0])) if lone else None
 
     @cached_property
     def _main_slots(self) -> list[sp.Symbol]:
@@ -318,18 +285,6 @@ class Structure:
 
     def _symbol(self, name: str) -> sp.Symbol:
         return next(unknown.symbol for unknown in self.assumptions.unknowns if unknown.symbol.name == name)
-
-
-def _terms(expr: sp.Expr, symbol: sp.Symbol) -> list[sp.Expr]:
-    """The terms of a sum, with factors in `symbol` alone multiplied into the brackets that also hold it."""
-    found = []
-    for term in sp.Add.make_args(expr):
-        inner = [part for part in sp.Mul.make_args(term) if part.is_Add and symbol in symbols_of(part)]
-        if term.is_Mul and len(inner) == 1:
-            found += [term / inner[0] * part for part in _terms(inner[0], symbol)]
-        else:
-            found.append(term)
-    return found
 
 
 def _pieces(expr: sp.Expr, variables: frozenset[sp.Symbol]) -> list[sp.Expr]:
