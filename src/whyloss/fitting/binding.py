@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
@@ -17,6 +18,7 @@ from ..tables import Table
 if TYPE_CHECKING:
     from ..model import Model
 
+_INDEX = re.compile(r"Unnamed: \d+")  # what pandas calls an index that it saved and read back
 _VARIANTS: WeakKeyDictionary[Model, dict[Any, Model]] = WeakKeyDictionary()
 
 
@@ -119,7 +121,7 @@ def bind_symbols(model: Model, table: Table, bind: Mapping[str, Any], weights: A
             binding.automatic.append(name)
     if len(rows) == 1 and rows[0] not in binding and response in binding:
         used = set(binding.used)
-        binding.designs[rows[0]] = [name for name in table.names if name not in used]
+        binding.designs[rows[0]] = [name for name in table.names if name not in used and not _INDEX.fullmatch(name)]
         binding.automatic.append(rows[0])
     for name in required:
         if name not in binding:

@@ -100,7 +100,7 @@ class _Search:
                 self.drift, self.drifts = None, 0
             elif shrink < 0.05 and not self.drifts and error * rate > self.tolerance:
                 self.pace = None
-            elif not self.drifting(step, here, np.sqrt(np.abs(steepest) / scale), shrink):
+            elif not self.drifting(point, step, np.sqrt(np.abs(steepest) / scale), shrink):
                 if error * rate <= self.tolerance and (fresh or shrink < 0.3 or not step.gain):
                     return self.finish(point, step, hessian)
                 if at_floor:
@@ -222,8 +222,9 @@ class _Search:
         better = 1e-16 if self.problem.structure.quadratic else coming
         return math.ceil(remaining / math.log(rate)) - math.ceil(remaining / math.log(better)) > cost
 
-    def drifting(self, step: Step, here: np.ndarray, units: np.ndarray, shrink: float) -> bool:
+    def drifting(self, point: Point, step: Step, units: np.ndarray, shrink: float) -> bool:
         """Whether some coordinate keeps its pace, although the objective has all but stopped falling."""
+        here = point.theta[self.free]
         pace, size = step.move.copy(), np.abs(here)
         if self.curves:
             pace[self.curves.at], size[self.curves.at], units[self.curves.at] = self.curves.pace(here, pace), 100, 1
@@ -231,6 +232,10 @@ class _Search:
         if self.pace is not None:
             keeps &= (pace * self.pace > 0.7 * self.pace**2) & (shrink < 1)
         self.pace, self.drifts = pace, self.drifts + 1 if keeps.any() else 0
+        if self.drifts == _PATIENCE and self.problem.value(self.moved(point, step, 6)) > point.value + self.noise(
+            point
+        ):
+            self.drifts = 1  # the objective rises again further on, so this is only slow convergence
         if self.drifts >= _PATIENCE:
             self.drift = np.where(keeps, pace * units, 0)
         return self.drifts > 0

@@ -106,6 +106,9 @@ class _Contest:
         if not weights and self.problem.parameters.among(structure.factors)[self.free].all():
             return 1
         plain_priors = not structure.penalized or (weights and not structure.penalty_bends)
+        scalars = self.free[self.free >= self.problem.parameters.size - len(structure.scalars)]
+        if structure.rows and not weights and np.isinf(self.problem.parameters.ends[:, scalars]).all(axis=0).any():
+            return 8  # a shape of either sign, such as a skewness, often has an optimum on each side
         if structure.convex and not structure.nonlinear:
             return 1 if plain_priors else 2
         predictors = sum(slot.kind == "linear" for slot in structure.slots)
