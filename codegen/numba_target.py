@@ -87,8 +87,9 @@ class NumbaModule(NumpyModule):
     def kernel_source(
         self, name: str, kernel: Branch | Kernel, parameters: Sequence[sp.Symbol], doc: str, staged: bool
     ) -> list[str]:
-        if name not in _COMPILED_KERNELS:
-            return super().kernel_source(name, kernel, parameters, doc, staged)
+        shared = [] if name in _COMPILED_KERNELS else super().kernel_source(name, kernel, parameters, doc, staged)
+        if shared and not (name.startswith("prior_loss") and self.compiled_priors):
+            return shared
         about = {
             "row_loss": "One row's term of J, and its derivatives. The compiler drops what a loop does not store.",
             "_nll": "-log of one row's density.",
@@ -96,7 +97,7 @@ class NumbaModule(NumpyModule):
         functions = self._scalars.functions(f"_{name.lstrip('_')}_scalar", kernel, parameters, about)
         if name == "row_loss":
             self._row_loss_source = "\n".join(functions)
-        return [f"@_inlined\n{function}" for function in functions]
+        return shared + [f"@_inlined\n{function}" for function in functions]
 
     @property
     def pair_lines(self) -> list[str]:
@@ -115,6 +116,20 @@ class NumbaModule(NumpyModule):
     def fuses(self) -> bool:
         """Whether one loop can take the rows from the unknowns to the gradient."""
         return self.kinds <= {"linear", "scalar"}
+
+    @cached_property
+    def compiled_priors(self) -> list[tuple[str, str, list[str]]]:
+        """(number, factor, constants) of each prior, if J is the data term plus terms in one weight at a time.
+
+        On small data, numpy would spend longer on such a prior than the fused loop spends on the rows.
+        """
+        kinds = [[slot.kind for slot in term.factor.slots] for term in self.derivation.penalties]
+        if not self.fuses or self.several or self.scale or any(kind != ["element"] for kind in kinds):
+            return []
+        return [
+            (number, self.plain(term.coefficient), self.spelled(self._prior_arguments(term, term.body)[1:]))
+            for number, term in self._numbered_priors
+        ]
 
     def _offset(self, unknown: sp.Symbol) -> str:
         return self.span(unknown) if self.several else "0"

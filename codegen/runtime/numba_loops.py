@@ -80,16 +80,21 @@ def _dense(value: Values, rows: int) -> Values:
     return float(array)
 
 
-def _run_rows(loop: Callable[..., bool], count: int, rows: int, *data: Values) -> tuple[Array, bool]:
+def _blank(count: int, rows: int) -> tuple[Array, ...]:
+    """Separate arrays: the allocator reuses them at sizes where one block would be mapped afresh on every call."""
+    return tuple(map(np.empty, (rows,) * count))
+
+
+def _run_rows(loop: Callable[..., bool], count: int, rows: int, *data: Values) -> tuple[Values, bool]:
     """The first `count` results of a loop for each row, and whether all its inputs were in their domains."""
-    results = np.empty((count, rows))
+    results = _blank(count, rows)
     return results, all(_in_pieces(loop, rows, 0, results, *[_dense(value, rows) for value in data]))
 
 
 def _checked_run(loop: Callable[..., bool], check: Callable[..., None], count: int, rows: int, *data: Values) -> Values:
     """For arguments that have been converted. The loop only notices bad input; `check` names it."""
     if rows * _ROW_WORK < 2 * _PIECE_WORK:
-        results = np.empty((count, rows))
+        results = _blank(count, rows)
         valid = loop(0, rows, results, *data)
     else:
         results, valid = _run_rows(loop, count, rows, *data)
@@ -149,12 +154,12 @@ def _sum(values: Array, count: int) -> float:
 
 
 @_called
-def _weigh(terms: Array, weights: Array, first: int, count: int) -> None:
+def _weigh(terms: Values, weights: Array, first: int, count: int) -> None:
     """A row of weight 0 is absent, even if its loss is infinite."""
-    for k in range(len(terms)):
+    for term in terms:
         for i in range(np.uint64(count)):
             weight = weights[np.uint64(first) + i]
-            terms[k, i] = _where(weight > 0.0, terms[k, i] * weight, 0.0)
+            term[i] = _where(weight > 0.0, term[i] * weight, 0.0)
 
 
 @_linked("scipy.linalg.cython_blas", "dgemv")

@@ -17,7 +17,7 @@ from whyloss.codegen.verification import _Verifier, verify
 
 NAMES = list(tomllib.loads((files("whyloss.derive") / "named_models.toml").read_text(encoding="utf-8")))
 BOOSTERS, WITHOUT_PREDICTOR = ("xgboost", "lightgbm"), ("coin", "coin_beta")
-EACH_BUILD = ("coin_beta", "ridge", "tobit", "softmax", "ordinal")
+EACH_BUILD = ("coin_beta", "elastic_net", "tobit", "softmax", "ordinal")
 named = cache(Model.load)
 
 
