@@ -41,17 +41,16 @@ def estimate(problem: Problem, given: np.ndarray, penalties: Penalties, folding:
     held = parameters.neutral.copy()
     held[first] = given[first]
 
-    def priced(stated: dict[str, float], theta: np.ndarray) -> Problem:
+    structure, chain = problem.structure, problem.chain
+    if len(last) == len(structure.factors) > 0 and chain.elementwise:
+        chain = chain.holding(structure)
+
+    def priced(stated: dict[str, float], theta: np.ndarray, holding: bool = True) -> Problem:
+        if not (structure.lambdas or len(last)):
+            return problem
         scalars = {name: theta[parameters.spans[name].start] for name in penalties.cancelled}
         lambdas = penalties.lambdas(stated, scalars, problem.full_weight)
-        return replace(problem, lambdas=lambdas, chain=chain) if lambdas or len(last) else problem
-
-    whole = problem.chain
-    chain = (
-        whole.holding(problem.structure)
-        if len(last) == len(problem.structure.factors) > 0 and whole.elementwise
-        else whole
-    )
+        return replace(problem, lambdas=lambdas, chain=chain if holding else problem.chain)
 
     stated, paths = dict(penalties.stated), dict[str, Path]()
     if problem.structure.has_matrix_prior:
@@ -67,8 +66,8 @@ def estimate(problem: Problem, given: np.ndarray, penalties: Penalties, folding:
     solution = optimum(main, held, first)
     if not len(last):
         return Estimation(main, solution, stated, paths, (main, solution))
-    theta = _scales(main, solution, last, whole)
-    final = replace(priced(stated, theta) if penalties.cancelled else main, chain=whole)
+    theta = _scales(main, solution, last, problem.chain)
+    final = priced(stated, theta, holding=False)
     refuse_exact_fit(final, theta, last)
     return Estimation(
         final, replace(solution, theta=theta, value=np.nan, hessian=None), stated, paths, (main, solution)

@@ -140,11 +140,7 @@ class Problem:
         """The priors' terms, taken just to the right of any kink that a coordinate rests on."""
         if not self.parameters.has_breaks:
             return self.penalty(theta, order), None
-        breaks = (
-            self._breaks(theta)
-            if self.structure.penalty_bends or len(self.parameters.kinks) > 1
-            else self._fixed_breaks
-        )
+        breaks = self._breaks(theta) if self.structure.prior_jumps is None else self._fixed_breaks
         resting = theta == breaks.kink
         totals = self.penalty(np.where(resting, _beside(theta, 1), theta) if resting.any() else theta, order)
         if order == 2 and self.structure.penalty_bends and resting.any():
@@ -155,7 +151,14 @@ class Problem:
 
     @cached_property
     def _fixed_breaks(self) -> Breaks:
-        return self._breaks(self.parameters.neutral)
+        (lower, upper), (kink, jump) = self.parameters.box, np.zeros((2, self.parameters.size))
+        kink[:] = np.nan
+        numbers = {**self.numbers, **{f"λ {name}": value for name, value in self.lambdas.items()}}
+        for places, formula in zip(self.parameters.kinks, (self.structure.prior_jumps or {}).values(), strict=True):
+            if (size := evaluated(formula, numbers, self.full_weight) * self._penalty_arguments[0]) > 0:
+                inside = (places > lower) & (places < upper)
+                kink[inside], jump[inside] = places[inside], size
+        return Breaks(lower, upper, kink, jump)
 
     def _breaks(self, theta: np.ndarray) -> Breaks:
         kinks, (lower, upper) = self.parameters.kinks, self.parameters.box

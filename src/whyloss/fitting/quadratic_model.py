@@ -80,7 +80,7 @@ def broken_minimum(hessian: np.ndarray, gradient: np.ndarray, theta: np.ndarray,
         falling = smooth + np.where(point <= kink, to_left, to_right)
         up, down = (rising < 0) & (point < upper), (falling > 0) & (point > lower)
         resting = breaks.resting(point)
-        leaving = np.flatnonzero(resting & (up | down))
+        leaving = (resting & (up | down)).nonzero()[0]
         if balanced and not len(leaving):
             break
         slope = np.where(down, falling, rising)
@@ -90,8 +90,8 @@ def broken_minimum(hessian: np.ndarray, gradient: np.ndarray, theta: np.ndarray,
             leaving = leaving[np.argsort(-np.abs(slope / size)[leaving])[:most]]
         moving[leaving] = True
         while moving.any():
-            index = np.flatnonzero(moving)
-            local = hessian[index][:, index]
+            index = moving.nonzero()[0]
+            local = hessian.take(index, 0).take(index, 1)
             step = -solved(lapack.dpotrf(local)[0], slope[index])
             wrong = resting[index] & (step * slope[index] >= 0)
             if not wrong.any():
@@ -106,6 +106,8 @@ def broken_minimum(hessian: np.ndarray, gradient: np.ndarray, theta: np.ndarray,
         target, balanced = _within(here, step, low, high, local, slope[index])
         point = point.copy()
         point[index] = target
+        if balanced and len(index) == len(point):
+            break
         smooth = gradient + hessian @ (point - theta)
     return point
 

@@ -164,6 +164,24 @@ class Structure:
                         found += [(variable.name, place)] * (symbols_of(place) <= self.shared)
         return list(dict.fromkeys(found))
 
+    @cached_property
+    def prior_jumps(self) -> dict[str, sp.Expr] | None:
+        """The jump in slope at each unknown's one kink, if it is the same for all elements. λs are named "λ NAME"."""
+        if self.penalty_bends or len(dict(self.prior_kinks)) < len(self.prior_kinks):
+            return None
+        named = {lam: sp.Symbol(f"λ {name}") for lam, name in zip(self.derivation.lambdas, self.lambdas, strict=True)}
+        jumps = {}
+        for name, place in self.prior_kinks:
+            x, terms = self._symbol(name), self.derivation.penalties
+            slope = derivative(sp.Add(*(term.coefficient.xreplace(named) * term.body for term in terms)), x)
+            rise = slope.xreplace({x: place + 1}) - slope.xreplace({x: place - 1})
+            jumps[name] = rise - 2 * derivative(slope, x)
+        return (
+            jumps
+            if all(jump.free_symbols <= {*self.shared, *named.values(), ROW_COUNT} for jump in jumps.values())
+            else None
+        )
+
     def _is_bound(self, need: Requirement) -> bool:
         return any(need.expr == unknown.symbol for unknown in self.assumptions.unknowns) and (
             need.domain.free_symbols <= self.shared
