@@ -9,6 +9,7 @@ import sympy as sp
 from whyloss.codegen.input_checks import call_lines, text
 from whyloss.codegen.kernel import Local
 from whyloss.codegen.printer import Printer, wrapped
+from whyloss.codegen.prior_code import whitening_lines
 from whyloss.codegen.row_terms import satisfied
 from whyloss.derive.closed_form import Estimate, MaxOver, MinOver, NormalEquations, closed_form
 from whyloss.derive.domains import POSITIVE, REAL, Requirement
@@ -39,7 +40,7 @@ def _normal_equations(m: NumpyModule, equations: NormalEquations) -> list[str]:
     for number, penalty in enumerate(equations.penalties, 1):
         root, center = m.plain(sp.sqrt(penalty.curvature / 2)), m.plain(penalty.target)
         if isinstance(law := penalty.term.factor.law, MultivariateNormal):
-            lines += m.whitening_lines(law, f"len(np.empty({size})[covered])")
+            lines += whitening_lines(m, law, f"len(np.empty({size})[covered])")
             root, center = f"{root} * whitener", "center"
         priors.append("prior" + str(number) * (len(equations.penalties) > 1))
         lines += call_lines(f"{priors[-1]} = _prior_rows", [size, "covered", root, center])

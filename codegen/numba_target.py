@@ -127,8 +127,8 @@ class NumbaModule(NumpyModule):
         if not self.fuses or self.several or self.scale or any(kind != ["element"] for kind in kinds):
             return []
         return [
-            (number, self.plain(term.coefficient), self.spelled(self._prior_arguments(term, term.body)[1:]))
-            for number, term in self._numbered_priors
+            (number, self.plain(term.coefficient), self.spelled(self.prior_arguments(term, term.body)[1:]))
+            for number, term in self.numbered_priors
         ]
 
     def _offset(self, unknown: sp.Symbol) -> str:

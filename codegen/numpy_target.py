@@ -14,6 +14,7 @@ from whyloss.codegen.layout import LOG_DETERMINANT, Layout, in_logs
 from whyloss.codegen.library import NUMPY_FILES, RUNTIME, Library
 from whyloss.codegen.naming import MARK
 from whyloss.codegen.printer import Printer, signature
+from whyloss.codegen.prior_code import prior_lines
 from whyloss.codegen.rendering import render
 from whyloss.codegen.stable.primitives import BetaTailJet, GammaTailJet
 from whyloss.codegen.stable.stabiliser import Stabiliser
@@ -97,7 +98,7 @@ class NumpyModule:
             ("_nll", data.nll, data, (0,), row + every, "-log of each row's density."),
             ("_nll_derivatives", data.nll, data, (1, 2), row + every, "Its first and second derivatives."),
         ]
-        for number, term in self._numbered_priors:
+        for number, term in self.numbered_priors:
             about = f"the prior {term.factor.variable} ~ {term.factor.law.name}"
             wanted += [
                 (
@@ -105,7 +106,7 @@ class NumpyModule:
                     term.body,
                     term,
                     (0, 1, 2),
-                    self._prior_arguments(term, term.body),
+                    self.prior_arguments(term, term.body),
                     f"The term of J from {about}, then its derivatives. Unchecked.",
                 ),
                 (
@@ -113,7 +114,7 @@ class NumpyModule:
                     term.nll,
                     term,
                     (0,),
-                    self._prior_arguments(term, term.nll),
+                    self.prior_arguments(term, term.nll),
                     f"-log of {about}.",
                 ),
             ]
@@ -142,11 +143,11 @@ class NumpyModule:
         return None if mean is None or mean.has(self.layout.response) else mean
 
     @property
-    def _numbered_priors(self) -> list[tuple[str, Term]]:
+    def numbered_priors(self) -> list[tuple[str, Term]]:
         penalties = self.derivation.penalties
         return [(str(number) * (len(penalties) > 1), term) for number, term in enumerate(penalties, 1)]
 
-    def _prior_arguments(self, term: Term, expr: sp.Expr) -> list[sp.Symbol]:
+    def prior_arguments(self, term: Term, expr: sp.Expr) -> list[sp.Symbol]:
         used = in_logs(expr).free_symbols.union(*(need.free_symbols for need in term.factor.constraints))
         summaries = [symbol for symbol in (LOG_DETERMINANT, vectors.DIMENSION) if symbol in used]
         return [slot.symbol for slot in term.factor.slots] + _symbols(self.layout.among(used)) + summaries
@@ -267,53 +268,7 @@ class NumpyModule:
     # Priors
 
     def prior_lines(self, whole_density: bool) -> list[str]:
-        """Add each prior to `totals`: its term of J, or all of its negative log-density."""
-        lines: list[str] = []
-        for number, term in self._numbered_priors:
-            variable, slots = term.factor.variable, term.factor.slots
-            covered = f"covered = _penalized({self.span(variable)}, len({self.w}), {self.unpenalized})"
-            if covered != next((line for line in reversed(lines) if line.startswith("covered =")), None):
-                lines.append(covered)
-            values = {slot.symbol: self.part(slot.unknown) for slot in slots} | {variable: f"{self.w}[covered]"}
-            factor = "1.0" if whole_density else self.plain(term.coefficient)
-            if isinstance(law := term.factor.law, vectors.MultivariateNormal):
-                lines += [
-                    *self.whitening_lines(law, f"len({self.w}[covered])"),
-                    f"gap = whitener @ ({self.w}[covered] - center)",
-                ]
-                values = {
-                    vectors.DISTANCE: "gap @ gap",
-                    LOG_DETERMINANT: "-2.0 * np.log(whitener.diagonal()).sum()",
-                    vectors.DIMENSION: "len(gap)",
-                }
-                add = "_add_distance_prior", ["covered", "gap", "whitener"]
-            elif len(slots) == 1:
-                add = "_add_prior", [self.w, "covered"]
-            else:
-                add = (
-                    "_add_joint_prior",
-                    [
-                        f"len({self.w})",
-                        *("covered" if slot.unknown == variable else self.span(slot.unknown) for slot in slots),
-                    ],
-                )
-            arguments = [
-                values.get(symbol) or self.names(symbol)
-                for symbol in self._prior_arguments(term, term.nll if whole_density else term.body)
-            ]
-            lines += (
-                call_lines(f"terms = _prior_nll{number}", arguments)
-                if whole_density
-                else call_lines(f"terms = prior_loss{number}", ["order", *arguments])
-            )
-            lines += call_lines(add[0], ["totals", factor, "terms", *add[1]])
-        return lines
-
-    def whitening_lines(self, law: vectors.MultivariateNormal, size: str) -> list[str]:
-        center, covariance = self.plain(law.center), self.names(law.covariance)
-        return call_lines(
-            "center, whitener = _whitened", [f"({text(center)}, {text(covariance)})", center, covariance, size]
-        )
+        return prior_lines(self, whole_density)
 
     def constant_lines(self, constants: Sequence[Constant], lambdas: bool = False) -> list[str]:
         lines = self.checks.converted(constants, self.rows)

@@ -56,10 +56,10 @@ class TensorModule(BorrowingModule):
             TensorTerm("nll", data.nll, data.factor, row + every, "-log of each row's density"),
             TensorTerm("row_loss", data.body, data.factor, row + kept, "Each row's term of J"),
         ]
-        for number, term in self._numbered_priors:
+        for number, term in self.numbered_priors:
             prior = f"the prior {term.factor.variable} ~ {term.factor.law.name}"
             for name, expr, about in (("nll", term.nll, "-log of"), ("loss", term.body, "The term of J from")):
-                inputs = self._prior_arguments(term, expr)
+                inputs = self.prior_arguments(term, expr)
                 found.append(TensorTerm(f"prior_{name}{number}", expr, term.factor, inputs, f"{about} {prior}"))
         if self.mean is not None:
             inputs = self.slots + self.mean_constants
@@ -143,7 +143,7 @@ class TensorModule(BorrowingModule):
             lines.append(f"{self.n} = {self.rows} if {self.weights} is None else {self.weights}.sum()")
         scale = 1 if whole_density else self.derivation.data.coefficient
         lines.append(f"total = {'' if scale == 1 else f'{self.formula(scale)} * '}losses.sum()")
-        for number, term in self._numbered_priors:
+        for number, term in self.numbered_priors:
             name, variable = f"prior_{'nll' if whole_density else 'loss'}{number}", term.factor.variable
             covered = f"covered = {self.w}[_penalized({self.span(variable)}, len({self.w}), {self.unpenalized})]"
             lines += [covered] * (covered != next((line for line in lines[::-1] if line.startswith("covered")), None))

@@ -10,7 +10,7 @@ import numpy as np
 from whyloss.codegen.runtime.arrays import Values
 from whyloss.codegen.runtime.inputs import Array
 
-_BLOCK_ROWS = 24_000
+_BLOCK_ROWS = 32_000
 _BLOCK_ENTRIES = 400_000  # of a design matrix; BLAS starts threads of its own on more
 
 
