@@ -7,6 +7,7 @@ import pytest
 from scipy import optimize, sparse, special, stats
 
 from whyloss import Distribution, Model
+from whyloss.fitting.hinged_model import HingedModel
 
 linear_model = pytest.importorskip("sklearn.linear_model")
 
@@ -114,12 +115,30 @@ def test_pinball_loss_matches_a_linear_programme(rows, tau, rounded):
     assert fit.estimates["b"] == pytest.approx(loss(fit.estimates["w"]) / rows, rel=1e-10)
 
 
+def test_absolute_error_takes_one_round_from_its_sample(monkeypatch):
+    rounds, solve = [], HingedModel.minimum
+    monkeypatch.setattr(HingedModel, "minimum", lambda model, damping: rounds.append(damping) or solve(model, damping))
+    X, eta, random = regression(5000, 50)
+    Model.load("lad").fit({"x": np.asfortranarray(X), "y": eta + random.laplace(size=5000)})
+    assert rounds == [0, 0]
+
+
 def test_absolute_error_with_an_l1_penalty():
     X, eta, random = regression(80)
     y = eta + random.laplace(size=80)
     peer = coefficients(linear_model.QuantileRegressor(alpha=6 / 80).fit(X, y))
     found = Model.load("lad_lasso").fit({"x": X, "y": y}, lam=12).estimates["w"]
     assert found == pytest.approx(peer, abs=1e-10) and (found == 0).any()
+
+
+def test_a_prior_with_a_cusp_ends_in_a_local_optimum():
+    X, eta, random = regression(400)
+    y, model = eta + random.laplace(size=400), Model("y ~ Laplace(w @ x, 1)", "w ~ GeneralizedNormal(0, 0.02, 1/2)")
+    fit, design = model.fit({"x": X, "y": y}), np.c_[np.ones(400), X]
+    w = fit.estimates["w"]
+    nearby = w + 1e-4 * random.normal(size=(300, 5)) * (w != 0)
+    values = [model.compile().objective(point, design, y, fit.lam, unpenalized=[0]) for point in nearby]
+    assert (w == 0).any() and w[1] != 0 and min(values) > fit.objective
 
 
 def test_an_optimum_on_the_edge_of_the_support():

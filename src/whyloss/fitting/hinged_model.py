@@ -56,6 +56,10 @@ class HingedModel:
         self.sampled = 0 if problem.structure.edges else problem.sample_size
         gradient, hessian, self.sums, gaps = rows.total(self._survey)
         (_, prior_gradient, prior_hessian), breaks = problem.one_sided_penalty(theta, 2)
+        if breaks is not None:
+            # Nothing can pull a coordinate out of a cusp, and its slope would drown all the others.
+            loose = free[(theta != breaks.kink)[free] | (breaks.jump[free] < _STEEPEST)]
+            self.free = free = loose if len(loose) else free
         self.gradient, hessian = (gradient + prior_gradient)[free], (hessian + prior_hessian)[free][:, free]
         if not math.isfinite(self.gradient.sum() + hessian.sum()):
             raise Failure("stalled", theta, value)
@@ -164,7 +168,7 @@ class HingedModel:
 
     def _proposal(self, found: _Hinges, minimum: Minimum, target: np.ndarray, count: int) -> Proposal:
         move, structure, first_stop = minimum.step, self.problem.structure, len(found.gap) - len(self.stops)
-        crossed = np.maximum(0, -found.gap - found.normals @ move)
+        crossed = np.maximum(0, -found.gap - found.normals @ move) - np.maximum(0, -found.gap)
         gain = -(self.gradient @ move + move @ self.hessian @ move / 2 + found.kinks @ crossed)
         for row in minimum.active[minimum.active >= first_stop]:
             stop = self.stops[row - first_stop]

@@ -17,7 +17,7 @@ _BESIDE = 1e-11  # how far from a kink, relatively, its one-sided slopes are tak
 class Hinge(NamedTuple):
     """One kink or edge of every row in a block."""
 
-    gap: np.ndarray  # not negative at the point itself
+    gap: np.ndarray  # not negative at the point itself, but for rounding
     slopes: list[np.ndarray]  # of the gap, in the slots
     cap: np.ndarray  # the jump in the row's slope; inf for an edge
     side: np.ndarray
@@ -41,7 +41,8 @@ def _crossing(problem: Problem, switch: Switch, arguments: list[Any], block: Blo
 
     pairs = zip(slopes_at(kink + nudge), slopes_at(kink - nudge), slopes, strict=True)
     jump = sum((right - left) * slope for right, left, slope in pairs) / sum(slope**2 for slope in slopes)
-    side = np.where(value < 0, -1.0, 1.0)
+    # A row on its kink gets the same side however its predictor was rounded, which varies from block to block.
+    side = np.where(value < -0.1 * np.abs(nudge * rate), -1.0, 1.0)
     # Where the slope falls, or a side is outside the support, there is no minimum to rest on.
     cap = weighted(np.where((jump > 0) & (jump < np.inf), jump, 0), block) * problem.share
     clear = np.where(np.abs(distance) < np.abs(nudge), kink + side * nudge, knob)

@@ -47,7 +47,7 @@ def _descend(problem: Problem, rows: Rows, theta: np.ndarray, value: float, free
     for _ in range(_ROUNDS):
         if damping > 1e10:
             break
-        if (proposal := model.minimum(damping)) is None:
+        if (proposal := model.minimum(damping)) is None or proposal.gain < -1e-9 * abs(value) - 1e-300:
             damping = max(100 * damping, 1e-3)
             continue
         rounding, undamped_gain = 1e-14 * abs(value) + 1e-300, proposal.gain * (1 + damping)

@@ -110,7 +110,7 @@ class _Contest:
         if structure.rows and not weights and np.isinf(self.problem.parameters.ends[:, scalars]).all(axis=0).any():
             return 8  # a shape of either sign, such as a skewness, often has an optimum on each side
         if structure.convex and not structure.nonlinear:
-            return 1 if plain_priors else 2
+            return 1 if plain_priors else 3  # the third is the first with slopes
         predictors = sum(slot.kind == "linear" for slot in structure.slots)
         return 8 if structure.nonlinear or not predictors else 2 if predictors == 1 else 2 + 3 * len(structure.curves)
 
