@@ -1,6 +1,7 @@
 """Generated losses beside scikit-learn's Cython losses and jitted float64 JAX."""
 
 import argparse
+import tracemalloc
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from harness import Race, machine, race, report
+from harness import Race, duration, machine, race, report
 from jax.scipy.special import log_ndtr
 from sklearn._loss import AbsoluteError, HalfBinomialLoss, HalfPoissonLoss, HalfSquaredError
 from sklearn.linear_model._linear_loss import LinearModelLoss
@@ -176,6 +177,24 @@ def per_row(name: str, targets: list[str], counts: Any = ROW_COUNTS) -> Iterator
         yield race(f"{name}, {rows:,} rows", *trimmed)
 
 
+def growth(targets: list[str]) -> None:
+    """Time and extra memory at the usual size and at ten times it."""
+    print("\n## Growth: logistic value_and_gradient, 20 columns\n\n| Target | Rows | Time | Extra memory |")
+    print("| --- | --- | --- | --- |")
+    rng, case = np.random.default_rng(0), CASES["logistic"]
+    for rows in (1_000_000, 10_000_000):
+        X, w = rng.random((rows, 20)), rng.normal(size=20)
+        y = case.draw(rng, X @ w)
+        for target, module in modules(case, targets).items():
+            call = partial(module.value_and_gradient, w, X, y)
+            seconds = race("", {target: call}, {}).seconds[target]
+            tracemalloc.start()
+            call()
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            print(f"| {target} | {rows:,} | {duration(seconds)} | {peak / 1e6:.2f} MB |")
+
+
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="part of a model's name")
@@ -183,8 +202,9 @@ def main(arguments: list[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     names, targets = [name for name in CASES if options.only in name], options.targets.split(",")
     print(machine())
-    races = (result for work in (whole_data, per_row) for name in names for result in work(name, targets))
-    report("value_and_gradient (rows × columns, order) and nll_derivatives (rows)", races, targets)
+    for title, work in (("value_and_gradient (rows × columns, order)", whole_data), ("nll_derivatives", per_row)):
+        report(title, (result for name in names for result in work(name, targets)), targets)
+    growth(targets)
 
 
 if __name__ == "__main__":

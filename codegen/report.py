@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from whyloss.codegen.output_files import write_files
 from whyloss.codegen.reference import ABSOLUTE, RELATIVE
 
 _SHOWN_MISSES = 12
@@ -117,6 +118,4 @@ class Report:
         return "\n".join([str(self), "\nEvery point:", *(f"  {worst[point]}" for point in points)]) + "\n"
 
     def save(self, path: str | os.PathLike[str], force: bool = False) -> None:
-        from whyloss.output_files import write_files
-
         write_files({Path(path): self.full_text}, force)

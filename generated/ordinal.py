@@ -25,7 +25,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import combinations_with_replacement
+from itertools import accumulate, combinations_with_replacement
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -34,7 +34,7 @@ from numpy.typing import ArrayLike, NDArray
 Values: TypeAlias = Any  # a number, or an array with one for each row
 Array: TypeAlias = NDArray[np.float64]
 _FLOAT64 = np.dtype(np.float64)
-_BLOCK_ROWS = 24_000
+_BLOCK_ROWS = 32_000
 _BLOCK_ENTRIES = 400_000  # of a design matrix; BLAS starts threads of its own on more
 
 
@@ -346,7 +346,7 @@ def _spans(name: str, total: int, *sizes: int | None) -> list[slice]:
     if spare < 1 if None in sizes else spare:
         wanted = " + ".join("at least 1" if size is None else str(size) for size in sizes)
         raise ValueError(f"{name} must have {wanted} entries, but has {total}.")
-    ends = np.cumsum([0, *(spare if size is None else size for size in sizes)]).tolist()
+    ends = [0, *accumulate(spare if size is None else size for size in sizes)]
     return list(map(slice, ends, ends[1:]))
 
 

@@ -33,7 +33,7 @@ from scipy import linalg
 Values: TypeAlias = Any  # a number, or an array with one for each row
 Array: TypeAlias = NDArray[np.float64]
 _FLOAT64 = np.dtype(np.float64)
-_BLOCK_ROWS = 24_000
+_BLOCK_ROWS = 32_000
 _BLOCK_ENTRIES = 400_000  # of a design matrix; BLAS starts threads of its own on more
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import TypeAlias
 
 import numpy as np
@@ -125,5 +126,5 @@ def _spans(name: str, total: int, *sizes: int | None) -> list[slice]:
     if spare < 1 if None in sizes else spare:
         wanted = " + ".join("at least 1" if size is None else str(size) for size in sizes)
         raise ValueError(f"{name} must have {wanted} entries, but has {total}.")
-    ends = np.cumsum([0, *(spare if size is None else size for size in sizes)]).tolist()
+    ends = [0, *accumulate(spare if size is None else size for size in sizes)]
     return list(map(slice, ends, ends[1:]))

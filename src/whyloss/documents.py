@@ -10,9 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .codegen.output_files import write_files
 from .derive.derivation import Derivation
 from .derive.errors import WhylossError
-from .output_files import write_files
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -84,7 +84,7 @@ def _symbols(given: tuple[str, ...]) -> dict[str, str]:
 
 
 def _write(files: Files, force: bool, notice: str) -> None:
-    from ..output_files import write_files
+    from ..codegen.output_files import write_files
 
     write_files(files, force)
     click.echo(f"Wrote {', '.join(map(str, files))}")

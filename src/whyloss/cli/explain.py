@@ -29,8 +29,8 @@ def explain(
         return
     import rich
 
+    from ..codegen.output_files import write_files
     from ..explanation import explain as explained
-    from ..output_files import write_files
 
     explanation = explained(loss, distributions, assignments(constants), support)
     rich.print(explanation)

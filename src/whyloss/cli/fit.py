@@ -47,7 +47,7 @@ def fit(model: Model, data: Path | None, as_json: bool, report: str | None, forc
     whyloss fit "y ~ Poisson(exp(w @ x))" --data claims.csv --bind y=claims --bind x=age,power
     whyloss fit coin --bind k=3 --bind n=5
     """
-    from ..output_files import refuse_to_overwrite, write_files
+    from ..codegen.output_files import refuse_to_overwrite, write_files
     from ..tables import open_table
 
     path = None if report is None else Path(report or f"{model.name or 'model'}_fit.tex")

@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from .derive.errors import WhylossError
+from whyloss.derive.errors import WhylossError
 
 # PDF, PNG and SVG readers all ignore such a last line.
 _COMMENTS = {".py": b"# %b\n", ".md": b"<!-- %b -->\n", ".svg": b"<!-- %b -->\n"}

@@ -1,7 +1,7 @@
 import pytest
 
 from whyloss import WhylossError
-from whyloss.output_files import write_files
+from whyloss.codegen.output_files import write_files
 
 
 @pytest.mark.parametrize("name", ["a.py", "a.tex", "a.md", "a.pdf"])
