@@ -47,12 +47,22 @@ def race(
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, call in contenders.items():
+            _wait_for_idle_threads()
             calls, start = 0, time.perf_counter()
             while not calls or time.perf_counter() - start < round_seconds:
                 call()
                 calls += 1
             times[name].append((time.perf_counter() - start) / calls)
     return Race(case, {name: statistics.median(found) for name, found in times.items()}, tuple(peers))
+
+
+def _wait_for_idle_threads() -> None:
+    """BLAS and OpenMP threads spin for a while after a call, and would take a core from the next contender."""
+    for _ in range(60):
+        before = time.process_time()
+        time.sleep(0.012)
+        if time.process_time() - before < 0.003:
+            return
 
 
 def _require_agreement(case: str, name: str, got: Any, wanted: Any, tolerance: float) -> None:

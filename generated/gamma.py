@@ -381,6 +381,11 @@ def _total(term: Values, weights: Array | None, rows: int) -> Values:
     return np.add.reduce(_weighted(term, weights, rows))
 
 
+def _row_times(row: Array, design: Values) -> Values:
+    """row @ design. For a short result `@` keeps the GIL; `dot` frees it, but would copy a strided matrix."""
+    return row.dot(design) if type(design) is np.ndarray and design.flags.forc else row @ design
+
+
 def _gram(left: Values, middle: Array, right: Values) -> Array:
     """leftᵀ·diag(middle)·right. In the symmetric case BLAS does half the work."""
     if left is right and middle.min(initial=0.0) >= 0.0:
@@ -397,7 +402,7 @@ def _through_design(terms: Sequence[Values], weights: Array | None, design: Valu
     rows = design.shape[0]
     totals = [_total(terms[0], weights, rows)]
     if len(terms) > 1:
-        totals.append(_weighted(terms[1], weights, rows) @ design)
+        totals.append(_row_times(_weighted(terms[1], weights, rows), design))
     if len(terms) > 2:
         totals.append(_gram(design, _weighted(terms[2], weights, rows), design))
     return totals

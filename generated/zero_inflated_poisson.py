@@ -536,6 +536,11 @@ def _total(term: Values, weights: Array | None, rows: int) -> Values:
     return np.add.reduce(_weighted(term, weights, rows))
 
 
+def _row_times(row: Array, design: Values) -> Values:
+    """row @ design. For a short result `@` keeps the GIL; `dot` frees it, but would copy a strided matrix."""
+    return row.dot(design) if type(design) is np.ndarray and design.flags.forc else row @ design
+
+
 def _gram(left: Values, middle: Array, right: Values) -> Array:
     """leftᵀ·diag(middle)·right. In the symmetric case BLAS does half the work."""
     if left is right and middle.min(initial=0.0) >= 0.0:
@@ -559,7 +564,7 @@ def _through_designs(
     totals = _zeros(order, size)
     totals[0] = value.sum()
     for (span, design), first in zip(links, derivatives, strict=False):
-        totals[1][span] += first @ design
+        totals[1][span] += _row_times(first, design)
     pairs = combinations_with_replacement(links, 2)
     for (a, b), second in zip(pairs, derivatives[len(links) :], strict=False):
         block = _gram(a[1], second, b[1])
