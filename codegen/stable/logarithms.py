@@ -119,6 +119,8 @@ def _log_negated(s: Stabiliser, factor: sp.Expr) -> sp.Expr:
     """log(-factor). For a log-probability, -log p = softplus(log(1 - p) - log p)."""
     if isinstance(factor, (p.LogNdtr, p.LogCloglog, p.Log1mExp)):
         return p.LogSoftplus(_known_complement(s, factor) - factor)
+    if factor.is_Pow and factor.exp.is_odd:
+        return scaled(factor.exp, _log_negated(s, factor.base))
     if isinstance(factor, sp.log) and s.wide(factor):
         return s.log(-s.value(factor))
     return p.Log(s.value(-factor)) if (-factor).is_Mul else s.log(-factor)

@@ -49,6 +49,8 @@ def _grows(s: Stabiliser, factor: sp.Expr) -> bool:
 
 def _has_logarithm(s: Stabiliser, factor: sp.Expr) -> bool:
     base = factor.as_base_exp()[0]
+    if isinstance(base, p.Softplus) and base.has(p.LogAbs):
+        return False  # log(1 + r²) is 0 at r = 0, where its logarithm has no derivative
     return isinstance(base, p.Exp) or (getattr(base, "decays", False) and s.moves(base))
 
 

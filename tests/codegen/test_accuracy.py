@@ -72,6 +72,8 @@ def test_the_catalogue_as_priors_or_with_scalar_unknowns(entry):
         "y ~ Normal(max(w @ x, 0), s)",
         "y ~ Normal(w @ x, variance=softplus(v @ x))",
         "y ~ StudentT(nu, w @ x, exp(v @ z))",
+        "y ~ StudentT(exp(v @ z), w @ x, s)",
+        "y ~ LogSeries(Phi(w @ x))",
         "y ~ NegativeBinomial(exp(w @ x), exp(v @ z))",
         "y ~ BetaBinomial(m, phi*sigmoid(w @ x), phi*(1 - sigmoid(w @ x)))",
         "y ~ Uniform(0, exp(w @ x))",
