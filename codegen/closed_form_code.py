@@ -12,7 +12,7 @@ from whyloss.codegen.printer import Printer, wrapped
 from whyloss.codegen.prior_code import whitening_lines
 from whyloss.codegen.row_terms import satisfied
 from whyloss.derive.closed_form import Estimate, MaxOver, MinOver, NormalEquations, closed_form
-from whyloss.derive.domains import POSITIVE, REAL, Requirement
+from whyloss.derive.domains import REAL, Requirement
 from whyloss.derive.totals import ROW_COUNT, SumOver
 from whyloss.derive.vector_laws import MultivariateNormal
 
@@ -80,7 +80,6 @@ def _estimates(m: NumpyModule, estimates: tuple[Estimate, ...]) -> list[str]:
                 what = text(
                     f"For the closed form, {m.names.shown(estimate.unknown) if expr == estimate.unknown else shown}"
                 )
-                wanted = text("positive" if need.domain == POSITIVE else f"in {need.domain}")
-                lines += call_lines("_require", [test, what, m.plain(expr), wanted])
+                lines += call_lines("_require", [test, what, m.plain(expr), text(need.domain.phrase)])
     values = ", ".join(m.names(unknown.symbol) for unknown in m.assumptions.unknowns)
     return [*lines, f'return _unknowns("The estimate", [{values}])']

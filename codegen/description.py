@@ -5,11 +5,12 @@ import textwrap
 import sympy as sp
 from sympy.printing.str import StrPrinter
 
+from whyloss.codegen.documents.escaping import printable
 from whyloss.codegen.layout import Layout
 from whyloss.codegen.row_terms import has_kinks
 from whyloss.derive import vector_laws as vectors
 from whyloss.derive.derivation import Term
-from whyloss.derive.domains import POSITIVE, REAL, Domain
+from whyloss.derive.domains import REAL
 from whyloss.derive.functions import Auxiliary, Literal
 from whyloss.derive.totals import ROWS
 
@@ -48,11 +49,7 @@ class _PlainPrinter(StrPrinter):
 
 def as_docstring_text(text: str) -> str:
     """Users' text, unable to end a docstring or start an escape."""
-    return "".join(char if char.isprintable() else " " for char in text).replace("\\", "\\\\").replace('"', '\\"')
-
-
-def _within(domain: Domain) -> str:
-    return str(domain) if domain in (REAL, POSITIVE) else f"in {domain}"
+    return printable(text).replace("\\", "\\\\").replace('"', '\\"')
 
 
 class Description:
@@ -115,10 +112,10 @@ class Description:
             "matrix": "a matrix over the penalised weights",
         }
         support = self.assumptions.likelihood.law.support
-        within = "in 0..K-1" if isinstance(self.assumptions.likelihood.law, vectors.VectorLaw) else _within(support)
+        within = "in 0..K-1" if isinstance(self.assumptions.likelihood.law, vectors.VectorLaw) else support.phrase
         lines = [f"{self.formula(self.layout.response)}: the response, {within}"]
         for item in self.assumptions.named:
-            domain = "" if item.domain == REAL else f", {_within(item.domain)}"
+            domain = "" if item.domain == REAL else f", {item.domain.phrase}"
             lines.append(f"{self.formula(item.symbol)}: {kinds[item.kind]}{domain}")
         if len(self.assumptions.unknowns) > 1:
             listed = ", ".join(self.formula(unknown.symbol) for unknown in self.assumptions.unknowns)
@@ -136,7 +133,7 @@ class Description:
                 "proximal method."
             )
         if needs := [need for term in terms for need in term.factor.constraints]:
-            listed = ", and ".join(dict.fromkeys(f"{self.formula(need.expr)} {_within(need.domain)}" for need in needs))
+            listed = ", and ".join(dict.fromkeys(f"{self.formula(need.expr)} {need.domain.phrase}" for need in needs))
             notes.append(f"J needs {listed}. Elsewhere it is inf, and its derivatives are NaN.")
         if not all(factor.law.normalized for factor in self.assumptions.factors):
             notes.append(

@@ -12,7 +12,7 @@ from whyloss.codegen.stable import primitives as p
 from whyloss.codegen.stable.stabiliser import Stabiliser
 from whyloss.derive.assumptions import Constant
 from whyloss.derive.catalogue import built_in
-from whyloss.derive.domains import POSITIVE, REAL, Domain, Requirement
+from whyloss.derive.domains import REAL, Domain, Requirement
 
 
 def text(words: str) -> str:
@@ -73,9 +73,8 @@ class InputChecks:
         tests = p.All(*satisfied([need]).args, *also)
         value = self.print(Stabiliser(self.layout.assumptions.knowledge, frozenset()).value(need.expr))
         name = value if need.expr.is_Symbol else need.label
-        wanted = "positive" if need.domain == POSITIVE else f"in {need.domain}"
         hint = [text(self._label_hint(need.domain))] if need.expr == self.layout.response and need.domain.values else []
-        return call_lines("_require", [self.print(tests), text(name), value, text(wanted), *hint])
+        return call_lines("_require", [self.print(tests), text(name), value, text(need.domain.phrase), *hint])
 
     @staticmethod
     def _label_hint(support: Domain) -> str:

@@ -74,6 +74,11 @@ class Domain:
             return sp.Symbol(name, nonnegative=True)
         return sp.Symbol(name, positive=True)
 
+    @property
+    def phrase(self) -> str:
+        """What follows "must be": `positive`, or `in [0, 1]`."""
+        return _NAMES.get(self, f"in {self}")
+
     def __str__(self) -> str:
         if self in _NAMES:
             return _NAMES[self]

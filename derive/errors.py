@@ -19,3 +19,9 @@ def quoted(text: object, limit: int = 80) -> str:
     """Users' text for a message, cut short if it is long."""
     whole = " ".join(str(text).split())
     return f"`{whole}`" if len(whole) <= limit else f"`{whole[:limit]}...`"
+
+
+def listed(words: Iterable[str]) -> str:
+    """a, b and c."""
+    *first, last = [*words] or [""]
+    return f"{', '.join(first)} and {last}" if first else last

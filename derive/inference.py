@@ -76,8 +76,7 @@ def undecided(needs: Iterable[Requirement], domains: Mapping[sp.Symbol, Domain])
         whole = not domain.integer or knowledge.integer(need.expr)
         if inside is sp.false or (not whole and not need.expr.free_symbols):
             shown = str(need.expr).replace("oo", "inf") if need.expr.is_infinite else need.expr
-            within = domain if domain in (REAL, POSITIVE) else f"in {domain}"
-            raise WhylossError(f"{need.label} must be {within}, and {shown} never is. Change that argument.")
+            raise WhylossError(f"{need.label} must be {domain.phrase}, and {shown} never is. Change that argument.")
         if domains.get(need.expr) != domain and (inside is not sp.true or not whole):
             kept.append(need)
     return tuple(kept)

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..derive.errors import listed
 from .comparison import MOSTLY, Claim, Comparison, Mask
-from .result import assignments, listed, number
+from .result import assignments, number
 from .rows import Row
 
 

@@ -1,21 +1,18 @@
 """What an audit found."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+
+from ..derive.errors import listed
 
 _TARGETS = {"nll": "nll, the row's negative log-density", "J": "the row's term of J"}
 
 
 def named(quantity: str) -> str:
     return "Hessian" if quantity == "hessian" else quantity
-
-
-def listed(words: Iterable[str]) -> str:
-    *first, last = words
-    return f"{', '.join(first)} and {last}" if first else last
 
 
 def number(value: Any) -> str:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ..derive.errors import WhylossError
+from ..derive.errors import WhylossError, listed
 from .outcomes import Failure
 from .problem import Problem
 from .quadratic_model import cholesky
@@ -23,7 +23,7 @@ class UnboundedLikelihood(WhylossError):
 
 def _listed(names: list[str]) -> str:
     shown = names if len(names) <= _MOST_NAMED else [*names[: _MOST_NAMED - 1], f"{len(names) - _MOST_NAMED + 1} more"]
-    return " and ".join([", ".join(shown[:-1]), shown[-1]] if len(shown) > 1 else shown)
+    return listed(shown)
 
 
 def explained(failure: Failure, problem: Problem, started: bool) -> WhylossError:
