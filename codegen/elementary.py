@@ -36,9 +36,12 @@ def elementary(expr: sp.Expr, response: sp.Symbol | None) -> sp.Expr:
             return node
         first = node.args[0]
         if isinstance(node, p.Softplus):
-            return SoftplusGroup(p.Larger(visit(first), 0) + p.Log1p(decay(first)))
+            t = visit(first)  # max(-t, 0) is -min(t, 0), whose minus joins the sum for nothing
+            ramp = -p.Smaller(-t, 0) if _is_negated(t) else p.Larger(t, 0)
+            return SoftplusGroup(ramp + p.Log1p(decay(first)))
         if isinstance(node, p.Sigmoid):
-            return SigmoidGroup(p.Larger(decay(first), p.Less(0, visit(first))) / Group(1 + decay(first)))
+            positive = p.Less(-t, 0) if _is_negated(t := visit(first)) else p.Less(0, t)
+            return SigmoidGroup(p.Larger(decay(first), positive) / Group(1 + decay(first)))
         if isinstance(node, p.LogAddExp):
             return p.LogAddExp(*map(visit, node.args[:2]))
         if isinstance(node, sp.Abs):
@@ -55,6 +58,10 @@ def elementary(expr: sp.Expr, response: sp.Symbol | None) -> sp.Expr:
         return node.func(*map(visit, node.args))
 
     return visit(expr)
+
+
+def _is_negated(expr: sp.Expr) -> bool:
+    return bool(expr.as_coeff_Mul()[0] == -1)
 
 
 def _content(total: sp.Expr, response: sp.Symbol | None) -> tuple[sp.Expr, sp.Expr]:

@@ -1,5 +1,6 @@
 """A kernel: the target-neutral straight-line form of a function, with common subexpressions shared."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -57,15 +58,22 @@ def build(
             *(build(case, labels, response) for case in (terms.if_true, terms.if_false)),
         )
     wanted = [(stage, names) for stage, names in zip(terms.stages, labels, strict=False) if names]
-    flat = [elementary(entry, response) for stage, _ in wanted for entry in stage]
-    if terms.sign is not None and terms.sign.is_Symbol:
-        flat = [entry.xreplace({SIGN: terms.sign}) for entry in flat]
+    flat, sign = [entry for stage, _ in wanted for entry in stage], terms.sign
+    if sign is not None and not sign.is_Symbol and _always_negated(SIGN, flat[0]):
+        flat, sign = [entry.xreplace({SIGN: -SIGN}) for entry in flat], -sign  # which saves negating it
+    flat = [elementary(entry, response) for entry in flat]
+    if sign is not None and sign.is_Symbol:
+        flat = [entry.xreplace({SIGN: sign}) for entry in flat]
     shared, reduced = sp.cse(flat, symbols=(Local(f"shared{number}", real=True) for number in count()), order="none")
-    program = _Program(dict(shared), response, {name for _, names in wanted for name in names})
-    if terms.sign is not None:
-        program.definitions[SIGN] = terms.sign
+    program = _Program(dict(shared), reduced, response, {name for _, names in wanted for name in names})
+    if sign is not None:
+        program.definitions[SIGN] = sign
     results = iter(reduced)
     return Kernel(tuple(program.stage([(name, next(results)) for name in names]) for _, names in wanted))
+
+
+def _always_negated(symbol: sp.Symbol, expr: sp.Expr) -> bool:
+    return all(product.as_coeff_Mul()[0] < 0 for product in expr.atoms(sp.Mul) if symbol in product.args)
 
 
 def _width(expr: sp.Expr) -> int:
@@ -79,8 +87,12 @@ def _width(expr: sp.Expr) -> int:
 class _Program:
     """Orders the shared subexpressions by first need, and names them for what they are."""
 
-    def __init__(self, definitions: dict[sp.Symbol, sp.Expr], response: sp.Symbol | None, reserved: set[str]) -> None:
-        self.definitions, self.response, self.taken = definitions, response, set(reserved)
+    def __init__(
+        self, definitions: dict[sp.Symbol, sp.Expr], results: list[sp.Expr], response: sp.Symbol | None, names: set[str]
+    ) -> None:
+        self.definitions, self.response, self.taken = definitions, response, set(names)
+        calls = sp.Tuple(*definitions.values(), *results).atoms(sp.Function)
+        self.times_passed = Counter(argument for call in calls for argument in call.args)
         self.written: dict[sp.Symbol, sp.Expr] = {}
         self.statements: list[tuple[sp.Symbol, sp.Expr]] = []
 
@@ -100,13 +112,18 @@ class _Program:
         for symbol in (node for node in sp.preorder_traversal(expr) if node in self.definitions):
             if symbol not in self.written:
                 definition = self._resolved(self.definitions[symbol])
-                # A reciprocal is no cheaper than a division, and a number needs no name.
-                reciprocal = definition.is_Pow and definition.exp == -1 and definition.base.is_Symbol
-                inline = definition.is_number or reciprocal or definition.is_Symbol
                 given = "sign" if symbol == SIGN else name if symbol == expr else ""
                 self.taken.discard(given)
-                self.written[symbol] = definition if inline else self._assigned(definition, given)
+                self.written[symbol] = self._named(definition, given, signed=self.times_passed[symbol] > 1)
         return _substituted(expr, self.written)
+
+    def _named(self, expr: sp.Expr, name: str = "", signed: bool = False) -> sp.Expr:
+        """What stands for `expr` from now on. Unless `signed`, a minus stays outside, since sums absorb it."""
+        if expr.is_Mul and expr.args[0] == -1 and not (name or signed):
+            return -self._named(-expr)
+        # A reciprocal is no cheaper than a division, and a number needs no name.
+        reciprocal = expr.is_Pow and expr.exp == -1 and expr.base.is_Symbol
+        return expr if expr.is_number or reciprocal or expr.is_Symbol else self._assigned(expr, name)
 
     def _shortened(self, expr: sp.Expr) -> sp.Expr:
         while isinstance(expr, Group) and type(expr) is Group:
@@ -116,7 +133,8 @@ class _Program:
                 break
             if isinstance(expr, Group):
                 return expr.func(self._shortened(largest))
-            expr = _substituted(expr, {largest: self._assigned(largest)})
+            shorter = self._named(largest)
+            expr = _substituted(expr, {largest: self._assigned(largest) if shorter == largest else shorter})
         return expr
 
     def _assigned(self, expr: sp.Expr, name: str = "") -> sp.Symbol:

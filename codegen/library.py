@@ -13,6 +13,7 @@ PRIMITIVE_FILES = ("links.py", "gammas.py", "tails.py")
 NUMPY_FILES = (
     "arrays.py",
     "inputs.py",
+    "threads.py",
     "blocks.py",
     "chain_rule.py",
     "vectors.py",
@@ -43,6 +44,7 @@ def read_routines(path: Path) -> tuple[tuple[Routine, ...], dict[str, tuple[str,
     """A runtime file's routines, and its outside imports as {name: (module, imported name or "")}."""
     text = path.read_text(encoding="utf-8")
     lines, routines, imports = text.splitlines(), [], dict[str, tuple[str, str]]()
+    ends: list[int | None] = []
     for node in ast.parse(text).body:
         if isinstance(node, ast.Import):
             imports |= {alias.asname or alias.name: (alias.name, "") for alias in node.names}
@@ -55,6 +57,10 @@ def read_routines(path: Path) -> tuple[tuple[Routine, ...], dict[str, tuple[str,
             source = "\n".join(lines[first : node.end_lineno])
             target = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", None)
             routines.append(Routine(ast.unparse(target) if target else node.name, source))  # type: ignore[union-attr]
+        elif routines and isinstance(node, ast.Expr):  # a call belongs to the routine above it
+            call = lines[ends[-1] : node.end_lineno]
+            routines[-1] = Routine(routines[-1].name, "\n".join([routines[-1].source, *call]))
+        ends.append(node.end_lineno)
     return tuple(routines), imports
 
 

@@ -64,6 +64,7 @@ class NumbaModule(NumpyModule):
     """The pieces that `templates/code/numba.py.j2` lays out."""
 
     template = "code/numba.py.j2"
+    pools = False  # its logarithms are vectorised
 
     def library(self) -> Library:
         shared, own = super().library(), Library.of(RUNTIME / name for name in ("numba_scalars.py", "numba_loops.py"))

@@ -13,6 +13,7 @@ from whyloss.codegen.kernel import Branch, Kernel
 from whyloss.codegen.layout import LOG_DETERMINANT, Layout, in_logs
 from whyloss.codegen.library import NUMPY_FILES, RUNTIME, Library
 from whyloss.codegen.naming import MARK
+from whyloss.codegen.pooling import POOLED, pooled
 from whyloss.codegen.printer import Printer, signature
 from whyloss.codegen.prior_code import prior_lines
 from whyloss.codegen.rendering import render
@@ -30,6 +31,9 @@ def _symbols(constants: Iterable[Constant]) -> list[sp.Symbol]:
 
 
 class _NumpyPrinter(Printer):
+    def parameter(self, symbol: sp.Symbol) -> str:
+        return f"{self.spell(symbol)}: bool = False" if symbol == POOLED else super().parameter(symbol)
+
     def call(self, function: str, *arguments: str) -> str:
         if function in (GammaTailJet.routine, BetaTailJet.routine):
             return super().call("_in_batches", function, *arguments)
@@ -78,56 +82,50 @@ class NumpyModule:
     def kernel_source(
         self, name: str, kernel: Branch | Kernel, parameters: Sequence[sp.Symbol], doc: str, staged: bool
     ) -> list[str]:
+        if name == "row_loss" and self.pools:
+            kernel, parameters = self._pooled_row_loss, [*parameters, POOLED]
+            doc += f" With `{self.names(POOLED)}`, only the sum of the terms is right."
         elements = {slot.symbol for prior in self.assumptions.priors for slot in prior.slots if slot.kind == "element"}
         return _NumpyPrinter(self.names, self.assumptions.per_row | elements).functions(
             name, kernel, parameters, doc, staged
         )
 
+    @cached_property
+    def _row_loss(self) -> Branch | Kernel:
+        return self.layout.kernel(self.derivation.data.body, self.derivation.data.factor, (0, 1, 2))
+
+    @cached_property
+    def _pooled_row_loss(self) -> Branch | Kernel:
+        scalars = {slot.symbol for slot in self.layout.slots if slot.kind == "scalar"}
+        return pooled(self._row_loss, {self.layout.response, *self.slots, *self.assumptions.per_row} - scalars)
+
+    @property
+    def pools(self) -> bool:
+        return POOLED in self._pooled_row_loss.symbols
+
     def kernels(self) -> list[str]:
         layout, data = self.layout, self.derivation.data
         row, every = [layout.response, *self.slots], _symbols(self.likelihood_constants)
-        wanted = [
-            (
-                "row_loss",
-                data.body,
-                data,
-                (0, 1, 2),
-                row + _symbols(layout.data_constants),
-                "Each row's term of J, then its derivatives up to `order`. Unchecked.",
-            ),
-            ("_nll", data.nll, data, (0,), row + every, "-log of each row's density."),
-            ("_nll_derivatives", data.nll, data, (1, 2), row + every, "Its first and second derivatives."),
-        ]
+
+        def defined(name: str, kernel: Branch | Kernel, inputs: list[sp.Symbol], doc: str) -> list[str]:
+            return self.kernel_source(name, kernel, inputs, doc, staged=not name.startswith("_"))
+
+        doc = "Each row's term of J, then its derivatives up to `order`. Unchecked."
+        sources = defined("row_loss", self._row_loss, row + _symbols(layout.data_constants), doc)
+        value, derivatives = (layout.kernel(data.nll, data.factor, stages) for stages in ((0,), (1, 2)))
+        sources += defined("_nll", value, row + every, "-log of each row's density.")
+        sources += defined("_nll_derivatives", derivatives, row + every, "Its first and second derivatives.")
         for number, term in self.numbered_priors:
             about = f"the prior {term.factor.variable} ~ {term.factor.law.name}"
-            wanted += [
-                (
-                    f"prior_loss{number}",
-                    term.body,
-                    term,
-                    (0, 1, 2),
-                    self.prior_arguments(term, term.body),
-                    f"The term of J from {about}, then its derivatives. Unchecked.",
-                ),
-                (
-                    f"_prior_nll{number}",
-                    term.nll,
-                    term,
-                    (0,),
-                    self.prior_arguments(term, term.nll),
-                    f"-log of {about}.",
-                ),
-            ]
-        sources = []
-        for name, expr, term, stages, parameters, doc in wanted:
-            sources += self.kernel_source(
-                name, layout.kernel(expr, term.factor, stages), parameters, doc, len(stages) == 3
-            )
+            for name, expr, stages, doc in (
+                ("prior_loss", term.body, (0, 1, 2), f"The term of J from {about}, then its derivatives. Unchecked."),
+                ("_prior_nll", term.nll, (0,), f"-log of {about}."),
+            ):
+                kernel = layout.kernel(expr, term.factor, stages)
+                sources += defined(name + number, kernel, self.prior_arguments(term, expr), doc)
         if self.mean is not None:
             kernel = layout.kernel(self.mean, self.unconstrained, (0,), result="expected")
-            sources += self.kernel_source(
-                "_mean", kernel, self.slots + every, "The expected response of each row.", False
-            )
+            sources += defined("_mean", kernel, self.slots + every, "The expected response of each row.")
         return sources
 
     @property

@@ -63,6 +63,9 @@ class Printer:
     def call(self, function: str, *arguments: str) -> str:
         return f"{function}({', '.join(arguments)})"
 
+    def parameter(self, symbol: sp.Symbol) -> str:
+        return f"{self.spell(symbol)}: Values"
+
     def number(self, value: float) -> str:
         return (
             repr(value)
@@ -174,7 +177,7 @@ class Printer:
                 )
             else:
                 body = self._body(node, staged)
-            typed = ["order: int"] * staged + [f"{self.spell(symbol)}: Values" for symbol in inputs]
+            typed = ["order: int"] * staged + [*map(self.parameter, inputs)]
             described = textwrap.fill(f'"""{about}"""', LINE_LENGTH, initial_indent="    ", subsequent_indent="    ")
             sources.append("\n".join([signature(title, typed, "tuple[Values, ...]"), described, *body]))
             return title

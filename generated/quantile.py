@@ -24,6 +24,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -32,7 +33,11 @@ from numpy.typing import ArrayLike, NDArray
 Values: TypeAlias = Any  # a number, or an array with one for each row
 Array: TypeAlias = NDArray[np.float64]
 _FLOAT64 = np.dtype(np.float64)
-_BLOCK_ROWS = 32_000
+_MOST_THREADS = 8
+_BLOCK_ROWS = 64_000
+# Once it has freed an array this large, glibc keeps a block's temporaries for reuse. Until then it returns them to the
+# system after every call, which makes a call up to four times slower.
+np.empty(32 * _BLOCK_ROWS)
 _BLOCK_ENTRIES = 400_000  # of a design matrix; BLAS starts threads of its own on more
 
 
@@ -194,8 +199,8 @@ def _nll(y: Values, eta: Values, b: Values, tau: Values) -> tuple[Values, ...]:
 
 def _nll_derivatives(y: Values, eta: Values, b: Values, tau: Values) -> tuple[Values, ...]:
     """Its first and second derivatives."""
-    scaled_chosen = -1.0 / b * np.where(y < eta, tau - 1.0, tau)
-    slope = np.where(eta - y == 0.0, 0.0, scaled_chosen)
+    scaled_chosen = np.where(y < eta, tau - 1.0, tau) / b
+    slope = np.where(eta - y == 0.0, 0.0, -scaled_chosen)
     return slope, 0.0
 
 
@@ -261,7 +266,7 @@ def _floats(name: str, value: ArrayLike) -> Array:
 
 def _require(holds: Values, name: str, value: Values, wanted: str, hint: str = "") -> None:
     """Raise an error that names the first value for which `holds` is false."""
-    if holds is np.True_ or np.count_nonzero(holds) == np.asarray(holds).size:
+    if holds is np.True_ or 0 not in np.asarray(holds).tobytes():  # several times quicker than `all` on few rows
         return
     place = np.unravel_index(np.argmin(holds), np.shape(holds))
     at = f" at index {', '.join(map(str, place))}" if place else ""
@@ -270,8 +275,7 @@ def _require(holds: Values, name: str, value: Values, wanted: str, hint: str = "
 
 
 def _finite(name: str, value: Values) -> Values:
-    finite = np.isfinite(value)
-    if np.count_nonzero(finite) < finite.size:
+    if 0 in (finite := np.isfinite(value)).tobytes():
         _require(finite, name, value, "finite")
     return value
 
@@ -350,18 +354,41 @@ def _positions(name: str, listed: Iterable[int], size: int) -> list[int]:
 def _thread_count() -> int:
     limit = os.environ.get("OMP_NUM_THREADS", "")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, int(limit) if limit.isdigit() and int(limit) else 8)
+    return min(cores, int(limit) if limit.isdigit() and int(limit) else _MOST_THREADS)
 
 
-def _each_block(work: Callable[[Sequence[slice]], Any], rows: int, size: int, threaded: bool) -> list[Any]:
-    """Share the blocks of rows among threads, and return what `work` gives for each share."""
-    threads = min(_thread_count(), rows // size) if threaded else 1
-    count = -(-rows // (size * threads)) * threads
-    blocks = [slice(rows * k // count, rows * (k + 1) // count) for k in range(count)]
-    shares = [blocks[k * count // threads : (k + 1) * count // threads] for k in range(threads)]
-    with ThreadPoolExecutor(threads) as pool:
-        others = [pool.submit(work, share) for share in shares[1:]]
-        return [work(shares[0]), *(other.result() for other in others)]
+@cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    """A pool for each process, because a fork has none of its parent's threads."""
+    return ThreadPoolExecutor(max(os.cpu_count() or 1, _MOST_THREADS))
+
+
+def _shared(work: Callable[[int], Any], count: int, threads: int) -> list[Any]:
+    """[work(0), ..., work(count - 1)]. A free thread takes the next piece, so none waits on a slow one."""
+    results: list[Any] = [None] * count
+    waiting = iter(range(count))
+
+    def take_pieces() -> None:
+        try:
+            with np.errstate(all="ignore"):  # which is each thread's own
+                for piece in waiting:
+                    results[piece] = work(piece)
+        finally:
+            for _ in waiting:  # after an error or an interrupt, the others stop too
+                pass
+
+    helpers = [_helpers(os.getpid()).submit(take_pieces) for _ in range(min(threads, count) - 1)]
+    take_pieces()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return results
+
+
+def _blocks(rows: int, size: int) -> list[slice]:
+    """An even number of equal blocks. The cuts depend on the sizes alone, so sums always round alike."""
+    count = 2 * -(-rows // (2 * size))
+    return [slice(rows * k // count, rows * (k + 1) // count) for k in range(count)]
 
 
 def _cut(data: Sequence[Values], block: slice) -> list[Values]:
@@ -374,53 +401,57 @@ def _added(totals: Sequence[Values], more: Sequence[Values]) -> list[Values]:
 
 def _sum_blocks(function: Callable[..., list[Values]], order: int, unknowns: Array, *data: Values) -> list[Values]:
     """Add up function(order, unknowns, *data) over the blocks of rows."""
-    rows, size = len(data[0]), max(min(_BLOCK_ROWS, _BLOCK_ENTRIES // max(len(unknowns), 1)), 256)
-    if rows < 2 * size:
+    rows = len(data[0])
+    if rows <= _BLOCK_ROWS and rows * len(unknowns) <= 2 * _BLOCK_ENTRIES:
         return function(order, unknowns, *data)
+    blocks = _blocks(rows, max(min(_BLOCK_ROWS, _BLOCK_ENTRIES // max(len(unknowns), 1)), 256))
 
-    def work(blocks: Sequence[slice]) -> list[Values]:
-        totals = function(order, unknowns, *_cut(data, blocks[0]))
-        for block in blocks[1:]:
-            totals = _added(totals, function(order, unknowns, *_cut(data, block)))
-        return totals
+    def work(number: int) -> list[Values]:
+        return function(order, unknowns, *_cut(data, blocks[number]))
 
     try:
-        shares = _each_block(work, rows, size, threaded=order < 2)  # BLAS threads the Hessian itself
+        # BLAS threads a Hessian itself, and each is added as it comes, to save memory.
+        return reduce(
+            _added, map(work, range(len(blocks))) if order == 2 else _shared(work, len(blocks), _thread_count())
+        )
     except ValueError:
         function(order, unknowns, *data)  # so that the error counts rows from the start
         raise
-    return [sum(terms) for terms in zip(*shares, strict=True)]
 
 
 def _map_blocks(function: Callable[..., Values], count: int, rows: int, *data: Values) -> Sequence[Array]:
     """The `count` results of function(*data), each as a new array with a value for every row."""
-    if rows < 2 * _BLOCK_ROWS:
+    if rows <= _BLOCK_ROWS:
         results, taken = [], set(map(id, data))
         for result in function(*data):
             if type(result) is not np.ndarray or not result.ndim or id(result) in taken:
                 result, shared = np.empty(rows), result
-                result[:] = shared
+                result[...] = shared
             taken.add(id(result))
             results.append(result)
         return results
-    results = [np.empty(rows) for _ in range(count)]
+    results, blocks = [np.empty(rows) for _ in range(count)], _blocks(rows, _BLOCK_ROWS)
 
-    def work(blocks: Sequence[slice]) -> None:
-        for block in blocks:
-            for whole, part in zip(results, function(*_cut(data, block)), strict=True):
-                whole[block] = part
+    def work(number: int) -> None:
+        for whole, part in zip(results, function(*_cut(data, blocks[number])), strict=True):
+            whole[blocks[number]] = part
 
     try:
-        _each_block(work, rows, _BLOCK_ROWS, threaded=True)
+        _shared(work, len(blocks), _thread_count())
     except ValueError:
         function(*data)  # so that the error counts rows from the start
         raise
     return results
 
 
+def _is_packed(design: Values) -> bool:
+    """Whether to multiply by `dot`, which starts sooner than `@` and frees the GIL, but copies a strided matrix."""
+    return type(design) is np.ndarray and design.flags.forc
+
+
 def _predictor(name: str, design: Values, weights: Array) -> Array:
-    eta: Array = design @ weights
-    if not math.isfinite(np.add.reduce(eta, axis=None)) and isinstance(design, np.ndarray):
+    eta: Array = design.dot(weights) if _is_packed(design) else design @ weights
+    if 0 in np.isfinite(eta).tobytes() and isinstance(design, np.ndarray):
         _finite(name, design)  # a bad entry always shows in the product, so the matrix is read only once
     return eta
 
@@ -437,8 +468,7 @@ def _total(term: Values, weights: Array | None, rows: int) -> Values:
 
 
 def _row_times(row: Array, design: Values) -> Values:
-    """row @ design. For a short result `@` keeps the GIL; `dot` frees it, but would copy a strided matrix."""
-    return row.dot(design) if type(design) is np.ndarray and design.flags.forc else row @ design
+    return row.dot(design) if _is_packed(design) else row @ design
 
 
 def _gram(left: Values, middle: Array, right: Values) -> Array:

@@ -19,10 +19,10 @@ The symbols are:
 `weights` counts each row that many times.
 """
 
-import math
 import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, reduce
 from itertools import accumulate, combinations_with_replacement
 from typing import Any, TypeAlias
 
@@ -33,7 +33,11 @@ from scipy import special
 Values: TypeAlias = Any  # a number, or an array with one for each row
 Array: TypeAlias = NDArray[np.float64]
 _FLOAT64 = np.dtype(np.float64)
-_BLOCK_ROWS = 32_000
+_MOST_THREADS = 8
+_BLOCK_ROWS = 64_000
+# Once it has freed an array this large, glibc keeps a block's temporaries for reuse. Until then it returns them to the
+# system after every call, which makes a call up to four times slower.
+np.empty(32 * _BLOCK_ROWS)
 _BLOCK_ENTRIES = 400_000  # of a design matrix; BLAS starts threads of its own on more
 
 
@@ -162,51 +166,53 @@ def data_term(
     at_w, at_v = _spans("params", len(params), X.shape[1], Z.shape[1])
     eta_w = _predictor("X", X, params[at_w])
     eta_v = _predictor("Z", Z, params[at_v])
-    terms = row_loss(order, y, eta_w, eta_v)
+    terms = row_loss(order, y, eta_w, eta_v, weights is None)
     return _through_designs(order, len(params), terms, weights, (at_w, X), (at_v, Z))
 
 
-def _row_loss_case1(order: int, y: Values, eta_w: Values, eta_v: Values) -> tuple[Values, ...]:
+def _row_loss_case1(
+    order: int, y: Values, eta_w: Values, eta_v: Values, pooled: bool = False
+) -> tuple[Values, ...]:
     """Where y == 0.0 holds."""
     exp_eta_w = np.exp(eta_w)
     decay = np.exp(-np.abs(eta_v))
     log1p_decay = _log1p(decay)
-    minus_eta_v = -eta_v
-    scaled_total = -exp_eta_w - (log1p_decay + np.maximum(eta_v, 0.0))
-    logaddexp_scaled_total = np.logaddexp(scaled_total, -(log1p_decay + np.maximum(minus_eta_v, 0.0)))
-    loss = -logaddexp_scaled_total
+    total = exp_eta_w + (log1p_decay + np.maximum(eta_v, 0.0))
+    logaddexp = np.logaddexp(-total, -(log1p_decay - np.minimum(eta_v, 0.0)))
+    loss = -logaddexp
     if order == 0:
         return (loss,)
-    total = eta_v + exp_eta_w
-    decay_2 = np.exp(-np.abs(total))
+    total_2 = eta_v + exp_eta_w
+    decay_2 = np.exp(-np.abs(total_2))
     log1p_decay_2 = _log1p(decay_2)
-    softplus = log1p_decay_2 + np.maximum(total, 0.0)
+    softplus = log1p_decay_2 + np.maximum(total_2, 0.0)
     slope_w = np.exp(eta_w - softplus)
     one_plus_decay = decay + 1.0
-    sigmoid = np.maximum(decay, minus_eta_v > 0.0) / one_plus_decay
+    sigmoid = np.maximum(decay, eta_v < 0.0) / one_plus_decay
     one_plus_decay_2 = decay_2 + 1.0
-    sigmoid_2 = np.maximum(decay_2, total > 0.0) / one_plus_decay_2
+    sigmoid_2 = np.maximum(decay_2, total_2 > 0.0) / one_plus_decay_2
     sigmoid_3 = np.maximum(decay, eta_v > 0.0) / one_plus_decay
-    minus_total = -total
-    sigmoid_4 = np.maximum(decay_2, minus_total > 0.0) / one_plus_decay_2
+    sigmoid_4 = np.maximum(decay_2, total_2 < 0.0) / one_plus_decay_2
     slope_v = sigmoid_3 * sigmoid_4 - sigmoid * sigmoid_2
     if order == 1:
         return loss, slope_w, slope_v
-    total_2 = softplus + (log1p_decay_2 + np.maximum(minus_total, 0.0))
-    curvature_w_w = slope_w - np.exp(2.0 * eta_w - total_2)
-    curvature_w_v = -np.exp(eta_w - total_2)
+    total_3 = softplus + (log1p_decay_2 - np.minimum(total_2, 0.0))
+    curvature_w_w = slope_w - np.exp(2.0 * eta_w - total_3)
+    curvature_w_v = -np.exp(eta_w - total_3)
     product = decay / one_plus_decay**2
     product_2 = decay_2 / one_plus_decay_2**2
-    product_3 = -product_2 * sigmoid_3
-    curvature_v_v = product * sigmoid_2 + product * sigmoid_4 + product_3 - product_2 * sigmoid
+    product_3 = product_2 * sigmoid_3
+    curvature_v_v = product * sigmoid_2 + product * sigmoid_4 - product_2 * sigmoid - product_3
     return loss, slope_w, slope_v, curvature_w_w, curvature_w_v, curvature_v_v
 
 
-def _row_loss_case2(order: int, y: Values, eta_w: Values, eta_v: Values) -> tuple[Values, ...]:
+def _row_loss_case2(
+    order: int, y: Values, eta_w: Values, eta_v: Values, pooled: bool = False
+) -> tuple[Values, ...]:
     """Where y == 0.0 fails."""
     exp_eta_w = np.exp(eta_w)
     decay = np.exp(-np.abs(eta_v))
-    loss = exp_eta_w + (np.maximum(eta_v, 0.0) + _log1p(decay)) - eta_w * y
+    loss = exp_eta_w + (np.maximum(eta_v, 0.0) + _pooled_log1p(decay, pooled)) - eta_w * y
     if order == 0:
         return (loss,)
     slope_w = exp_eta_w - y
@@ -218,17 +224,18 @@ def _row_loss_case2(order: int, y: Values, eta_w: Values, eta_v: Values) -> tupl
     return loss, slope_w, slope_v, exp_eta_w, 0.0, curvature_v_v
 
 
-def row_loss(order: int, y: Values, eta_w: Values, eta_v: Values) -> tuple[Values, ...]:
-    """Each row's term of J, then its derivatives up to `order`. Unchecked."""
-    return _branch(y == 0.0, _row_loss_case1, _row_loss_case2, order, y, eta_w, eta_v)
+def row_loss(order: int, y: Values, eta_w: Values, eta_v: Values, pooled: bool = False) -> tuple[Values, ...]:
+    """Each row's term of J, then its derivatives up to `order`. Unchecked. With `pooled`, only the sum of the terms
+    is right."""
+    return _branch(y == 0.0, _row_loss_case1, _row_loss_case2, order, y, eta_w, eta_v, pooled)
 
 
 def _nll_case1(y: Values, eta_w: Values, eta_v: Values) -> tuple[Values, ...]:
     """Where y == 0.0 holds."""
     logarithm = _log1p(np.exp(-np.abs(eta_v)))
-    scaled_total = -np.exp(eta_w) - (logarithm + np.maximum(eta_v, 0.0))
-    logaddexp_scaled_total = np.logaddexp(scaled_total, -(logarithm + np.maximum(-eta_v, 0.0)))
-    loss = -logaddexp_scaled_total
+    total = np.exp(eta_w) + (logarithm + np.maximum(eta_v, 0.0))
+    logaddexp = np.logaddexp(-total, -(logarithm - np.minimum(eta_v, 0.0)))
+    loss = -logaddexp
     return (loss,)
 
 
@@ -251,22 +258,21 @@ def _nll_derivatives_case1(y: Values, eta_w: Values, eta_v: Values) -> tuple[Val
     log1p_decay = _log1p(decay)
     softplus = log1p_decay + np.maximum(total, 0.0)
     slope_w = np.exp(eta_w - softplus)
-    one_plus_decay = decay + 1.0
-    sigmoid = np.maximum(decay, total > 0.0) / one_plus_decay
     decay_2 = np.exp(-np.abs(eta_v))
     one_plus_decay_2 = decay_2 + 1.0
-    sigmoid_2 = np.maximum(decay_2, -eta_v > 0.0) / one_plus_decay_2
-    sigmoid_3 = np.maximum(decay_2, eta_v > 0.0) / one_plus_decay_2
-    minus_total = -total
-    sigmoid_4 = np.maximum(decay, minus_total > 0.0) / one_plus_decay
+    sigmoid = np.maximum(decay_2, eta_v < 0.0) / one_plus_decay_2
+    one_plus_decay = decay + 1.0
+    sigmoid_2 = np.maximum(decay, total > 0.0) / one_plus_decay
+    sigmoid_3 = np.maximum(decay, total < 0.0) / one_plus_decay
+    sigmoid_4 = np.maximum(decay_2, eta_v > 0.0) / one_plus_decay_2
     slope_v = sigmoid_3 * sigmoid_4 - sigmoid * sigmoid_2
-    total_2 = softplus + (log1p_decay + np.maximum(minus_total, 0.0))
+    total_2 = softplus + (log1p_decay - np.minimum(total, 0.0))
     curvature_w_w = slope_w - np.exp(2.0 * eta_w - total_2)
     curvature_w_v = -np.exp(eta_w - total_2)
     product = decay_2 / one_plus_decay_2**2
     product_2 = decay / one_plus_decay**2
-    product_3 = -product_2 * sigmoid_2
-    curvature_v_v = product * sigmoid + product * sigmoid_4 + product_3 - product_2 * sigmoid_3
+    product_3 = product_2 * sigmoid_4
+    curvature_v_v = product * sigmoid_2 + product * sigmoid_3 - product_2 * sigmoid - product_3
     return slope_w, slope_v, curvature_w_w, curvature_w_v, curvature_v_v
 
 
@@ -325,7 +331,7 @@ def _checked_rows(kernel: Values, y: Values, eta_w: Values, eta_v: Values) -> Va
 def _branch(condition: Values, if_true: Callable[..., Any], if_false: Callable[..., Any], *arguments: Values) -> Any:
     """Evaluate each of two functions only on the rows that need it."""
     hits = np.count_nonzero(condition)
-    if hits in (0, np.size(condition)):
+    if not hits or hits == np.size(condition):
         return (if_true if hits else if_false)(*arguments)
     joined: list[Any] = []
     for function, rows in ((if_true, np.flatnonzero(condition)), (if_false, np.flatnonzero(~condition))):
@@ -349,6 +355,18 @@ def _log1p(x: Values) -> Values:
     return u
 
 
+def _pooled_log1p(x: Values, pooled: bool) -> Values:
+    """log(1 + x) or, if `pooled`, perhaps its mean over the rows, which takes one logarithm for every 16 of them."""
+    if pooled and getattr(x, "size", 1) >= 1_000 and x.min() >= 0.0:
+        left_over = len(x) % 16
+        products = np.multiply.reduce((x[left_over:] + 1.0).reshape(16, -1))
+        mean = (np.add.reduce(np.log(products)) + np.add.reduce(np.log1p(x[:left_over]))) / len(x)
+        # Each row adds up to 2e-16 of rounding error, which would swamp a small mean; and a product may overflow.
+        if 0.05 < mean < np.inf:
+            return mean
+    return _log1p(x)
+
+
 def _floats(name: str, value: ArrayLike) -> Array:
     if type(value) is np.ndarray and value.dtype is _FLOAT64:
         return value
@@ -362,7 +380,7 @@ def _floats(name: str, value: ArrayLike) -> Array:
 
 def _require(holds: Values, name: str, value: Values, wanted: str, hint: str = "") -> None:
     """Raise an error that names the first value for which `holds` is false."""
-    if holds is np.True_ or np.count_nonzero(holds) == np.asarray(holds).size:
+    if holds is np.True_ or 0 not in np.asarray(holds).tobytes():  # several times quicker than `all` on few rows
         return
     place = np.unravel_index(np.argmin(holds), np.shape(holds))
     at = f" at index {', '.join(map(str, place))}" if place else ""
@@ -371,8 +389,7 @@ def _require(holds: Values, name: str, value: Values, wanted: str, hint: str = "
 
 
 def _finite(name: str, value: Values) -> Values:
-    finite = np.isfinite(value)
-    if np.count_nonzero(finite) < finite.size:
+    if 0 in (finite := np.isfinite(value)).tobytes():
         _require(finite, name, value, "finite")
     return value
 
@@ -450,18 +467,41 @@ def _spans(name: str, total: int, *sizes: int | None) -> list[slice]:
 def _thread_count() -> int:
     limit = os.environ.get("OMP_NUM_THREADS", "")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, int(limit) if limit.isdigit() and int(limit) else 8)
+    return min(cores, int(limit) if limit.isdigit() and int(limit) else _MOST_THREADS)
 
 
-def _each_block(work: Callable[[Sequence[slice]], Any], rows: int, size: int, threaded: bool) -> list[Any]:
-    """Share the blocks of rows among threads, and return what `work` gives for each share."""
-    threads = min(_thread_count(), rows // size) if threaded else 1
-    count = -(-rows // (size * threads)) * threads
-    blocks = [slice(rows * k // count, rows * (k + 1) // count) for k in range(count)]
-    shares = [blocks[k * count // threads : (k + 1) * count // threads] for k in range(threads)]
-    with ThreadPoolExecutor(threads) as pool:
-        others = [pool.submit(work, share) for share in shares[1:]]
-        return [work(shares[0]), *(other.result() for other in others)]
+@cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    """A pool for each process, because a fork has none of its parent's threads."""
+    return ThreadPoolExecutor(max(os.cpu_count() or 1, _MOST_THREADS))
+
+
+def _shared(work: Callable[[int], Any], count: int, threads: int) -> list[Any]:
+    """[work(0), ..., work(count - 1)]. A free thread takes the next piece, so none waits on a slow one."""
+    results: list[Any] = [None] * count
+    waiting = iter(range(count))
+
+    def take_pieces() -> None:
+        try:
+            with np.errstate(all="ignore"):  # which is each thread's own
+                for piece in waiting:
+                    results[piece] = work(piece)
+        finally:
+            for _ in waiting:  # after an error or an interrupt, the others stop too
+                pass
+
+    helpers = [_helpers(os.getpid()).submit(take_pieces) for _ in range(min(threads, count) - 1)]
+    take_pieces()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return results
+
+
+def _blocks(rows: int, size: int) -> list[slice]:
+    """An even number of equal blocks. The cuts depend on the sizes alone, so sums always round alike."""
+    count = 2 * -(-rows // (2 * size))
+    return [slice(rows * k // count, rows * (k + 1) // count) for k in range(count)]
 
 
 def _cut(data: Sequence[Values], block: slice) -> list[Values]:
@@ -474,53 +514,57 @@ def _added(totals: Sequence[Values], more: Sequence[Values]) -> list[Values]:
 
 def _sum_blocks(function: Callable[..., list[Values]], order: int, unknowns: Array, *data: Values) -> list[Values]:
     """Add up function(order, unknowns, *data) over the blocks of rows."""
-    rows, size = len(data[0]), max(min(_BLOCK_ROWS, _BLOCK_ENTRIES // max(len(unknowns), 1)), 256)
-    if rows < 2 * size:
+    rows = len(data[0])
+    if rows <= _BLOCK_ROWS and rows * len(unknowns) <= 2 * _BLOCK_ENTRIES:
         return function(order, unknowns, *data)
+    blocks = _blocks(rows, max(min(_BLOCK_ROWS, _BLOCK_ENTRIES // max(len(unknowns), 1)), 256))
 
-    def work(blocks: Sequence[slice]) -> list[Values]:
-        totals = function(order, unknowns, *_cut(data, blocks[0]))
-        for block in blocks[1:]:
-            totals = _added(totals, function(order, unknowns, *_cut(data, block)))
-        return totals
+    def work(number: int) -> list[Values]:
+        return function(order, unknowns, *_cut(data, blocks[number]))
 
     try:
-        shares = _each_block(work, rows, size, threaded=order < 2)  # BLAS threads the Hessian itself
+        # BLAS threads a Hessian itself, and each is added as it comes, to save memory.
+        return reduce(
+            _added, map(work, range(len(blocks))) if order == 2 else _shared(work, len(blocks), _thread_count())
+        )
     except ValueError:
         function(order, unknowns, *data)  # so that the error counts rows from the start
         raise
-    return [sum(terms) for terms in zip(*shares, strict=True)]
 
 
 def _map_blocks(function: Callable[..., Values], count: int, rows: int, *data: Values) -> Sequence[Array]:
     """The `count` results of function(*data), each as a new array with a value for every row."""
-    if rows < 2 * _BLOCK_ROWS:
+    if rows <= _BLOCK_ROWS:
         results, taken = [], set(map(id, data))
         for result in function(*data):
             if type(result) is not np.ndarray or not result.ndim or id(result) in taken:
                 result, shared = np.empty(rows), result
-                result[:] = shared
+                result[...] = shared
             taken.add(id(result))
             results.append(result)
         return results
-    results = [np.empty(rows) for _ in range(count)]
+    results, blocks = [np.empty(rows) for _ in range(count)], _blocks(rows, _BLOCK_ROWS)
 
-    def work(blocks: Sequence[slice]) -> None:
-        for block in blocks:
-            for whole, part in zip(results, function(*_cut(data, block)), strict=True):
-                whole[block] = part
+    def work(number: int) -> None:
+        for whole, part in zip(results, function(*_cut(data, blocks[number])), strict=True):
+            whole[blocks[number]] = part
 
     try:
-        _each_block(work, rows, _BLOCK_ROWS, threaded=True)
+        _shared(work, len(blocks), _thread_count())
     except ValueError:
         function(*data)  # so that the error counts rows from the start
         raise
     return results
 
 
+def _is_packed(design: Values) -> bool:
+    """Whether to multiply by `dot`, which starts sooner than `@` and frees the GIL, but copies a strided matrix."""
+    return type(design) is np.ndarray and design.flags.forc
+
+
 def _predictor(name: str, design: Values, weights: Array) -> Array:
-    eta: Array = design @ weights
-    if not math.isfinite(np.add.reduce(eta, axis=None)) and isinstance(design, np.ndarray):
+    eta: Array = design.dot(weights) if _is_packed(design) else design @ weights
+    if 0 in np.isfinite(eta).tobytes() and isinstance(design, np.ndarray):
         _finite(name, design)  # a bad entry always shows in the product, so the matrix is read only once
     return eta
 
@@ -537,8 +581,7 @@ def _total(term: Values, weights: Array | None, rows: int) -> Values:
 
 
 def _row_times(row: Array, design: Values) -> Values:
-    """row @ design. For a short result `@` keeps the GIL; `dot` frees it, but would copy a strided matrix."""
-    return row.dot(design) if type(design) is np.ndarray and design.flags.forc else row @ design
+    return row.dot(design) if _is_packed(design) else row @ design
 
 
 def _gram(left: Values, middle: Array, right: Values) -> Array:
@@ -553,7 +596,7 @@ def _gram(left: Values, middle: Array, right: Values) -> Array:
 
 
 def _zeros(order: int, size: int) -> list[Values]:
-    return [0.0, *(np.zeros((size,) * rank) for rank in range(1, order + 1))]
+    return [0.0, np.zeros(size), np.zeros((size, size))] if order == 2 else [0.0, np.zeros(size)][: order + 1]
 
 
 def _through_designs(

@@ -11,7 +11,7 @@ Values: TypeAlias = Any  # a number, or an array with one for each row
 def _branch(condition: Values, if_true: Callable[..., Any], if_false: Callable[..., Any], *arguments: Values) -> Any:
     """Evaluate each of two functions only on the rows that need it."""
     hits = np.count_nonzero(condition)
-    if hits in (0, np.size(condition)):
+    if not hits or hits == np.size(condition):
         return (if_true if hits else if_false)(*arguments)
     joined: list[Any] = []
     for function, rows in ((if_true, np.flatnonzero(condition)), (if_false, np.flatnonzero(~condition))):
@@ -33,6 +33,18 @@ def _log1p(x: Values) -> Values:
     np.log(u, out=u)
     u += np.fmin(lost, 1.0, out=lost)  # fmin discards the 0/0 and inf/inf at x = -1 and x = inf
     return u
+
+
+def _pooled_log1p(x: Values, pooled: bool) -> Values:
+    """log(1 + x) or, if `pooled`, perhaps its mean over the rows, which takes one logarithm for every 16 of them."""
+    if pooled and getattr(x, "size", 1) >= 1_000 and x.min() >= 0.0:
+        left_over = len(x) % 16
+        products = np.multiply.reduce((x[left_over:] + 1.0).reshape(16, -1))
+        mean = (np.add.reduce(np.log(products)) + np.add.reduce(np.log1p(x[:left_over]))) / len(x)
+        # Each row adds up to 2e-16 of rounding error, which would swamp a small mean; and a product may overflow.
+        if 0.05 < mean < np.inf:
+            return mean
+    return _log1p(x)
 
 
 def _across(value: Values) -> Values:

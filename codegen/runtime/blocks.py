@@ -1,34 +1,25 @@
 """Run a function of rows on blocks that stay in cache, on several threads when there are many."""
 
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from functools import reduce
 
 import numpy as np
 
 from whyloss.codegen.runtime.arrays import Values
 from whyloss.codegen.runtime.inputs import Array
+from whyloss.codegen.runtime.threads import _shared, _thread_count
 
-_BLOCK_ROWS = 32_000
+_BLOCK_ROWS = 64_000
+# Once it has freed an array this large, glibc keeps a block's temporaries for reuse. Until then it returns them to the
+# system after every call, which makes a call up to four times slower.
+np.empty(32 * _BLOCK_ROWS)
 _BLOCK_ENTRIES = 400_000  # of a design matrix; BLAS starts threads of its own on more
 
 
-def _thread_count() -> int:
-    limit = os.environ.get("OMP_NUM_THREADS", "")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, int(limit) if limit.isdigit() and int(limit) else 8)
-
-
-def _each_block(work: Callable[[Sequence[slice]], Any], rows: int, size: int, threaded: bool) -> list[Any]:
-    """Share the blocks of rows among threads, and return what `work` gives for each share."""
-    threads = min(_thread_count(), rows // size) if threaded else 1
-    count = -(-rows // (size * threads)) * threads
-    blocks = [slice(rows * k // count, rows * (k + 1) // count) for k in range(count)]
-    shares = [blocks[k * count // threads : (k + 1) * count // threads] for k in range(threads)]
-    with ThreadPoolExecutor(threads) as pool:
-        others = [pool.submit(work, share) for share in shares[1:]]
-        return [work(shares[0]), *(other.result() for other in others)]
+def _blocks(rows: int, size: int) -> list[slice]:
+    """An even number of equal blocks. The cuts depend on the sizes alone, so sums always round alike."""
+    count = 2 * -(-rows // (2 * size))
+    return [slice(rows * k // count, rows * (k + 1) // count) for k in range(count)]
 
 
 def _cut(data: Sequence[Values], block: slice) -> list[Values]:
@@ -50,44 +41,43 @@ def _added(totals: Sequence[Values], more: Sequence[Values]) -> list[Values]:
 
 def _sum_blocks(function: Callable[..., list[Values]], order: int, unknowns: Array, *data: Values) -> list[Values]:
     """Add up function(order, unknowns, *data) over the blocks of rows."""
-    rows, size = len(data[0]), max(min(_BLOCK_ROWS, _BLOCK_ENTRIES // max(len(unknowns), 1)), 256)
-    if rows < 2 * size:
+    rows = len(data[0])
+    if rows <= _BLOCK_ROWS and rows * len(unknowns) <= 2 * _BLOCK_ENTRIES:
         return function(order, unknowns, *data)
+    blocks = _blocks(rows, max(min(_BLOCK_ROWS, _BLOCK_ENTRIES // max(len(unknowns), 1)), 256))
 
-    def work(blocks: Sequence[slice]) -> list[Values]:
-        totals = function(order, unknowns, *_cut(data, blocks[0]))
-        for block in blocks[1:]:
-            totals = _added(totals, function(order, unknowns, *_cut(data, block)))
-        return totals
+    def work(number: int) -> list[Values]:
+        return function(order, unknowns, *_cut(data, blocks[number]))
 
     try:
-        shares = _each_block(work, rows, size, threaded=order < 2)  # BLAS threads the Hessian itself
+        # BLAS threads a Hessian itself, and each is added as it comes, to save memory.
+        return reduce(
+            _added, map(work, range(len(blocks))) if order == 2 else _shared(work, len(blocks), _thread_count())
+        )
     except ValueError:
         function(order, unknowns, *data)  # so that the error counts rows from the start
         raise
-    return [sum(terms) for terms in zip(*shares, strict=True)]
 
 
 def _map_blocks(function: Callable[..., Values], count: int, rows: int, *data: Values) -> Sequence[Array]:
     """The `count` results of function(*data), each as a new array with a value for every row."""
-    if rows < 2 * _BLOCK_ROWS:
+    if rows <= _BLOCK_ROWS:
         results, taken = [], set(map(id, data))
         for result in function(*data):
             if type(result) is not np.ndarray or not result.ndim or id(result) in taken:
                 result, shared = np.empty(rows), result
-                result[:] = shared
+                result[...] = shared
             taken.add(id(result))
             results.append(result)
         return results
-    results = [np.empty(rows) for _ in range(count)]
+    results, blocks = [np.empty(rows) for _ in range(count)], _blocks(rows, _BLOCK_ROWS)
 
-    def work(blocks: Sequence[slice]) -> None:
-        for block in blocks:
-            for whole, part in zip(results, function(*_cut(data, block)), strict=True):
-                whole[block] = part
+    def work(number: int) -> None:
+        for whole, part in zip(results, function(*_cut(data, blocks[number])), strict=True):
+            whole[blocks[number]] = part
 
     try:
-        _each_block(work, rows, _BLOCK_ROWS, threaded=True)
+        _shared(work, len(blocks), _thread_count())
     except ValueError:
         function(*data)  # so that the error counts rows from the start
         raise

@@ -3,7 +3,6 @@
 `terms` is what a kernel returns: the value, then the first derivatives, then the upper triangle of the second.
 """
 
-import math
 from collections.abc import Sequence
 from itertools import combinations_with_replacement
 
@@ -13,9 +12,14 @@ from whyloss.codegen.runtime.arrays import Values
 from whyloss.codegen.runtime.inputs import Array, _finite
 
 
+def _is_packed(design: Values) -> bool:
+    """Whether to multiply by `dot`, which starts sooner than `@` and frees the GIL, but copies a strided matrix."""
+    return type(design) is np.ndarray and design.flags.forc
+
+
 def _predictor(name: str, design: Values, weights: Array) -> Array:
-    eta: Array = design @ weights
-    if not math.isfinite(np.add.reduce(eta, axis=None)) and isinstance(design, np.ndarray):
+    eta: Array = design.dot(weights) if _is_packed(design) else design @ weights
+    if 0 in np.isfinite(eta).tobytes() and isinstance(design, np.ndarray):
         _finite(name, design)  # a bad entry always shows in the product, so the matrix is read only once
     return eta
 
@@ -32,8 +36,7 @@ def _total(term: Values, weights: Array | None, rows: int) -> Values:
 
 
 def _row_times(row: Array, design: Values) -> Values:
-    """row @ design. For a short result `@` keeps the GIL; `dot` frees it, but would copy a strided matrix."""
-    return row.dot(design) if type(design) is np.ndarray and design.flags.forc else row @ design
+    return row.dot(design) if _is_packed(design) else row @ design
 
 
 def _gram(left: Values, middle: Array, right: Values) -> Array:
@@ -59,7 +62,7 @@ def _through_design(terms: Sequence[Values], weights: Array | None, design: Valu
 
 
 def _zeros(order: int, size: int) -> list[Values]:
-    return [0.0, *(np.zeros((size,) * rank) for rank in range(1, order + 1))]
+    return [0.0, np.zeros(size), np.zeros((size, size))] if order == 2 else [0.0, np.zeros(size)][: order + 1]
 
 
 def _through_designs(

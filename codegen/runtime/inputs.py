@@ -27,7 +27,7 @@ def _floats(name: str, value: ArrayLike) -> Array:
 
 def _require(holds: Values, name: str, value: Values, wanted: str, hint: str = "") -> None:
     """Raise an error that names the first value for which `holds` is false."""
-    if holds is np.True_ or np.count_nonzero(holds) == np.asarray(holds).size:
+    if holds is np.True_ or 0 not in np.asarray(holds).tobytes():  # several times quicker than `all` on few rows
         return
     place = np.unravel_index(np.argmin(holds), np.shape(holds))
     at = f" at index {', '.join(map(str, place))}" if place else ""
@@ -36,8 +36,7 @@ def _require(holds: Values, name: str, value: Values, wanted: str, hint: str = "
 
 
 def _finite(name: str, value: Values) -> Values:
-    finite = np.isfinite(value)
-    if np.count_nonzero(finite) < finite.size:
+    if 0 in (finite := np.isfinite(value)).tobytes():
         _require(finite, name, value, "finite")
     return value
 

@@ -1,12 +1,6 @@
-"""Run compiled loops over the rows: in pieces shared among threads, and in tiles that stay in cache.
+"""Run compiled loops over the rows: in pieces shared among threads, and in tiles that stay in cache."""
 
-The threads are Python's own, so a module is safe after a fork and inside other threads, as numba's are not.
-"""
-
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from typing import Any
 
 import numba
@@ -16,9 +10,9 @@ from numba.core import cgutils
 from numba.extending import overload, register_jitable
 
 from whyloss.codegen.runtime.arrays import Values
-from whyloss.codegen.runtime.blocks import _thread_count
 from whyloss.codegen.runtime.inputs import _FLOAT64, Array
 from whyloss.codegen.runtime.numba_scalars import _OPTIONS, _called, _declared, _linked, _where
+from whyloss.codegen.runtime.threads import _shared, _thread_count
 
 # For plain sums, which the compiler may add in any order. Nothing else is ever reordered.
 _summing: Any = register_jitable(**_OPTIONS | {"fastmath": {"reassoc"}})
@@ -29,31 +23,14 @@ _TILE_ENTRIES = 12_000
 _NO_WEIGHTS = np.empty(0)
 
 
-@cache
-def _helpers(process: int) -> ThreadPoolExecutor:
-    """A pool for each process, because a fork has none of its parent's threads."""
-    return ThreadPoolExecutor(_MOST_PIECES)
-
-
 def _in_pieces(loop: Callable[..., Any], rows: int, columns: int, *arguments: Values) -> list[Any]:
     """loop(start, stop, *arguments) for each piece. The cuts depend on the size alone, so sums always round alike."""
     work = rows * (_ROW_WORK + columns) // _PIECE_WORK
     if work < 2:
         return [loop(0, rows, *arguments)]
     count = min(2 ** ((work.bit_length() + 1) // 2), _MOST_PIECES)
-    results: list[Any] = [None] * count
-    waiting = iter(range(count))
-
-    def take_pieces() -> None:
-        for piece in waiting:
-            results[piece] = loop(rows * piece // count, rows * (piece + 1) // count, *arguments)
-
-    helpers = [_helpers(os.getpid()).submit(take_pieces) for _ in range(min(_thread_count(), count) - 1)]
-    take_pieces()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
-    return results
+    cuts = [rows * piece // count for piece in range(count + 1)]
+    return _shared(lambda piece: loop(cuts[piece], cuts[piece + 1], *arguments), count, _thread_count())
 
 
 def _plain_rows(first: Values, *others: Values) -> int:

@@ -14,7 +14,13 @@ from whyloss.codegen.verification import verify
         ("ridge", "0.9189385332046728", "0.91893853", "nll", "ordinary"),
         ("ridge", "return term * weights if", "return term * weights**2 if", "hessian", "several weighted rows"),
         ("ridge", "np.sqrt(curvature)", "curvature", "solve", "several weighted rows"),
-        ("logistic", "_log1p(decay)", "np.log(1.0 + decay + 1e-12)", "objective", "eta in the upper tail"),
+        (
+            "logistic",
+            "_pooled_log1p(decay, pooled)",
+            "np.log(1.0 + decay + 1e-12)",
+            "objective",
+            "eta in the upper tail",
+        ),
         (
             "logistic",
             "np.exp(-np.abs(eta))",
