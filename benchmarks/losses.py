@@ -27,7 +27,7 @@ SHAPES = (
     (2_000_000, 5, "C"),
     (1_000_000, 20, "C"),
 )
-ROW_COUNTS = (200, 20_000, 2_000_000)
+ROW_COUNTS = (200, 20_000, 200_000, 2_000_000)
 LOMAX = whyloss.Distribution("Lomax", "a/s * (1 + y/s)^(-(a + 1))", "[0, inf)", {"a": "positive", "s": "positive"})
 
 

@@ -18,7 +18,7 @@ from whyloss.codegen.row_validity import valid_row
 from whyloss.derive.assumptions import Constant, Slot
 
 _COMPILED_KERNELS = ("row_loss", "_nll", "_nll_derivatives")
-_ARITHMETIC_WORK, _FUNCTION_WORK, _QUADRATURE_WORK = 3, 6, 2_000
+_ARITHMETIC_WORK, _FUNCTION_WORK, _QUADRATURE_WORK = 1, 2, 700
 _OWN = {
     **{f"np.{name}": f"_{name}_scalar" for name in ("exp", "expm1", "log", "log1p", "logaddexp", "tanh")},
     **{f"special.{name}": f"_{name}_scalar" for name in ("erf", "erfc", "gammaln", "digamma", "ive")},

@@ -155,6 +155,7 @@ class Printer:
         steps.sort(key=lambda step: self._varies(step[1]))
         if steps[0][0] == " / ":
             lone = sum(not self._varies(factor) for _, factor in steps) == 1 and above and not sign
+            lone = lone and not all(isinstance(factor, sp.sign) for factor in above)  # ±1 times a reciprocal is exact
             steps = [*steps[1:], steps[0]] if lone else [(" * ", sp.S.One), *steps]
         return sign + "".join(operator + self(factor, _POWER) for operator, factor in steps)[3:]
 

@@ -102,7 +102,7 @@ class Assumptions:
             | {slot.symbol for slot in self.likelihood.slots if slot.kind != "scalar"}
         )
 
-    @property
+    @cached_property
     def likelihood_constants(self) -> tuple[Constant, ...]:
         used = self.likelihood.law.free_symbols
         return tuple(constant for constant in self.constants if constant.symbol in used)

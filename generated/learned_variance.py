@@ -18,9 +18,12 @@ The symbols are:
 `weights` counts each row that many times.
 """
 
+import ctypes
 import os
-from collections.abc import Callable, Iterable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache, reduce
 from itertools import accumulate, combinations_with_replacement
 from typing import Any, TypeAlias
@@ -32,7 +35,8 @@ Values: TypeAlias = Any  # a number, or an array with one for each row
 Array: TypeAlias = NDArray[np.float64]
 _FLOAT64 = np.dtype(np.float64)
 _MOST_THREADS = 8
-_BLOCK_ROWS = 64_000
+_this_core: Callable[[], int] = ctypes.PyDLL(None).sched_getcpu if sys.platform == "linux" else lambda: 0
+_BLOCK_ROWS = 100_000
 # Once it has freed an array this large, glibc keeps a block's temporaries for reuse. Until then it returns them to the
 # system after every call, which makes a call up to four times slower.
 np.empty(32 * _BLOCK_ROWS)
@@ -336,37 +340,53 @@ def _spans(name: str, total: int, *sizes: int | None) -> list[slice]:
     return list(map(slice, ends, ends[1:]))
 
 
+def _cores() -> tuple[int, ...]:
+    return tuple(os.sched_getaffinity(0) if sys.platform == "linux" else range(os.cpu_count() or 1))
+
+
 def _thread_count() -> int:
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, int(limit) if limit.isdigit() and int(limit) else _MOST_THREADS)
+    return int(limit) if limit.isdigit() and int(limit) else _MOST_THREADS
 
 
 @cache
-def _helpers(process: int) -> ThreadPoolExecutor:
-    """A pool for each process, because a fork has none of its parent's threads."""
-    return ThreadPoolExecutor(max(os.cpu_count() or 1, _MOST_THREADS))
+def _helper(process: int, cores: tuple[int, ...]) -> ThreadPoolExecutor:
+    """A thread that keeps to these cores. Each process needs its own, because a fork has none of its parent's."""
+    helper = ThreadPoolExecutor(1)
+    if sys.platform == "linux":
+        helper.submit(os.sched_setaffinity, 0, cores).exception()  # where that is forbidden, it runs anywhere
+    return helper
+
+
+def _helpers(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """Those that keep off the caller's core. Left alone, Linux often wakes a thread there, and the two take turns."""
+    cores, here = _cores(), _this_core()
+    shares = (cores[first::threads] for first in range(min(threads, len(cores))))
+    return (_helper(os.getpid(), share) for share in shares if here not in share)
 
 
 def _shared(work: Callable[[int], Any], count: int, threads: int) -> list[Any]:
     """[work(0), ..., work(count - 1)]. A free thread takes the next piece, so none waits on a slow one."""
     results: list[Any] = [None] * count
-    waiting = iter(range(count))
+    # Once spent, this lets go of `work`. A helper outlasts the call, and must not keep its arrays from reuse.
+    waiting, tasks = iter([(piece, work) for piece in range(count)]), []
 
     def take_pieces() -> None:
         try:
             with np.errstate(all="ignore"):  # which is each thread's own
-                for piece in waiting:
-                    results[piece] = work(piece)
+                for piece, run in waiting:
+                    results[piece] = run(piece)
         finally:
             for _ in waiting:  # after an error or an interrupt, the others stop too
                 pass
 
-    helpers = [_helpers(os.getpid()).submit(take_pieces) for _ in range(min(threads, count) - 1)]
+    with suppress(RuntimeError):  # no thread can start, as when Python is exiting
+        for _, helper in zip(range(min(threads, count) - 1), _helpers(threads), strict=False):
+            tasks.append(helper.submit(take_pieces))
     take_pieces()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    for task in tasks:
+        if not task.cancel():
+            task.result()
     return results
 
 

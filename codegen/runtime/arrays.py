@@ -4,8 +4,11 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.lib.introspect import opt_func_info
 
 Values: TypeAlias = Any  # a number, or an array with one for each row
+# numpy vectorises its logarithms on some processors only.
+_SCALAR_LOG1P = all("baseline" in loops["dd"]["current"] for loops in opt_func_info("^log1p$").values())
 
 
 def _branch(condition: Values, if_true: Callable[..., Any], if_false: Callable[..., Any], *arguments: Values) -> Any:
@@ -24,8 +27,8 @@ def _branch(condition: Values, if_true: Callable[..., Any], if_false: Callable[.
 
 
 def _log1p(x: Values) -> Values:
-    """log(1 + x). On long arrays, log u + (x - (u - 1))/u with u = 1 + x is as accurate as np.log1p, and faster."""
-    if getattr(x, "size", 1) < 1_000:
+    """log(1 + x). With u = 1 + x, log u + (x - (u - 1))/u is as accurate, and faster than a scalar np.log1p."""
+    if not _SCALAR_LOG1P or getattr(x, "size", 1) < 1_000:
         return np.log1p(x)
     u = x + 1.0
     lost = x - (u - 1.0)

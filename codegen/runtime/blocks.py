@@ -9,7 +9,7 @@ from whyloss.codegen.runtime.arrays import Values
 from whyloss.codegen.runtime.inputs import Array
 from whyloss.codegen.runtime.threads import _shared, _thread_count
 
-_BLOCK_ROWS = 64_000
+_BLOCK_ROWS = 100_000
 # Once it has freed an array this large, glibc keeps a block's temporaries for reuse. Until then it returns them to the
 # system after every call, which makes a call up to four times slower.
 np.empty(32 * _BLOCK_ROWS)

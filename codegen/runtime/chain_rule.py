@@ -95,8 +95,12 @@ def _penalized(span: slice, size: int, unpenalized: Sequence[int]) -> Values:
     """The positions in `span` that a prior covers."""
     if not len(unpenalized):
         return span
+    start, stop, _ = span.indices(size)
+    skipped = [position for position in unpenalized if start <= position % size < stop]
+    if skipped in ([], [start]):  # an intercept, which leaves a slice
+        return slice(start + len(skipped), stop)
     covered = np.ones(size, dtype=bool)
-    covered[list(unpenalized)] = False
+    covered[skipped] = False
     return np.arange(size)[span][covered[span]]
 
 

@@ -16,7 +16,7 @@ from whyloss.codegen.runtime.threads import _shared, _thread_count
 
 # For plain sums, which the compiler may add in any order. Nothing else is ever reordered.
 _summing: Any = register_jitable(**_OPTIONS | {"fastmath": {"reassoc"}})
-_ROW_WORK = 3  # a row's loss costs about as much as this many entries of a design matrix
+_ROW_WORK = 1  # a row's loss costs about as much as this many entries of a design matrix
 _PIECE_WORK = 200_000  # less is not worth waking a thread for
 _MOST_PIECES = 16
 _TILE_ENTRIES = 12_000

@@ -180,7 +180,8 @@ def test_a_module_holds_only_the_primitives_that_it_uses():
     assert not any(word in Model.load("logistic").source() for word in ("_log_ndtr", "scipy", "_branch"))
 
 
-def test_the_faster_log1p_is_as_good_as_numpys():
+def test_the_faster_log1p_is_as_good_as_numpys(monkeypatch):
+    monkeypatch.setattr("whyloss.codegen.runtime.arrays._SCALAR_LOG1P", True)
     sizes = np.exp(np.linspace(-740, 709, 3_000))
     x = np.concatenate([sizes, -sizes[sizes < 1], [0, -1, np.inf, np.nan, -2]])
     with np.errstate(all="ignore"):

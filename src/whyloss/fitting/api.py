@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -80,7 +79,7 @@ def fit(
         centring = Centring(problem, wanted=not start)
         try:
             with problem.threads():
-                found = estimate(replace(problem, data=centring.data), given, penalties, folding)
+                found = estimate(centring.problem, given, penalties, folding)
         except (Failure, ValueError) as error:
             loaded.refuse_missing()
             if isinstance(error, Failure):

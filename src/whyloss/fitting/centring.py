@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from .problem import Problem
@@ -11,7 +13,7 @@ _FAR = 100  # a column's distance from 0, in units of its range
 
 class Centring:
     def __init__(self, problem: Problem, wanted: bool) -> None:
-        self.original = self.data = problem.data
+        self.problem, self.original = problem, problem.data
         self.moves: list[tuple[int, np.ndarray]] = []  # an intercept's position, and the shifts of the columns after it
         structure, parameters = problem.structure, problem.parameters
         pairs = {(slot.unknown.name, slot.row.name) for slot in structure.slots if slot.row is not None}
@@ -26,7 +28,7 @@ class Centring:
                 span = parameters.spans[name]
                 self.moves += [(at, shift) for at in range(span.start, span.stop, len(shift) + 1)]
         if self.moves:
-            self.data = self.original.shifted(shifts)
+            self.problem = replace(problem, data=self.original.shifted(shifts))
 
     def undone(self, centred: np.ndarray) -> np.ndarray:
         """Unknowns, or each column of a matrix of them, in terms of the original columns."""
@@ -37,7 +39,7 @@ class Centring:
 
 
 def _shift(matrix: np.ndarray) -> np.ndarray | None:
-    if not isinstance(matrix, np.ndarray) or not (abs(matrix[0]) > _FAR * abs(matrix[0] - matrix[-1])).any():
+    if not isinstance(matrix, np.ndarray) or not np.count_nonzero(abs(matrix[0]) > _FAR * abs(matrix[0] - matrix[-1])):
         return None
     some = matrix[:: 1 + len(matrix) // 48]
     low, high = some.min(axis=0), some.max(axis=0)

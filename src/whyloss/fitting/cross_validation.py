@@ -91,7 +91,7 @@ def _grid(priced: Pricing, given: np.ndarray, free: np.ndarray, zeros: dict[str,
     problem = priced(zeros | {name: 1.0})
     structure, parameters = problem.structure, problem.parameters
     term = next(term for term in structure.derivation.penalties if str(term.coefficient) == name.rstrip("_"))
-    covered = np.intersect1d(parameters.covered(term.factor.variable.name), free)
+    covered = np.intersect1d(np.arange(parameters.size)[parameters.covered(term.factor.variable.name)], free)
     if not len(covered):
         raise WhylossError(
             f"The prior of {name} covers no weights, so there is nothing to cross-validate. Bind columns."

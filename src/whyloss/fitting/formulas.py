@@ -54,7 +54,7 @@ def generated(
 def evaluated(expr: sp.Expr, numbers: Mapping[str, Any], total_weight: float = 1.0) -> float:
     """A formula in shared constants."""
     names, function = _evaluator(expr)
-    return float(function(*(np.float64(total_weight if name is None else numbers[name]) for name in names)))
+    return float(function(*[np.float64(total_weight if name is None else numbers[name]) for name in names]))
 
 
 @lru_cache(maxsize=1024)

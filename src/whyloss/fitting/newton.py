@@ -165,7 +165,8 @@ class _Search:
         assert point.hessian is not None
         value = point.value + step.move @ (point.gradient + point.hessian @ step.move / 2)
         if point.breaks is not None:
-            beyond = np.where(point.theta[self.free] < point.breaks.kink, 1, -1) * (step.target - point.breaks.kink)
+            past = step.target - point.breaks.kink
+            beyond = np.where(point.theta[self.free] < point.breaks.kink, past, -past)
             value += point.breaks.jump @ np.fmax(beyond, 0)
         if self.curves or not (self.regularity > 1e-3 and value > 1e-3 * point.value > 0):
             return None

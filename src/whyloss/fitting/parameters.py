@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
@@ -31,11 +32,9 @@ class Parameters:
         self.size = 0
         for unknown in structure.assumptions.unknowns:
             name, start, columns = unknown.symbol.name, self.size, width[unknown.row.name] if unknown.row else 0
-            shape = {"weights": (columns,), "class_weights": (classes, columns), "cutpoints": (classes - 1,)}
-            self.shapes[name] = shape.get(unknown.kind, ())
-            self.size += {"weights": columns, "class_weights": classes * columns, "cutpoints": classes - 1}.get(
-                unknown.kind, 1
-            )
+            shapes = {"weights": (columns,), "class_weights": (classes, columns), "cutpoints": (classes - 1,)}
+            self.shapes[name] = shapes.get(unknown.kind, ())
+            self.size += math.prod(self.shapes[name])
             self.spans[name] = slice(start, self.size)
             if self.size == start and not structure.has_cutpoints:
                 raise WhylossError(f"{unknown.row} has no columns and there is no intercept. Bind it to some columns.")
@@ -59,11 +58,13 @@ class Parameters:
         self.free = np.delete(np.arange(self.size), held) if held else np.arange(self.size)
         self._find_ends(numbers)
 
-    def covered(self, name: str) -> np.ndarray:
+    def covered(self, name: str) -> slice | np.ndarray:
         """The positions that an unknown's prior applies to."""
-        span = self.spans[name]
-        index = np.arange(span.start, span.stop)
-        return index.reshape(-1, self.shapes[name][-1])[:, 1:].ravel() if span.start in self.intercepts else index
+        span, shape = self.spans[name], self.shapes[name]
+        first = int(span.start in self.intercepts)
+        if len(shape) < 2:
+            return slice(span.start + first, span.stop)
+        return np.arange(span.start, span.stop).reshape(shape)[:, first:].ravel()
 
     def among(self, names: Iterable[str]) -> np.ndarray:
         """Whether each position belongs to one of these unknowns."""
@@ -73,43 +74,35 @@ class Parameters:
         return mask
 
     def _find_ends(self, numbers: Mapping[str, Any]) -> None:
+        structure = self.structure
         self.ends = _EVERYWHERE.repeat(self.size, axis=1)
-        self.closed = np.zeros((2, self.size), bool)
-        for name, domains in self.structure.bounds.items():
+        self.box = self.ends.copy()  # the ends that an estimate may rest on
+        self.neutral = np.zeros(self.size)  # a point inside every domain: 0 if that is one
+        self.bounded, self.has_breaks = bool(structure.bounds), bool(structure.prior_kinks)
+        for name, domains in structure.bounds.items():
             lower, lower_open = max((evaluated(domain.lower, numbers), not domain.lower_closed) for domain in domains)
             upper, upper_closed = min((evaluated(domain.upper, numbers), domain.upper_closed) for domain in domains)
             at = self.covered(name)
-            self.ends[0, at], self.ends[1, at] = lower, upper
-            self.closed[0, at], self.closed[1, at] = not lower_open, upper_closed
-        self.kinks = np.full((len(self.structure.prior_kinks), self.size), np.nan)
-        for places, (name, place) in zip(self.kinks, self.structure.prior_kinks, strict=True):
-            places[self.covered(name)] = evaluated(place, numbers)
-        self.bounded = bool(self.structure.bounds)
-        self.has_breaks = bool(len(self.kinks) or (self.bounded and self.closed.any()))
-
-    @cached_property
-    def box(self) -> np.ndarray:
-        """The ends that an estimate may rest on."""
-        return np.where(self.closed, self.ends, _EVERYWHERE)
-
-    @cached_property
-    def neutral(self) -> np.ndarray:
-        """A point inside every domain: 0 if that is one."""
-        theta = np.zeros(self.size)
-        if self.bounded:
-            lower, upper = self.ends
-            inside = np.where(np.isinf(upper), lower + 1, np.where(np.isinf(lower), upper - 1, (lower + upper) / 2))
-            theta = np.where((lower < 0) & (upper > 0), 0, inside)
-        for unknown in self.structure.assumptions.unknowns * self.structure.has_cutpoints:
+            self.ends[0, at], self.ends[1, at], self.neutral[at] = lower, upper, _inside(lower, upper)
+            for side, closed in enumerate((not lower_open, upper_closed)):
+                if closed:
+                    self.box[side, at], self.has_breaks = self.ends[side, at], True
+        self.kinks = np.full((len(structure.prior_kinks), self.size), np.nan)
+        for number, (name, place) in enumerate(structure.prior_kinks):
+            self.kinks[number, self.covered(name)] = evaluated(place, numbers)
+        for unknown in structure.assumptions.unknowns * structure.has_cutpoints:
             if unknown.kind == "cutpoints":
-                theta[self.spans[unknown.symbol.name]] = np.linspace(-2, 2, self.classes + 1)[1:-1]
-        return theta
+                self.neutral[self.spans[unknown.symbol.name]] = np.linspace(-2, 2, self.classes + 1)[1:-1]
+
+    @cached_property
+    def closed(self) -> np.ndarray:
+        return np.isfinite(self.box)
 
     def curves(self, free: np.ndarray) -> Curves | None:
-        if not (self.bounded and np.isfinite(ends := self.ends[:, free]).any()):
+        if not (self.bounded and np.count_nonzero(ended := np.isfinite(ends := self.ends.take(free, 1)))):
             return None
         plain = self.closed[:, free].any(axis=0) | np.isfinite(self.kinks[:, free]).any(axis=0)
-        at = np.flatnonzero(np.isfinite(ends).any(axis=0) & ~plain)
+        at = np.flatnonzero(ended.any(axis=0) & ~plain)
         return Curves(at, *ends[:, at]) if len(at) else None
 
     def given(self, start: Mapping[str, Any]) -> np.ndarray:
@@ -151,6 +144,12 @@ class Parameters:
                 columns = [f"{below}|{above}" for below, above in zip(classes, classes[1:], strict=False)]
             labels += [name] if unknown.kind == "scalar" else [f"{name}[{column}]" for column in columns]
         return labels
+
+
+def _inside(lower: float, upper: float) -> float:
+    if lower < 0 < upper:
+        return 0.0
+    return lower + 1 if upper == np.inf else upper - 1 if lower == -np.inf else (lower + upper) / 2
 
 
 class Curves:

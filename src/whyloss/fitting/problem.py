@@ -142,7 +142,7 @@ class Problem:
             return self.penalty(theta, order), None
         breaks = self._breaks(theta) if self.structure.prior_jumps is None else self._fixed_breaks
         resting = theta == breaks.kink
-        totals = self.penalty(np.where(resting, _beside(theta, 1), theta) if resting.any() else theta, order)
+        totals = self.penalty(np.where(resting, _beside(theta, 1), theta), order)
         if order == 2 and self.structure.penalty_bends and resting.any():
             # The curvature of |w|^q is unbounded next to 0, and would hold a coordinate there whatever its slope.
             at = np.flatnonzero(resting)
@@ -151,14 +151,14 @@ class Problem:
 
     @cached_property
     def _fixed_breaks(self) -> Breaks:
-        (lower, upper), (kink, jump) = self.parameters.box, np.zeros((2, self.parameters.size))
-        kink[:] = np.nan
+        box, kinks, size = self.parameters.box, self.parameters.kinks, self.parameters.size
+        breaks = Breaks(box[0], box[1], np.full(size, np.nan), np.zeros(size))
         numbers = {**self.numbers, **{f"λ {name}": value for name, value in self.lambdas.items()}}
-        for places, formula in zip(self.parameters.kinks, (self.structure.prior_jumps or {}).values(), strict=True):
-            if (size := evaluated(formula, numbers, self.full_weight) * self._penalty_arguments[0]) > 0:
-                inside = (places > lower) & (places < upper)
-                kink[inside], jump[inside] = places[inside], size
-        return Breaks(lower, upper, kink, jump)
+        for number, formula in enumerate((self.structure.prior_jumps or {}).values()):
+            if (jump := evaluated(formula, numbers, self.full_weight) * self._penalty_arguments[0]) > 0:
+                inside = (kinks[number] > breaks.lower) & (kinks[number] < breaks.upper)
+                breaks.kink[inside], breaks.jump[inside] = kinks[number][inside], jump
+        return breaks
 
     def _breaks(self, theta: np.ndarray) -> Breaks:
         kinks, (lower, upper) = self.parameters.kinks, self.parameters.box

@@ -18,7 +18,7 @@ class Breaks(NamedTuple):
     jump: np.ndarray
 
     def at(self, index: np.ndarray | slice) -> "Breaks":
-        return Breaks(*(part[index] for part in self))
+        return Breaks(self.lower[index], self.upper[index], self.kink[index], self.jump[index])
 
     def resting(self, theta: np.ndarray) -> np.ndarray:
         return (theta == self.kink) | (theta == self.lower) | (theta == self.upper)
@@ -72,9 +72,8 @@ def broken_minimum(hessian: np.ndarray, gradient: np.ndarray, theta: np.ndarray,
     lower, upper, kink, jump = breaks
     began_left = theta < kink
     # The kinks' own slopes, relative to the side on which each coordinate began.
-    to_right, to_left = np.where(began_left, jump, 0), np.where(began_left, 0, -jump)
-    point, smooth, size = theta, gradient, sizes(hessian)
-    balanced = False
+    to_right, to_left = np.where(began_left, jump, 0.0), np.where(began_left, 0.0, -jump)
+    point, smooth, balanced = theta, gradient, False
     for _ in range(20 * len(theta) + 50):
         rising = smooth + np.where(point < kink, to_left, to_right)
         falling = smooth + np.where(point <= kink, to_left, to_right)
@@ -87,23 +86,21 @@ def broken_minimum(hessian: np.ndarray, gradient: np.ndarray, theta: np.ndarray,
         moving = ~resting
         most = max(16, 2 * int(np.count_nonzero(moving)))
         if len(leaving) > most:
-            leaving = leaving[np.argsort(-np.abs(slope / size)[leaving])[:most]]
+            leaving = leaving[np.argsort(-np.abs(slope / sizes(hessian))[leaving])[:most]]
         moving[leaving] = True
-        while moving.any():
-            index = moving.nonzero()[0]
-            local = hessian.take(index, 0).take(index, 1)
-            step = -solved(lapack.dpotrf(local)[0], slope[index])
-            wrong = resting[index] & (step * slope[index] >= 0)
-            if not wrong.any():
+        while len(index := moving.nonzero()[0]):
+            local, pull, freed = hessian.take(index, 0).take(index, 1), slope[index], resting[index]
+            step = -solved(lapack.dpotrf(local)[0], pull)
+            if not len(wrong := index[freed & (step * pull >= 0)]):
                 break
-            moving[index[wrong]] = False
-        if not moving.any() or (balanced and not resting[index].any()):
+            moving[wrong] = False
+        if not len(index) or (balanced and not np.count_nonzero(freed)):
             break
         here, ahead = point[index], kink[index]
         left = (here < ahead) | ((here == ahead) & (step < 0))
         low = np.where(left, lower[index], np.fmax(lower[index], ahead))
         high = np.where(left, np.fmin(upper[index], ahead), upper[index])
-        target, balanced = _within(here, step, low, high, local, slope[index])
+        target, balanced = _within(here, step, low, high, local, pull)
         point = point.copy()
         point[index] = target
         if balanced and len(index) == len(point):

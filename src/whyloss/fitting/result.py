@@ -36,9 +36,8 @@ class Fit:
     """
 
     def __init__(self, penalties: Penalties, found: Estimation, centring: Centring, record: Record) -> None:
-        self.model = (
-            penalties.model
-        )  # as fitted: with the per-row symbols and estimated constants that the data implied
+        # As fitted: with the per-row symbols and estimated constants that the data implied.
+        self.model = penalties.model
         self.method, self.rows, self.dropped = found.solution.method, found.problem.data.count, record.dropped
         self.cross_validation = found.paths
         self._penalties, self._found, self._record = penalties, found, record

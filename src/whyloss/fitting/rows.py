@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -11,11 +10,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy import sparse
 
+from ..codegen.runtime.threads import _shared
 from .threads import single_threaded_blas
 
 _COPY_LIMIT = 1 << 22  # entries; a smaller design is gathered into one array once, and a larger one block by block
 _BLOCK_ENTRIES = 400_000
-_BLOCK_ROWS = 24_000
+_BLOCK_ROWS = 48_000
 _RUN = 16  # a sample takes runs of neighbouring rows, which share cache lines in either memory order
 
 Matrix = Any  # a dense or a sparse array
@@ -132,17 +132,10 @@ class Rows:
         if self.count <= self._block_rows:
             return function(self.whole)
 
-        def lane_total(lane: int, lanes: int) -> Totals:
-            with np.errstate(all="ignore"):
-                return added(map(function, self.blocks(lane, lanes)))
-
         with single_threaded_blas() as threads:
-            lanes = min(threads, self.count // (2 * self._block_rows))
-            if lanes <= 1:
-                return lane_total(0, 1)
-            with ThreadPoolExecutor(lanes - 1) as pool:
-                others = [pool.submit(lane_total, lane, lanes) for lane in range(1, lanes)]
-                return added([lane_total(0, lanes), *(other.result() for other in others)])
+            # Each lane adds up its own blocks, so that only one Hessian for each is held.
+            lanes = min(threads, -(-self.count // self._block_rows))
+            return added(_shared(lambda lane: added(map(function, self.blocks(lane, lanes))), lanes, threads))
 
     def take(self, index: np.ndarray) -> Rows:
         return Rows(

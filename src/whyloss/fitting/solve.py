@@ -51,7 +51,9 @@ def descend(
 
 def _is_least_squares(problem: Problem, free: np.ndarray) -> bool:
     structure, parameters = problem.structure, problem.parameters
-    if not (structure.quadratic and problem.only_weights(free)) or np.isfinite(parameters.kinks[:, free]).any():
+    if not (structure.quadratic and problem.only_weights(free)) or np.count_nonzero(
+        np.isfinite(parameters.kinks.take(free, 1))
+    ):
         return False
     priors = (term for term in structure.derivation.penalties if term.factor.variable.name not in structure.scalars)
     shaped = structure.penalty_bends and any(priors)
@@ -173,10 +175,10 @@ class _Contest:
 def refuse_exact_fit(problem: Problem, theta: np.ndarray, free: np.ndarray) -> None:
     """A scale that has shrunk to the rounding error of the residuals would shrink to 0 in exact arithmetic."""
     structure, parameters = problem.structure, problem.parameters
-    if structure.assumptions.response_domain.discrete or structure.edges or not parameters.bounded:
+    if problem.only_weights(free) or structure.assumptions.response_domain.discrete or structure.edges:
         return
     sizes = np.abs(theta[free[free >= parameters.size - len(structure.scalars)]]).tolist()
-    if all(1e-5 < size < 1e5 for size in sizes) and (not sizes or np.abs(problem.glance.y).max() < 1e8):
+    if all(1e-5 < size < 1e5 for size in sizes) and np.abs(problem.glance.y).max() < 1e8:
         return
     unbounded = np.isinf(parameters.ends).all(axis=0)
     scales = free[~unbounded[free] & (free >= parameters.size - len(structure.scalars))]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol
 
@@ -122,7 +121,7 @@ def _class_weights(block: Block) -> Totals:
 def class_count(structure: Structure, coding: Coding, data: Data) -> int:
     if not structure.has_classes:
         return 0
-    (totals,) = data.total(partial(_class_weights))
+    (totals,) = data.total(_class_weights)
     count, name = int(np.flatnonzero(totals)[-1]) + 1, coding.response
     if np.count_nonzero(totals) < 2:
         raise WhylossError(f"{name} has only one class, so there is nothing to tell apart. Check the bound column.")

@@ -50,9 +50,7 @@ class Curve(NamedTuple):
 
 
 def structure_of(model: Model) -> Structure:
-    if model not in _STRUCTURES:
-        _STRUCTURES[model] = Structure(model)
-    return _STRUCTURES[model]
+    return _STRUCTURES.get(model) or _STRUCTURES.setdefault(model, Structure(model))
 
 
 class Structure:

@@ -8,7 +8,8 @@ from functools import cache
 
 from threadpoolctl import ThreadpoolController
 
-_MOST_THREADS = 8
+from ..codegen.runtime.threads import _MOST_THREADS
+
 _lock = threading.Lock()
 _holders = 0
 _allowed: list[int] = []  # what each BLAS could use before the first holder came
