@@ -6,19 +6,14 @@ from functools import cached_property
 
 import sympy as sp
 
-from whyloss.codegen.input_checks import call_lines, text
 from whyloss.codegen.library import Library, Routine
 from whyloss.codegen.numpy_target import NumpyModule
-from whyloss.codegen.printer import signature
-from whyloss.codegen.rendering import render
 
 
 class BorrowingModule(NumpyModule):
     @cached_property
     def _numpy_text(self) -> tuple[str, str]:
-        text_ = render(NumpyModule.template, m=self, text=text, call=call_lines, signature=signature)
-        docstring, _, body = text_.partition('\n"""\n')
-        return docstring, body
+        return self.rendered(NumpyModule.template)
 
     @property
     def numpy_docstring(self) -> str:

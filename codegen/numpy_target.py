@@ -59,10 +59,14 @@ class NumpyModule:
         self.slots = [slot.symbol for slot in layout.slots]
         self.likelihood_constants = self.assumptions.likelihood_constants
 
+    def rendered(self, template: str) -> tuple[str, str]:
+        """A template's docstring, without its closing quotes, and its code."""
+        whole = render(template, m=self, text=text, call=call_lines, signature=signature)
+        docstring, _, body = whole.partition('\n"""\n')
+        return docstring, body
+
     def source(self) -> str:
-        docstring, _, body = render(self.template, m=self, text=text, call=call_lines, signature=signature).partition(
-            '\n"""\n'
-        )
+        docstring, body = self.rendered(self.template)
         return self.names.resolved(self.library().complete(docstring + '\n"""', body))
 
     def library(self) -> Library:

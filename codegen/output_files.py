@@ -13,8 +13,8 @@ from pathlib import Path
 
 from whyloss.derive.errors import WhylossError
 
-# PDF, PNG and SVG readers all ignore such a last line.
-_COMMENTS = {".py": b"# %b\n", ".md": b"<!-- %b -->\n", ".svg": b"<!-- %b -->\n"}
+# PDF and PNG readers ignore such a last line.
+_COMMENTS = {".py": b"# %b\n", ".md": b"<!-- %b -->\n"}
 _SEAL = re.compile(rb"(?:#|%|<!--) whyloss sha256:([0-9a-f]{16})(?: -->)?\n\Z")
 
 

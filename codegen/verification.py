@@ -21,8 +21,6 @@ from whyloss.derive.derivation import Derivation, Term
 from whyloss.derive.precise import Point, Undefined
 from whyloss.derive.totals import ROW_COUNT
 
-__all__ = ["Report", "verify"]
-
 _MOST_SECOND_LOOKS = 20
 
 

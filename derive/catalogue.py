@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -63,15 +63,23 @@ def _entries(text: str, origin: str, built_in: bool = False) -> tuple[Distributi
     )
 
 
+def by_key(table: Mapping[str, Any], keys: Collection[str], origin: object) -> dict[str, Any]:
+    """A TOML table under its lower-cased keys, each of which must be one of `keys`."""
+    found: dict[str, Any] = {}
+    for typed, value in table.items():
+        key = typed.lower()
+        if key not in keys or key in found:
+            cause = f"repeats {key}." if key in found else f"is unknown.{did_you_mean(key, keys)}"
+            raise WhylossError(f"{origin}: the key {quoted(typed)} {cause} The keys are: {', '.join(keys)}.")
+        found[key] = value
+    return found
+
+
 def _settings(name: str, table: object, origin: str) -> dict[str, Any]:
     if not isinstance(table, dict):
         raise WhylossError(f"{origin}: {quoted(name)} stands outside any entry. Put a line such as [Pareto] above it.")
     settings: dict[str, Any] = {}
-    for typed, value in table.items():
-        key = typed.lower()
-        if key not in _KEYS or key in settings:
-            cause = f"repeats {key}." if key in settings else f"is unknown.{did_you_mean(key, _KEYS)}"
-            raise WhylossError(f"{origin}, [{name}]: the key {quoted(typed)} {cause} The keys are: {', '.join(_KEYS)}.")
+    for key, value in by_key(table, _KEYS, f"{origin}, [{name}]").items():
         if _KEYS[key] == _FORMULA and type(value) in (int, float):
             value = repr(value)
         container = {_TEXT: str, _FORMULA: str, _LIST: list, _TABLE: dict}.get(_KEYS[key], bool)

@@ -9,7 +9,7 @@ import sympy as sp
 
 from whyloss.derive import functions as fn
 from whyloss.derive.calculus import derivative
-from whyloss.derive.deadline import within
+from whyloss.derive.deadline import attempt
 from whyloss.derive.definition_checks import check_tail
 from whyloss.derive.errors import WhylossError
 from whyloss.derive.precise import SUPPORTED
@@ -75,11 +75,9 @@ def _accumulate(
         lambda: sp.integrate(body, (t, support.lower, y), conds="none"),
         by_antiderivative,
     ]
-    attempts = [lambda: sp.summation(body, (t, support.lower, y))] if support.integer else integrals
-    for attempt in attempts:
-        try:
-            raw = within(SEARCH_SECONDS / len(attempts), attempt)
-        except Exception:  # SymPy signals "cannot" with many kinds of error
+    methods = [lambda: sp.summation(body, (t, support.lower, y))] if support.integer else integrals
+    for method in methods:
+        if (raw := attempt(SEARCH_SECONDS / len(methods), method)) is None:
             continue
         for found in map(_in_our_functions, _generic_branches(raw)):
             unsupported = {call.func for call in found.atoms(sp.Function)} - SUPPORTED
@@ -103,7 +101,5 @@ def _generic_branches(expr: sp.Expr) -> list[sp.Expr]:
 def _in_our_functions(expr: sp.Expr) -> sp.Expr:
     expr = expr.replace(sp.lowergamma, lambda a, x: sp.gamma(a) * fn.gammainc(a, x))
     expr = expr.replace(sp.uppergamma, lambda a, x: sp.gamma(a) * (1 - fn.gammainc(a, x)))
-    try:
-        return within(SEARCH_SECONDS / 2, lambda: sp.powsimp(sp.expand_mul(sp.expand_func(expr))))
-    except TimeoutError:
-        return expr
+    tidy = attempt(SEARCH_SECONDS / 2, lambda: sp.powsimp(sp.expand_mul(sp.expand_func(expr))))
+    return expr if tidy is None else tidy

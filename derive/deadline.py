@@ -5,7 +5,10 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
+from whyloss.derive.errors import WhylossError
+
 Result = TypeVar("Result")
+LIMIT_SECONDS = 30.0
 
 
 def within(seconds: float, work: Callable[[], Result]) -> Result:
@@ -35,3 +38,21 @@ def within(seconds: float, work: Callable[[], Result]) -> Result:
     except Expired:
         finished.set()
         raise TimeoutError(f"not finished after {seconds:g} s") from None
+
+
+def bounded(work: Callable[[], Result], doing: str) -> Result:
+    """Run work that a user waits for, and turn a call that would not end into an error."""
+    try:
+        return within(LIMIT_SECONDS, work)
+    except (TimeoutError, RecursionError):
+        raise WhylossError(
+            f"{doing} is too much for SymPy (the limit is {LIMIT_SECONDS:g} s). Simplify its formulas."
+        ) from None
+
+
+def attempt(seconds: float, work: Callable[[], Result]) -> Result | None:
+    """The result of a SymPy call that may fail or never end."""
+    try:
+        return within(seconds, work)
+    except Exception:  # SymPy signals "cannot" with many kinds of error
+        return None

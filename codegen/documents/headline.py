@@ -7,16 +7,13 @@ from whyloss.codegen.documents.blocks import Block, Paragraph, Row, equation, in
 from whyloss.codegen.documents.conditions import requirement
 from whyloss.codegen.documents.page import Page
 from whyloss.derive.domains import REAL
+from whyloss.derive.errors import listed
 from whyloss.derive.laws import Applied, Law, Shifted
 from whyloss.derive.recognition import Recogniser, vocabulary
 
 
 def _article(phrase: str) -> str:
     return f"{'an' if re.match(r'(?i:[aeio]|u(?!ni))|L[₁₂]', phrase) else 'a'} {phrase}"
-
-
-def _listed(phrases: list[str]) -> str:
-    return "".join(map(str, in_words(phrases).parts))
 
 
 def adjective(law: Law) -> str:
@@ -62,7 +59,7 @@ class Headline:
         result, source = self._result(noun), f"{noun} noise" if self._is_noise() else _article(f"{noun} likelihood")
         adjectives = list(dict.fromkeys(adjective(prior.law) for prior in assumptions.priors))
         priors = (
-            f"{_listed(adjectives)} priors" if len(assumptions.priors) > 1 else _article(f"{_listed(adjectives)} prior")
+            f"{listed(adjectives)} priors" if len(assumptions.priors) > 1 else _article(f"{listed(adjectives)} prior")
         )
         if noun.lower() in result.lower():
             title = f"{result} with {priors}" if adjectives else f"{result} by maximum likelihood"
@@ -80,7 +77,7 @@ class Headline:
         loss = f"the {self.loss or 'negative log-likelihood'}"
         if self.loss is None or self.loss.endswith(("deviance", "likelihood")):
             loss += ", less its constants" + "," * bool(penalties)
-        return f"{loss} with {_listed(penalties)}" if penalties else loss
+        return f"{loss} with {listed(penalties)}" if penalties else loss
 
     def lambdas(self) -> list[Row]:
         page = self.page

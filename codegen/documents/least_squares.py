@@ -14,8 +14,6 @@ from whyloss.derive.closed_form import NormalEquations, Quadratic, closed_form
 
 
 class LeastSquares:
-    """A data term that is quadratic in its one predictor."""
-
     def __init__(self, page: Page, data: Quadratic) -> None:
         self.page, self.data, notation = page, data, page.notation
         (self.slot,) = data.term.factor.slots

@@ -17,8 +17,6 @@ from whyloss.derive.totals import total
 
 
 class Penalties:
-    """What the priors add to each block of the gradient and the Hessian."""
-
     def __init__(self, page: Page, vector: Math | None = None) -> None:
         """`vector` is the part of a matrix of weights in which derivatives are taken."""
         self.page, self.notation, self.vector = page, page.notation, vector

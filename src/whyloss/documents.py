@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .codegen.output_files import write_files
+from .derive.deadline import bounded
 from .derive.derivation import Derivation
 from .derive.errors import WhylossError
 
@@ -120,12 +121,12 @@ class Documents(Writing):
 
     def documents(self, options: Options) -> list[Document]:
         from .codegen.documents.compose import compose
-        from .model import bounded
 
         # The terminal and each file show the same document, so the last one is kept.
         key = repr((self.name, replace(options, fragment=False, width=options.line_width, sections=())))
         if self._last_document is None or self._last_document[0] != key:
-            self._last_document = key, bounded(lambda: compose(self.derivation, self.name, options), "Typesetting")
+            composed = bounded(lambda: compose(self.derivation, self.name, options), "Typesetting this model")
+            self._last_document = key, composed
         document = self._last_document[1]
         return [replace(document, sections=(*document.sections, *options.sections))]
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import sympy as sp
 
 from .derive import catalogue
-from .derive.deadline import Result, within
+from .derive.deadline import bounded
 from .derive.derivation import Derivation, Step
 from .derive.errors import WhylossError
 from .derive.roles import read_model
@@ -23,10 +23,8 @@ from .model_files import model_arguments
 
 if TYPE_CHECKING:
     from .audit import Audit
-    from .codegen.verification import Report
+    from .codegen.report import Report
     from .fitting import Fit
-
-DERIVE_SECONDS = 30.0
 
 
 class Model(Documents):
@@ -51,7 +49,7 @@ class Model(Documents):
         def work() -> Derivation:
             return derive(read_model(statements, self.estimate, self.per_row, self.distributions), scale)
 
-        self.derivation = bounded(work, "Deriving")
+        self.derivation = bounded(work, "Deriving this model")
         self.statements = self.derivation.assumptions.statements
         self._sources: dict[str, str] = {}
 
@@ -119,7 +117,8 @@ class Model(Documents):
         from .codegen.targets import module_source
 
         if target not in self._sources:
-            self._sources[target] = bounded(lambda: module_source(self.derivation, target, self.name), "Generating")
+            write = partial(module_source, self.derivation, target, self.name)
+            self._sources[target] = bounded(write, "Writing this model's module")
         return self._sources[target]
 
     def compile(self, target: str = "numpy") -> ModuleType:
@@ -163,16 +162,6 @@ class Model(Documents):
 
     def _public(self, expr: sp.Expr) -> sp.Expr:
         return indexed(expr, self.derivation.assumptions)
-
-
-def bounded(work: Callable[[], Result], doing: str) -> Result:
-    """Run symbolic work, and turn a call that would not end into an error."""
-    try:
-        return within(DERIVE_SECONDS, work)
-    except (TimeoutError, RecursionError):
-        raise WhylossError(
-            f"{doing} this model is too much for SymPy (the limit is {DERIVE_SECONDS:g} s). Simplify its formulas."
-        ) from None
 
 
 def _names(given: Iterable[str]) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from .derive.catalogue import read_toml
+from .derive.catalogue import by_key, read_toml
 from .derive.errors import WhylossError, did_you_mean, quoted
 
 _LISTS = ("statements", "estimate", "per_row", "distributions")
@@ -29,11 +29,7 @@ def model_arguments(source: str | os.PathLike[str]) -> dict[str, Any]:
             'A statement looks like "y ~ Normal(w @ x, sigma)", and `whyloss list` shows the named models.'
         )
     arguments: dict[str, Any] = {}
-    for typed, value in read_toml(path).items():
-        key = typed.lower()
-        if key not in _KEYS or key in arguments:
-            cause = f"repeats {key}." if key in arguments else f"is unknown.{did_you_mean(key, _KEYS)}"
-            raise WhylossError(f"{path}: the key {quoted(typed)} {cause} The keys are: {', '.join(_KEYS)}.")
+    for key, value in by_key(read_toml(path), _KEYS, path).items():
         items = value if isinstance(value, list) and key in _LISTS else [value]
         if not all(isinstance(item, str) for item in items):
             raise WhylossError(f"{path}: {key} must be {'a list of ' * (key in _LISTS)}text in quotes.")

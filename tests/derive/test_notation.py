@@ -135,7 +135,7 @@ def test_symbolic_work_that_would_not_end_is_stopped(monkeypatch):
         while True:
             sp.expand((sp.Dummy() + 1) ** 20)
 
-    monkeypatch.setattr("whyloss.model.DERIVE_SECONDS", 0.2)
+    monkeypatch.setattr("whyloss.derive.deadline.LIMIT_SECONDS", 0.2)
     monkeypatch.setattr("whyloss.model.derive", endless)
     with pytest.raises(WhylossError, match="too much for SymPy"):
         Model(*RIDGE)

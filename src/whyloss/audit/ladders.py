@@ -11,32 +11,8 @@ Steps = list[tuple[float, float]]
 Line = Callable[[float], float]  # a formula along one coordinate; NaN where it has no value
 
 # exp overflows at 709.8. The last size lies past that.
-_SIZES = (
-    1e-8,
-    1e-3,
-    0.03,
-    0.3,
-    0.7,
-    1.2,
-    1.8,
-    2.6,
-    3.5,
-    4.5,
-    5.5,
-    7,
-    8.5,
-    10,
-    13,
-    16,
-    20,
-    25,
-    40,
-    60,
-    100,
-    300,
-    700,
-    800,
-)
+_SIZES = (1e-8, 1e-3, 0.03, 0.3, 0.7, 1.2, 1.8, 2.6, 3.5, 4.5, 5.5, 7, 8.5, 10,
+          13, 16, 20, 25, 40, 60, 100, 300, 700, 800)  # fmt: skip
 _GAPS = (1e-9, 1e-6, 1e-3, 0.05, 12.0, 60.0, 1e3, 1e5)  # from an end of a domain
 _DISTANCES = [10.0**power for power in range(-9, 16)]
 

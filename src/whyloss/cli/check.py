@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..derive.errors import WhylossError, did_you_mean, quoted
-from .constants import assignments, constants_option
-from .options import takes_model
+from .options import constants_option, given_constants, takes_model
 
 if TYPE_CHECKING:
     from ..model import Model
@@ -40,7 +39,7 @@ def check(model: Model, constants: tuple[str, ...], **references: str | None) ->
 
     modules: dict[str, ModuleType] = {}
     functions = {name: _function(text, modules) for name, text in references.items() if text is not None}
-    numbers = {name: _number(name, text) for name, text in assignments(constants).items()}
+    numbers = {name: _number(name, text) for name, text in given_constants(constants).items()}
     audit = model.check(**functions, constants=numbers)
     click.echo("\n".join(map(printable, str(audit).splitlines())))
     if not audit.ok:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..derive.errors import WhylossError, quoted
-from .options import takes_model
+from .options import stated_model, takes_model
 
 if TYPE_CHECKING:
     from ..documents import Files, Writing
@@ -164,9 +164,8 @@ def collect(
     whyloss collect ridge lasso "y ~ Cauchy(w @ x, s); w ~ Normal(0, t)" --format pdf
     """
     from ..documents import Collection
-    from .options import _model
 
-    stem, collection = file_stem(name), Collection(_model((model,), {}) for model in models)
+    stem, collection = file_stem(name), Collection(stated_model((model,), {}) for model in models)
     options["symbols"] = _symbols(options["symbols"])
     files, notice = _documents(collection, out / stem, formats, options)
     _write(files, force, notice)

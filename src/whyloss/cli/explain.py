@@ -4,8 +4,7 @@ from pathlib import Path
 
 import click
 
-from .constants import assignments, constants_option
-from .options import distributions_option
+from .options import constants_option, distributions_option, given_constants
 
 
 # A loss such as -log(sigmoid(r)) starts as an option does.
@@ -32,7 +31,7 @@ def explain(
     from ..codegen.output_files import write_files
     from ..explanation import explain as explained
 
-    explanation = explained(loss, distributions, assignments(constants), support)
+    explanation = explained(loss, distributions, given_constants(constants), support)
     rich.print(explanation)
     if out is not None:
         files, notice = explanation.document_files(out)

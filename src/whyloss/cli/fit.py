@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..derive.errors import WhylossError, quoted
-from .options import takes_model
+from .options import assignments, takes_model
 
 if TYPE_CHECKING:
     from ..model import Model
@@ -56,9 +55,9 @@ def fit(model: Model, data: Path | None, as_json: bool, report: str | None, forc
     rows = {row.name for row in model.derivation.assumptions.rows} | {"X"}
     options["bind"] = {
         name: _columns(text, table.names) if name in rows else _value(text, table.names)
-        for name, text in _pairs("--bind", options["bind"]).items()
+        for name, text in assignments("--bind", options["bind"]).items()
     }
-    options["start"] = {name: _value(text) for name, text in _pairs("--start", options["start"]).items()}
+    options["start"] = {name: _value(text) for name, text in assignments("--start", options["start"]).items()}
     levels = (entry.partition("=") if entry not in table.names else (entry, "", "") for entry in options["categorical"])
     options["categorical"] = {
         column: _items(listed) for names, _, listed in levels for column in _columns(names, table.names)
@@ -72,18 +71,6 @@ def fit(model: Model, data: Path | None, as_json: bool, report: str | None, forc
         write_files(files, force)
         click.echo(notice or f"Wrote {', '.join(map(str, files))}", err=True)
     click.echo(json.dumps(summary.data(), indent=2, ensure_ascii=False) if as_json else summary.text())
-
-
-def _pairs(flag: str, entries: tuple[str, ...]) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for entry in entries:
-        name, equals, text = (part.strip() for part in entry.partition("="))
-        if not (name and equals):
-            raise WhylossError(f"{flag} takes NAME=VALUE; got {quoted(entry)}.")
-        if name in pairs:
-            raise WhylossError(f"{flag} gives {quoted(name)} twice. Keep one, with commas between several values.")
-        pairs[name] = text
-    return pairs
 
 
 def _items(text: str) -> list[str]:

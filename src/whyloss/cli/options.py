@@ -1,18 +1,24 @@
-"""The arguments that state a model, shared by every command that takes one."""
+"""The options that several commands share."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from ..derive.errors import WhylossError, quoted
 
 if TYPE_CHECKING:
     from ..model import Model
 
 distributions_option = click.option(
     "--distributions", multiple=True, metavar="FILE", help="A TOML file of your own distributions. Repeatable."
+)
+constants_option = click.option(
+    "--constants", "--constant", multiple=True, metavar="NAME=VALUE", help="The value of a constant. Repeatable."
 )
 _MODEL_OPTIONS = (
     click.argument("statements", nargs=-1, required=True, metavar="MODEL..."),
@@ -24,13 +30,34 @@ _MODEL_OPTIONS = (
 )
 
 
+def assignments(flag: str, entries: Iterable[str]) -> dict[str, str]:
+    """The text after each NAME=, by name."""
+    found: dict[str, str] = {}
+    for entry in entries:
+        name, equals, text = map(str.strip, entry.partition("="))
+        if not (name and equals):
+            raise WhylossError(f"{flag} takes NAME=VALUE; got {quoted(entry)}.")
+        if name in found:
+            raise WhylossError(f"{flag} gives {quoted(name)} twice. Keep one.")
+        found[name] = text
+    return found
+
+
+def given_constants(options: Iterable[str]) -> dict[str, str]:
+    """Each option holds one NAME=VALUE, or several with commas between."""
+    found = assignments("--constants", (pair for option in options for pair in re.split(r",(?=\s*\w+\s*=)", option)))
+    if empty := [name for name, text in found.items() if not text]:
+        raise WhylossError(f"--constants takes NAME=VALUE, such as sigma=1.5; {quoted(empty[0])} has no value.")
+    return found
+
+
 def takes_model(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the model options, and pass it the Model as its first argument."""
 
     @wraps(command)
     def with_model(statements: tuple[str, ...], **options: Any) -> None:
         given = {key: options.pop(key) for key in ("estimate", "per_row", "distributions", "scale", "name")}
-        command(_model(statements, {key: value for key, value in given.items() if value}), **options)
+        command(stated_model(statements, {key: value for key, value in given.items() if value}), **options)
 
     decorated: Callable[..., None] = with_model
     for option in reversed(_MODEL_OPTIONS):
@@ -38,7 +65,7 @@ def takes_model(command: Callable[..., None]) -> Callable[..., None]:
     return decorated
 
 
-def _model(statements: tuple[str, ...], given: dict[str, Any]) -> Model:
+def stated_model(statements: tuple[str, ...], given: dict[str, Any]) -> Model:
     """MODEL is statements, or a named model or a model file followed by any further statements."""
     from ..model import Model
     from ..model_files import model_arguments

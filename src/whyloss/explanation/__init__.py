@@ -11,8 +11,8 @@ import sympy as sp
 from ..codegen.documents.blocks import Document
 from ..codegen.documents.options import Options
 from ..derive import catalogue
-from ..derive.deadline import within
-from ..derive.errors import WhylossError, quoted
+from ..derive.deadline import bounded
+from ..derive.errors import quoted
 from ..derive.sampling import Values
 from ..documents import Writing
 from .document import compose, statement
@@ -23,8 +23,6 @@ from .normaliser import Normaliser, normalise
 from .profile import Profile
 
 __all__ = ["Explanation", "explain"]
-
-EXPLAIN_SECONDS = 30.0
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -107,9 +105,4 @@ def explain(
         match = match_family(profile, draws, own)
         return Explanation(loss, total=normalise(profile, draws, match), match=match)
 
-    try:
-        return within(EXPLAIN_SECONDS, work)
-    except (TimeoutError, RecursionError):
-        raise WhylossError(
-            f"Explaining {quoted(text)} is too much for SymPy (the limit is {EXPLAIN_SECONDS:g} s). Simplify it."
-        ) from None
+    return bounded(work, f"Explaining {quoted(text)}")

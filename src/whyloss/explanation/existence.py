@@ -7,12 +7,13 @@ from typing import Any, Literal
 import mpmath as mp
 import sympy as sp
 
+from ..derive.deadline import attempt
 from ..derive.domains import REAL, Domain, read_domain
 from ..derive.errors import WhylossError
 from ..derive.knowledge import Knowledge
 from ..derive.precise import Point, Undefined
 from ..derive.sampling import Values
-from .loss import Loss, R, attempt, branch_at, corners
+from .loss import Loss, R, branch_at, corners
 
 # The ranges tried for a free parameter, in order of preference.
 _RANGES = [read_domain(text) for text in ("positive", "(0, 1)", "(1/2, inf)", "(1, inf)", "(2, inf)")]

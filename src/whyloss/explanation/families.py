@@ -21,12 +21,13 @@ from ..codegen.reference import Array
 from ..derive import catalogue
 from ..derive.algebra import Algebra
 from ..derive.calculus import derivative, symbols_of
+from ..derive.deadline import attempt
 from ..derive.distribution import Distribution
 from ..derive.domains import Requirement
 from ..derive.knowledge import Knowledge
 from ..derive.precise import Point, Undefined
 from ..derive.sampling import Values, holds
-from .loss import Loss, R, attempt, branch_at, corners, in_sympy, landmarks
+from .loss import Loss, R, branch_at, corners, in_sympy, landmarks
 from .profile import BITS, Profile
 
 _RISES = (0.02, 0.15, 0.5, 1.2, 2.5, 5.0, 9.0, 16.0)

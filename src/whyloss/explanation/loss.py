@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, product
@@ -12,7 +12,6 @@ import sympy as sp
 
 from ..derive import functions as fn
 from ..derive.calculus import derivative, switches, symbols_of
-from ..derive.deadline import Result, within
 from ..derive.domains import REAL, Domain, read_domain
 from ..derive.errors import WhylossError, did_you_mean, quoted
 from ..derive.expressions import names_in, read_expression, real_symbol, syntax_tree
@@ -183,11 +182,3 @@ def in_sympy(expr: sp.Expr) -> sp.Expr:
     return expr.xreplace(numbers).replace(
         lambda e: isinstance(e, fn.RealFunction), lambda e: e.rewrite(sp.exp, deep=False)
     )
-
-
-def attempt(seconds: float, work: Callable[[], Result]) -> Result | None:
-    """The result of a SymPy call that may fail or never end."""
-    try:
-        return within(seconds, work)
-    except Exception:  # SymPy signals "cannot" with many kinds of error
-        return None

@@ -9,11 +9,12 @@ from typing import Literal
 import mpmath as mp
 import sympy as sp
 
+from ..derive.deadline import attempt
 from ..derive.precise import Point
 from ..derive.sampling import Values
 from ..derive.standard_integrals import over_real_line
 from .families import Match
-from .loss import Loss, R, attempt, branch_at, corners, in_sympy
+from .loss import Loss, R, branch_at, corners, in_sympy
 from .profile import BITS, Profile, Total
 
 _SEARCH_SECONDS, _TIDY_SECONDS = 3.0, 1.5

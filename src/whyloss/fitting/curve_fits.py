@@ -56,11 +56,7 @@ class CurveFit:
             target[at] -= solved(factor, residual @ jacobian)
         else:
             target[at] -= np.linalg.lstsq(jacobian / sizes(gram), residual)[0] / sizes(gram)
-        return self._inside(target, theta)
-
-    def _inside(self, theta: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
-        lower, upper = self.problem.parameters.ends
-        return np.where((theta > lower) & (theta < upper), theta, otherwise)
+        return self.problem.parameters.inside(target, theta)
 
     def solved(self, theta: np.ndarray) -> np.ndarray:
         return self.projected(theta) if len(self.linear) == len(self.at) else self.descended(theta, "lm", 30)
@@ -94,7 +90,7 @@ class CurveFit:
         scale: Any = "jac" if method == "lm" else np.where(theta[at] != 0, np.abs(theta[at]), 1)
         options: dict[str, Any] = {"bounds": ends, "method": method, "x_scale": scale, "max_nfev": evaluations}
         found = least_squares(residual, theta[at], jacobian, xtol=1e-13, ftol=1e-13, gtol=1e-15, **options)
-        return self._inside(whole(found.x), theta)
+        return self.problem.parameters.inside(whole(found.x), theta)
 
     def from_start(self, theta: np.ndarray, missing: np.ndarray) -> list[np.ndarray]:
         """Where three methods lead from the user's values. One that does no better than an earlier one is left out."""
@@ -131,7 +127,7 @@ class CurveFit:
             observed = columns[int(random.random() ** 3 * len(columns))][random.integers(len(block.y))]
             power, spread, sign = (pool[random.integers(len(pool))] for pool in (_POWERS, (0.2, 2), (1, 1, 1, -1)))
             point[at] = sign * (observed or 1.0) ** power * np.exp(random.normal(0, spread))
-        return self._inside(point, theta)
+        return self.problem.parameters.inside(point, theta)
 
     @property
     def _slopes(self) -> list[int]:

@@ -13,11 +13,11 @@ import sympy as sp
 
 from ..codegen.loading import load_module
 from ..codegen.numpy_target import NumpyModule
+from ..derive.deadline import bounded
 from ..derive.derivation import Derivation
 from ..derive.domains import Requirement
 from ..derive.precise import Point
 from ..derive.totals import ROW_COUNT
-from ..model import bounded
 
 
 class Formula(NamedTuple):
@@ -48,7 +48,7 @@ def generated(
         functions = writer.kernel_source("formula", kernel, arguments, "A formula of each row.", order == 2)
         return writer.names.resolved(writer.library().complete('"""Part of a fit."""', "\n\n\n".join(functions)))
 
-    return Formula(load_module(bounded(source, "Fitting"), "numpy"))
+    return Formula(load_module(bounded(source, "Fitting this model"), "numpy"))
 
 
 def evaluated(expr: sp.Expr, numbers: Mapping[str, Any], total_weight: float = 1.0) -> float:

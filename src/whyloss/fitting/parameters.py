@@ -83,7 +83,7 @@ class Parameters:
             lower, lower_open = max((evaluated(domain.lower, numbers), not domain.lower_closed) for domain in domains)
             upper, upper_closed = min((evaluated(domain.upper, numbers), domain.upper_closed) for domain in domains)
             at = self.covered(name)
-            self.ends[0, at], self.ends[1, at], self.neutral[at] = lower, upper, _inside(lower, upper)
+            self.ends[0, at], self.ends[1, at], self.neutral[at] = lower, upper, _within(lower, upper)
             for side, closed in enumerate((not lower_open, upper_closed)):
                 if closed:
                     self.box[side, at], self.has_breaks = self.ends[side, at], True
@@ -97,6 +97,10 @@ class Parameters:
     @cached_property
     def closed(self) -> np.ndarray:
         return np.isfinite(self.box)
+
+    def inside(self, theta: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+        """`theta`, with `otherwise` wherever it is not strictly between its ends."""
+        return np.where((theta > self.ends[0]) & (theta < self.ends[1]), theta, otherwise)
 
     def curves(self, free: np.ndarray) -> Curves | None:
         if not (self.bounded and np.count_nonzero(ended := np.isfinite(ends := self.ends.take(free, 1)))):
@@ -146,7 +150,7 @@ class Parameters:
         return labels
 
 
-def _inside(lower: float, upper: float) -> float:
+def _within(lower: float, upper: float) -> float:
     if lower < 0 < upper:
         return 0.0
     return lower + 1 if upper == np.inf else upper - 1 if lower == -np.inf else (lower + upper) / 2

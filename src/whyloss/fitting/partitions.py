@@ -83,7 +83,7 @@ class Partitions:
 
 
 def _added(totals: list[Totals]) -> Totals:
-    return added(filter(None, totals))
+    return added(filter(None, totals)) if any(totals) else []
 
 
 def _copied_sample(rows: Rows, size: int) -> Rows:

@@ -52,9 +52,6 @@ class Predictor:
         if kind == "linear" and not self.coding.design_rows:
             raise WhylossError('The model has no linear predictor, so use kind="mean".')
         needs = {"mean": self.mean_needs, "linear": ()}.get(kind, self.coding.binding.columns)
-        return self._local(methods[kind], needs, table)
-
-    def _local(self, method: Any, needs: Any, table: Any) -> np.ndarray:
         coding, opened = self.coding.for_prediction(needs), open_table(table, self.decimal)
         labels = {
             name: None
@@ -68,7 +65,7 @@ class Predictor:
         unused: dict[str, Any] = dict.fromkeys(self.coding.binding.columns, np.nan)
         with np.errstate(all="ignore"):
             blocks = (block._replace(constants=unused | block.constants) for block in coding.rows(columns).blocks())
-            return np.concatenate([method(block) for block in blocks])
+            return np.concatenate([methods[kind](block) for block in blocks])
 
     def _mean(self, block: Block) -> np.ndarray:
         assert self.mean is not None

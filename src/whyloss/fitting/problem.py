@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from ..codegen.runtime.blocks import _added
+from ..codegen.runtime.chain_rule import _zeros
 from .chain import Chain
 from .formulas import evaluated
 from .parameters import Parameters
@@ -87,7 +89,7 @@ class Problem:
 
     def penalty(self, theta: np.ndarray, order: int) -> Totals:
         if not self.structure.penalized:
-            return [0.0, *(np.zeros((len(theta),) * rank) for rank in range(1, order + 1))]
+            return _zeros(order, len(theta))
         factor, arguments = self._penalty_arguments
         totals = self.structure.module.penalty_term(order, theta, *arguments)
         return totals if factor == 1 else [factor * total for total in totals]
@@ -129,7 +131,7 @@ class Problem:
             totals[1:] = self.data_term(np.clip(shaken, lower + inset, upper - inset), order)[1:]
         if self.structure.penalized or self.parameters.has_breaks:
             penalty, breaks = self.one_sided_penalty(theta, order)
-            totals = [a + b for a, b in zip(totals, penalty, strict=True)]
+            totals = _added(totals, penalty)
         return (
             (float(totals[0]), totals[1], totals[2] if order == 2 else None, breaks)
             if math.isfinite(totals[0])

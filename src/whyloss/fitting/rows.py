@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
 
+from ..codegen.runtime.blocks import _added
 from ..codegen.runtime.threads import _shared
 from .threads import single_threaded_blas
 
@@ -163,10 +164,7 @@ class Rows:
 
 
 def added(totals: Iterable[Totals]) -> Totals:
-    running: Totals = []
-    for entries in totals:
-        running = [a + b for a, b in zip(running, entries, strict=True)] if running else entries
-    return running
+    return reduce(_added, totals)
 
 
 def dense(matrix: Matrix) -> np.ndarray:

@@ -176,7 +176,7 @@ class Starts:
                 levels = np.concatenate([_OFFSETS, self._guesses[np.isfinite(self._guesses)]])
                 slots[slot] = levels[:, None] * (self._probes[0].designs[design] @ ones)
                 theta[slopes] = levels[np.argmin(self._losses(slots))] * ones
-        yield self.tuned(self.inside(theta), self.knobs)
+        yield self.tuned(self.parameters.inside(theta, self.base), self.knobs)
 
     def _scattered(self, level: np.ndarray) -> np.ndarray:
         theta, block = level.copy(), self.problem.glance.whole
@@ -193,8 +193,4 @@ class Starts:
             if design is not None and (width := block.designs[design].shape[1]):
                 size = np.sqrt((block.designs[design] ** 2).mean(axis=0) * width)
                 theta[slopes] += self.open[slopes] * self.random.normal(0, 0.5, width) / np.where(size > 0, size, 1)
-        return self.inside(theta)
-
-    def inside(self, theta: np.ndarray) -> np.ndarray:
-        lower, upper = self.parameters.ends
-        return np.where((theta > lower) & (theta < upper), theta, self.base)
+        return self.parameters.inside(theta, self.base)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..codegen.documents.blocks import Section, Table
+from ..codegen.documents.escaping import printable
 from ..derive.errors import WhylossError, quoted
 from .estimation import Estimation
 from .penalty_weights import Penalties
@@ -145,7 +146,7 @@ class Summary:
             yield f"Standard errors are from the Hessian, and intervals from {how}.{slow * self.too_slow}"
 
     def text(self) -> str:
-        cells = [[_printable(cell) for cell in row] for row in (self.table.header, *self.table.rows)]
+        cells = [[printable(cell) for cell in row] for row in (self.table.header, *self.table.rows)]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         lines = [
             "  ".join(
@@ -153,7 +154,7 @@ class Summary:
             ).rstrip()
             for row in cells
         ]
-        notes = [textwrap.fill(_printable(note), 100, subsequent_indent="  ") for note in (self.figures, *self.notes)]
+        notes = [textwrap.fill(printable(note), 100, subsequent_indent="  ") for note in (self.figures, *self.notes)]
         return "\n".join([*self.fit.model.statements, *self.heading, "", *lines, "", *notes])
 
     def section(self) -> Section:
@@ -188,8 +189,3 @@ class Summary:
                 "notes": self.notes,
             }
         )
-
-
-def _printable(text: str) -> str:
-    """A table's own text must not steer the terminal."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

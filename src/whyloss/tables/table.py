@@ -27,12 +27,7 @@ def _loosely(name: Any) -> str:
 class Table:
     """`fetch` gives the raw column at a position in `names`. A column without a name is an index, and is ignored."""
 
-    def __init__(
-        self,
-        names: Iterable[Any],
-        fetch: Callable[[int], Any],
-        reader: CellReader,
-    ) -> None:
+    def __init__(self, names: Iterable[Any], fetch: Callable[[int], Any], reader: CellReader) -> None:
         self._all = [
             name if type(name) is str and name.isascii() and name.isidentifier() else tidy(name) for name in names
         ]
@@ -76,16 +71,7 @@ class Table:
 
     def aliased(self, names: Iterable[str]) -> "Table":
         """This table's columns under the names that another one gave them. (x), an array that was bound, is x."""
-        found = {
-            name: self.find(
-                name
-                if name in self.names
-                else name.removeprefix("(").removesuffix(")")
-                if name[:1] + name[-1:] == "()"
-                else name
-            )
-            for name in names
-        }
+        found = {name: self.find(name if name in self.names else re.sub(r"^\((.*)\)$", r"\1", name)) for name in names}
         sources = list(found.values())
         return Table(found, lambda at: self.raw(sources[at]), self._reader)
 
