@@ -44,10 +44,10 @@ class Model(Documents):
         name: str | None = None,
     ) -> None:
         self.estimate, self.per_row = _names(estimate), _names(per_row)
-        self.distributions, self.scale, self.name = catalogue.load(distributions), scale, name
+        self.distributions, self.scale, self.name = catalogue.load(distributions), str(scale).lower(), name
 
         def work() -> Derivation:
-            return derive(read_model(statements, self.estimate, self.per_row, self.distributions), scale)
+            return derive(read_model(statements, self.estimate, self.per_row, self.distributions), self.scale)
 
         self.derivation = bounded(work, "Deriving this model")
         self.statements = self.derivation.assumptions.statements
