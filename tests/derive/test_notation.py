@@ -145,7 +145,7 @@ def test_model_file_with_its_own_distribution(tmp_path):
     (tmp_path / "own.toml").write_text(
         '[E]\ndensity = "r*exp(-r*y)"\nsupport = "positive"\nparameters = {r = "positive"}'
     )
-    text = '\ufeffStatements = ["y ~ E(exp(w @ x))"]\r\n\r\ndistributions = ["own.toml"]\r\nscale = "mean"\r\n'
+    text = '\ufeffStatements = ["y ~ E(exp(w @ x))"]\r\n\r\ndistributions = ["own.toml"]\r\nscale = "Mean"\r\n'
     (tmp_path / "waits.toml").write_bytes(text.encode())
     model = Model.load(tmp_path / "waits.toml")
     assert (model.name, model.scale, model.statements) == ("waits", "mean", ("y ~ E(exp(w @ x))",))

@@ -122,7 +122,7 @@ def derive(
 
     \b
     whyloss derive "y ~ Normal(w @ x, sigma)" "w ~ Normal(0, sigma_w)" --name ridge
-    whyloss derive logistic --format pdf --out build
+    whyloss derive logistic --format pdf --out derived
     """
     from rich.console import Console
     from rich.text import Text
