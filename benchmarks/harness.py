@@ -78,8 +78,8 @@ def duration(seconds: float) -> str:
     return f"{seconds / (size or 1e-6):.3g} {unit}"
 
 
-def report(title: str, races: Iterable[Race], ours: Iterable[str]) -> None:
-    """Print each race as it ends, then the geometric mean and the worst case for each of ours."""
+def report(title: str, races: Iterable[Race], ours: Iterable[str]) -> list[Race]:
+    """Print each race as it ends, and then a summary."""
     names, done = list(ours), []
     print(f"\n## {title}\n\n| Case | Fastest peer | " + " | ".join(names) + " |\n|" + " --- |" * (2 + len(names)))
     for result in races:
@@ -87,8 +87,14 @@ def report(title: str, races: Iterable[Race], ours: Iterable[str]) -> None:
         cells = [f"{duration(result.seconds[name])}, {result.ratio(name):.2f}×" for name in names]
         peer = f"{result.fastest_peer}, {duration(result.seconds[result.fastest_peer])}"
         print(f"| {result.case} | {peer} | " + " | ".join(cells) + " |", flush=True)
+    summarise(done, names)
+    return done
+
+
+def summarise(done: list[Race], ours: Iterable[str]) -> None:
+    """Print the geometric mean and the worst case for each of ours."""
     print()
-    for name in names if done else ():
+    for name in ours if done else ():
         mean = math.exp(statistics.fmean(math.log(result.ratio(name)) for result in done))
         worst = min(done, key=lambda result: result.ratio(name))
         print(

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from harness import Race, duration, machine, race, report
+from harness import Race, duration, machine, race, report, summarise
 from jax.scipy.special import log_ndtr
 from sklearn._loss import AbsoluteError, HalfBinomialLoss, HalfPoissonLoss, HalfSquaredError
 from sklearn.linear_model._linear_loss import LinearModelLoss
@@ -202,8 +202,11 @@ def main(arguments: list[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     names, targets = [name for name in CASES if options.only in name], options.targets.split(",")
     print(machine())
+    done = []
     for title, work in (("value_and_gradient (rows × columns, order)", whole_data), ("nll_derivatives", per_row)):
-        report(title, (result for name in names for result in work(name, targets)), targets)
+        done += report(title, (result for name in names for result in work(name, targets)), targets)
+    print("\n## Both together")
+    summarise(done, targets)
     growth(targets)
 
 
