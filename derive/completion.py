@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,7 @@ from whyloss.derive.precise import SUPPORTED
 if TYPE_CHECKING:
     from whyloss.derive.distribution import Definition
 
-SEARCH_SECONDS = 5.0
+SEARCH_SECONDS, _TIDY_SECONDS = 8.0, 2.5
 
 
 def density_from(definition: Definition, cdf: sp.Expr, survival: sp.Expr) -> sp.Expr:
@@ -76,8 +77,10 @@ def _accumulate(
         by_antiderivative,
     ]
     methods = [lambda: sp.summation(body, (t, support.lower, y))] if support.integer else integrals
+    end = time.monotonic() + SEARCH_SECONDS
     for method in methods:
-        if (raw := attempt(SEARCH_SECONDS / len(methods), method)) is None:
+        # Each leaves some time for the rest. The first is the likeliest, and often needs over two seconds.
+        if (raw := attempt((end - time.monotonic()) * (1 if method is methods[-1] else 0.6), method)) is None:
             continue
         for found in map(_in_our_functions, _generic_branches(raw)):
             unsupported = {call.func for call in found.atoms(sp.Function)} - SUPPORTED
@@ -101,5 +104,5 @@ def _generic_branches(expr: sp.Expr) -> list[sp.Expr]:
 def _in_our_functions(expr: sp.Expr) -> sp.Expr:
     expr = expr.replace(sp.lowergamma, lambda a, x: sp.gamma(a) * fn.gammainc(a, x))
     expr = expr.replace(sp.uppergamma, lambda a, x: sp.gamma(a) * (1 - fn.gammainc(a, x)))
-    tidy = attempt(SEARCH_SECONDS / 2, lambda: sp.powsimp(sp.expand_mul(sp.expand_func(expr))))
+    tidy = attempt(_TIDY_SECONDS, lambda: sp.powsimp(sp.expand_mul(sp.expand_func(expr))))
     return expr if tidy is None else tidy
