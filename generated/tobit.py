@@ -24,6 +24,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, reduce
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -416,7 +417,7 @@ def _shared(work: Callable[[int], Any], count: int, threads: int) -> list[Any]:
                 pass
 
     with suppress(RuntimeError):  # no thread can start, as when Python is exiting
-        for _, helper in zip(range(min(threads, count) - 1), _helpers(threads), strict=False):
+        for helper in islice(_helpers(threads), min(threads, count) - 1):
             tasks.append(helper.submit(take_pieces))
     take_pieces()
     for task in tasks:

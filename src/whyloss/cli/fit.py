@@ -14,6 +14,8 @@ from .options import assignments, takes_model
 if TYPE_CHECKING:
     from ..model import Model
 
+_ONE_ENTRY = "Keep one, with commas between several values."
+
 
 @click.command(short_help="Fit a model to a table.")
 @takes_model
@@ -55,9 +57,10 @@ def fit(model: Model, data: Path | None, as_json: bool, report: str | None, forc
     rows = {row.name for row in model.derivation.assumptions.rows} | {"X"}
     options["bind"] = {
         name: _columns(text, table.names) if name in rows else _value(text, table.names)
-        for name, text in assignments("--bind", options["bind"]).items()
+        for name, text in assignments("--bind", options["bind"], _ONE_ENTRY).items()
     }
-    options["start"] = {name: _value(text) for name, text in assignments("--start", options["start"]).items()}
+    starts = assignments("--start", options["start"], _ONE_ENTRY)
+    options["start"] = {name: _value(text) for name, text in starts.items()}
     levels = (entry.partition("=") if entry not in table.names else (entry, "", "") for entry in options["categorical"])
     options["categorical"] = {
         column: _items(listed) for names, _, listed in levels for column in _columns(names, table.names)

@@ -30,7 +30,7 @@ _MODEL_OPTIONS = (
 )
 
 
-def assignments(flag: str, entries: Iterable[str]) -> dict[str, str]:
+def assignments(flag: str, entries: Iterable[str], remedy: str = "Keep one.") -> dict[str, str]:
     """The text after each NAME=, by name."""
     found: dict[str, str] = {}
     for entry in entries:
@@ -38,7 +38,7 @@ def assignments(flag: str, entries: Iterable[str]) -> dict[str, str]:
         if not (name and equals):
             raise WhylossError(f"{flag} takes NAME=VALUE; got {quoted(entry)}.")
         if name in found:
-            raise WhylossError(f"{flag} gives {quoted(name)} twice. Keep one.")
+            raise WhylossError(f"{flag} gives {quoted(name)} twice. {remedy}")
         found[name] = text
     return found
 

@@ -78,7 +78,7 @@ class Parameters:
         self.ends = _EVERYWHERE.repeat(self.size, axis=1)
         self.box = self.ends.copy()  # the ends that an estimate may rest on
         self.neutral = np.zeros(self.size)  # a point inside every domain: 0 if that is one
-        self.bounded, self.has_breaks = bool(structure.bounds), bool(structure.prior_kinks)
+        self.has_breaks = bool(structure.prior_kinks)
         for name, domains in structure.bounds.items():
             lower, lower_open = max((evaluated(domain.lower, numbers), not domain.lower_closed) for domain in domains)
             upper, upper_closed = min((evaluated(domain.upper, numbers), domain.upper_closed) for domain in domains)
@@ -103,7 +103,7 @@ class Parameters:
         return np.where((theta > self.ends[0]) & (theta < self.ends[1]), theta, otherwise)
 
     def curves(self, free: np.ndarray) -> Curves | None:
-        if not (self.bounded and np.count_nonzero(ended := np.isfinite(ends := self.ends.take(free, 1)))):
+        if not (self.structure.bounds and np.count_nonzero(ended := np.isfinite(ends := self.ends.take(free, 1)))):
             return None
         plain = self.closed[:, free].any(axis=0) | np.isfinite(self.kinks[:, free]).any(axis=0)
         at = np.flatnonzero(ended.any(axis=0) & ~plain)

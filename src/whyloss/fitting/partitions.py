@@ -57,7 +57,7 @@ class Partitions:
     def total(self, function: Callable[[Block], Totals]) -> Totals:
         totals = _each(partial(_total, function), self.parts)
         while len(totals) > 1:
-            totals = [dask.delayed(_added)(totals[at : at + 16]) for at in range(0, len(totals), 16)]
+            totals = [dask.delayed(added)(totals[at : at + 16]) for at in range(0, len(totals), 16)]
         return totals[0].compute()
 
     def sample(self, size: int) -> Rows:
@@ -80,10 +80,6 @@ class Partitions:
 
     def shifted(self, shifts: Sequence[np.ndarray | None]) -> Partitions:
         return Partitions(_each(partial(Rows.shifted, shifts=shifts), self.parts))
-
-
-def _added(totals: list[Totals]) -> Totals:
-    return added(filter(None, totals)) if any(totals) else []
 
 
 def _copied_sample(rows: Rows, size: int) -> Rows:

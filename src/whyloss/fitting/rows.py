@@ -164,7 +164,9 @@ class Rows:
 
 
 def added(totals: Iterable[Totals]) -> Totals:
-    return reduce(_added, totals)
+    """Entry by entry. An empty list stands for no rows."""
+    present = filter(None, totals)
+    return reduce(_added, present, next(present, []))
 
 
 def dense(matrix: Matrix) -> np.ndarray:

@@ -51,9 +51,9 @@ def descend(
 
 def _is_least_squares(problem: Problem, free: np.ndarray) -> bool:
     structure, parameters = problem.structure, problem.parameters
-    if not (structure.quadratic and problem.only_weights(free)) or np.count_nonzero(
-        np.isfinite(parameters.kinks.take(free, 1))
-    ):
+    if not (structure.quadratic and problem.only_weights(free)):
+        return False
+    if np.count_nonzero(np.isfinite(parameters.kinks.take(free, 1))):
         return False
     priors = (term for term in structure.derivation.penalties if term.factor.variable.name not in structure.scalars)
     shaped = structure.penalty_bends and any(priors)
