@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-import mpmath as mp
 import sympy as sp
 
 from whyloss.codegen.row_terms import Cases, Derivatives, differentiate
@@ -12,6 +11,7 @@ from whyloss.derive.calculus import derivative, symbols_of
 from whyloss.derive.derivation import Derivation
 from whyloss.derive.fisher import fisher_information
 from whyloss.derive.knowledge import Knowledge
+from whyloss.derive.multiprecision import mp
 from whyloss.derive.precise import Point, Undefined
 
 _FAR, _FADED = 1_000, 1e-4

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
-import mpmath as mp
 import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
 from whyloss.derive.calculus import switches, symbols_of
 from whyloss.derive.derivation import Term
+from whyloss.derive.multiprecision import mp
 from whyloss.derive.precise import Point, Undefined, plain
 
 RELATIVE, ABSOLUTE = 1e-10, 1e-13

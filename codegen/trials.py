@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import mpmath as mp
 import numpy as np
 import sympy as sp
 
@@ -14,6 +13,7 @@ from whyloss.derive import vector_laws as vectors
 from whyloss.derive.assumptions import Assumptions, Slot
 from whyloss.derive.domains import Domain
 from whyloss.derive.errors import WhylossError
+from whyloss.derive.multiprecision import mp
 from whyloss.derive.sampling import Values
 
 TAILS = (4.5, 9.5, 19.25, 38.5, 95.0, 290.0, 700.0)

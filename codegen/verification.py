@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from types import ModuleType
 from typing import Any
 
-import mpmath as mp
 import numpy as np
 import sympy as sp
 
@@ -18,6 +17,7 @@ from whyloss.codegen.targets import as_numpy
 from whyloss.codegen.trials import CLASS_COUNT, Trial, Trials
 from whyloss.derive import vector_laws as vectors
 from whyloss.derive.derivation import Derivation, Term
+from whyloss.derive.multiprecision import mp
 from whyloss.derive.precise import Point, Undefined
 from whyloss.derive.totals import ROW_COUNT
 

@@ -4,7 +4,6 @@ from contextlib import suppress
 from itertools import combinations
 from typing import Literal
 
-import mpmath as mp
 import sympy as sp
 from sympy.core.function import ArgumentIndexError
 
@@ -14,6 +13,7 @@ from whyloss.derive.calculus import derivative, switches, symbols_of
 from whyloss.derive.derivation import Term
 from whyloss.derive.expressions import tree_size
 from whyloss.derive.knowledge import Knowledge
+from whyloss.derive.multiprecision import mp
 from whyloss.derive.precise import Point, Undefined
 from whyloss.derive.tidying import tidied
 from whyloss.derive.vector_laws import DISTANCE, OTHERS

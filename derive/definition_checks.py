@@ -8,11 +8,11 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-import mpmath as mp
 import sympy as sp
 
 from whyloss.derive.calculus import switches, symbols_of
 from whyloss.derive.errors import WhylossError
+from whyloss.derive.multiprecision import mp
 from whyloss.derive.precise import Point, TooLarge, Undefined
 from whyloss.derive.sampling import Sampler, Values
 

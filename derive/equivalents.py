@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-import mpmath as mp
 import sympy as sp
 
 from whyloss.derive.derivation import Derivation
 from whyloss.derive.expressions import real_symbol
+from whyloss.derive.multiprecision import mp
 from whyloss.derive.precise import Point
 from whyloss.derive.recognition import A, Recogniser, pattern, vocabulary
 from whyloss.derive.spot_checks import WORKING_DIGITS, require_close

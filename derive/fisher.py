@@ -5,7 +5,6 @@ from collections.abc import Callable
 from itertools import combinations_with_replacement, count, pairwise, product
 from typing import Any
 
-import mpmath as mp
 import sympy as sp
 from sympy.core.function import ArgumentIndexError
 
@@ -18,6 +17,7 @@ from whyloss.derive.domains import Domain
 from whyloss.derive.expressions import tree_size
 from whyloss.derive.knowledge import Knowledge
 from whyloss.derive.laws import Applied, Law
+from whyloss.derive.multiprecision import mp
 from whyloss.derive.precise import Point, Undefined
 from whyloss.derive.sampling import Values
 from whyloss.derive.standard_integrals import NoClosedForm, U, over_positive_axis, over_real_line

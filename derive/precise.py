@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any, NamedTuple
 
-import mpmath as mp
 import sympy as sp
 
 from whyloss.derive import functions as fn
 from whyloss.derive.calculus import symbols_of
+from whyloss.derive.multiprecision import mp
 
 _GAP_BITS = 24
 _LARGEST_EXPONENT_BITS = 20_000
@@ -56,7 +56,7 @@ def _exp(value: Any) -> Any:
     x = plain(value)
     if mp.isfinite(x) and mp.mag(x) > _LARGEST_EXPONENT_BITS:
         raise TooLarge
-    return Near(mp.mp.one, mp.expm1(x)) if x and mp.mag(x) < -_GAP_BITS else mp.exp(x)
+    return Near(mp.one, mp.expm1(x)) if x and mp.mag(x) < -_GAP_BITS else mp.exp(x)
 
 
 def _log(value: Any) -> Any:
@@ -78,13 +78,13 @@ def _power(base: Any, exponent: Any) -> Any:
 
 
 def _one_minus(value: Any) -> Any:
-    return _add(mp.mp.one, _times(value, -mp.mp.one))
+    return _add(mp.one, _times(value, -mp.one))
 
 
 def _erfc(x: Any) -> Any:
     if x < 0:
         return _add(mp.mpf(2), -_erfc(-x))
-    if mp.mag(x) > mp.mp.prec:  # the next term is below the precision, and mp.erfc would overflow a float
+    if mp.mag(x) > mp.prec:  # the next term is below the precision, and mp.erfc would overflow a float
         return plain(_exp(-x * x)) / (x * mp.sqrt(mp.pi))
     return mp.erfc(x) if x < 1e100 else mp.gammainc(0.5, x * x, regularized=True)
 
@@ -108,9 +108,9 @@ def _betainc(a: Any, b: Any, x: Any) -> Any:
     if plain(x) * (b + 1) > plain(rest) * (a + 1):
         return _one_minus(_betainc(b, a, rest))
     if not plain(x) > 0:
-        return mp.mp.zero
+        return mp.zero
     front = _exp(a * plain(_log(x)) + b * plain(_log(rest)) + _loggamma(a + b) - _loggamma(a + 1) - _loggamma(b))
-    x, fraction, upper, lower = plain(x), mp.mp.one, mp.mp.one, mp.mp.zero
+    x, fraction, upper, lower = plain(x), mp.one, mp.one, mp.zero
     for step in range(1, 20_000):
         m = step // 2
         term = (-(a + m) * (a + b + m) if step % 2 else m * (b - m)) * x / ((a + step - 1) * (a + step))
@@ -123,10 +123,10 @@ def _betainc(a: Any, b: Any, x: Any) -> Any:
 
 def _loggamma(x: Any) -> Any:
     """Shifted to where Stirling's series serves: at many digits, mpmath's other method takes seconds to set up."""
-    shift = mp.mp.prec // 4
-    if mp.mp.prec < 400 or not 0 < x < shift:
+    shift = mp.prec // 4
+    if mp.prec < 400 or not 0 < x < shift:
         return mp.loggamma(x)
-    return mp.mp.zero if x in (1, 2) else mp.loggamma(x + shift) - mp.log(mp.fprod(x + k for k in range(shift)))
+    return mp.zero if x in (1, 2) else mp.loggamma(x + shift) - mp.log(mp.fprod(x + k for k in range(shift)))
 
 
 def _gamma(x: Any) -> Any:
@@ -172,8 +172,8 @@ _PLAIN: dict[Any, Callable[..., Any]] = {
     sp.erfc: _erfc,
     sp.erf: _odd_to_one(mp.erf, _erfc),
     sp.tanh: _odd_to_one(mp.tanh, lambda x: 2 / (1 + plain(_exp(2 * x)))),
-    fn.sigmoid: lambda x: _power(_add(mp.mp.one, _exp(-x)), -mp.mp.one),
-    fn.softplus: lambda x: _log(_add(mp.mp.one, _exp(x))),
+    fn.sigmoid: lambda x: _power(_add(mp.one, _exp(-x)), -mp.one),
+    fn.softplus: lambda x: _log(_add(mp.one, _exp(x))),
     fn.Phi: lambda x: _times(_erfc(-x / mp.sqrt(2)), mp.mpf(0.5)),
     fn.gammainc: _gammainc,
     sp.Lt: operator.lt,
@@ -237,5 +237,5 @@ class Point:
         if expr.is_Rational:
             return mp.mpf(expr.p) / expr.q
         if expr.is_Number or expr.is_NumberSymbol:
-            return mp.mpf(expr._to_mpmath(mp.mp.prec))
+            return mp.mpf(expr._to_mpmath(mp.prec))
         raise Undefined(f"no value for {expr}")

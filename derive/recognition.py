@@ -7,7 +7,6 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import mpmath as mp
 import sympy as sp
 
 from whyloss.derive.assumptions import Assumptions
@@ -18,6 +17,7 @@ from whyloss.derive.errors import WhylossError
 from whyloss.derive.expressions import read_expression, real_symbol
 from whyloss.derive.functions import Auxiliary
 from whyloss.derive.laws import Applied
+from whyloss.derive.multiprecision import mp
 from whyloss.derive.precise import Point, Undefined
 
 _DIGITS, _TOLERANCE = 40, 1e-25

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
-import mpmath as mp
 import sympy as sp
 
 from whyloss.derive.assumptions import Assumptions
 from whyloss.derive.closed_form import Estimate
 from whyloss.derive.derivation import Derivation
+from whyloss.derive.multiprecision import mp
 from whyloss.derive.precise import Point, Undefined
 from whyloss.derive.rules import FailedStep
 from whyloss.derive.sampling import Values
@@ -31,7 +31,7 @@ def require_close(shown: Any, exact: Any, what: str) -> None:
 
 def slope_at(values: Mapping[sp.Symbol, Any], x: sp.Symbol, formulas: Callable[[Any], list[Any]]) -> list[Any]:
     """Central differences, which owe nothing to symbolic differentiation. `formulas` gives their values at a point."""
-    step = mp.mpf(10) ** -(mp.mp.dps // 3)
+    step = mp.mpf(10) ** -(mp.dps // 3)
     ahead, behind = (formulas({**values, x: mp.mpf(values[x]) + sign * step}) for sign in (1, -1))
     return [(a - b) / (2 * step) for a, b in zip(ahead, behind, strict=True)]
 

@@ -7,7 +7,6 @@ Every claim is tested at 50 digits on small random data sets. SymPy then tries t
 from collections.abc import Mapping
 from typing import Any
 
-import mpmath as mp
 import sympy as sp
 
 from whyloss.derive import functions as fn
@@ -17,6 +16,7 @@ from whyloss.derive.derivation import Check, Move
 from whyloss.derive.errors import WhylossError
 from whyloss.derive.expressions import tree_size
 from whyloss.derive.laws import Shifted
+from whyloss.derive.multiprecision import mp
 from whyloss.derive.precise import Point, Undefined
 from whyloss.derive.sampling import Values
 from whyloss.derive.totals import EVIDENCE, ROW_COUNT, ROWS, ProductOver, SumOver, index_of

@@ -7,7 +7,6 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import mpmath as mp
 import numpy as np
 import sympy as sp
 
@@ -17,6 +16,7 @@ from whyloss.derive.derivation import Derivation, Term
 from whyloss.derive.domains import POSITIVE, Domain
 from whyloss.derive.errors import WhylossError, did_you_mean
 from whyloss.derive.extras import require
+from whyloss.derive.multiprecision import mp
 from whyloss.derive.precise import Point, Undefined
 from whyloss.derive.sampling import Values, holds
 

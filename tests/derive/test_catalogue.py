@@ -3,7 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-import mpmath as mp
 import numpy as np
 import pytest
 from handwritten import counterparts as c
@@ -13,6 +12,7 @@ from scipy.special import gammaln, logsumexp
 from whyloss import Model, WhylossError
 from whyloss.derive import catalogue
 from whyloss.derive.distribution import FORMULA_KEYS
+from whyloss.derive.multiprecision import mp
 from whyloss.derive.precise import Point
 from whyloss.derive.roles import read_model
 from whyloss.derive.sampling import Sampler

@@ -1,6 +1,5 @@
 """The derivation of the noise from the loss, in words and formulas."""
 
-import mpmath as mp
 import sympy as sp
 
 from ..codegen.documents import typeset as ts
@@ -11,6 +10,7 @@ from ..codegen.documents.options import Options
 from ..codegen.documents.printer import Printer
 from ..codegen.documents.typeset import EQUALS, Math, atom
 from ..derive.domains import REAL
+from ..derive.multiprecision import mp
 from ..derive.sampling import Values
 from .existence import Obstacle
 from .families import Match

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from typing import Any, Literal
 
-import mpmath as mp
 import sympy as sp
 
 from ..derive.deadline import attempt
 from ..derive.domains import REAL, Domain, read_domain
 from ..derive.errors import WhylossError
 from ..derive.knowledge import Knowledge
+from ..derive.multiprecision import mp
 from ..derive.precise import Point, Undefined
 from ..derive.sampling import Values
 from .loss import Loss, R, branch_at, corners

@@ -11,7 +11,6 @@ from functools import lru_cache, partial
 from itertools import islice, product
 from typing import Any
 
-import mpmath as mp
 import numpy as np
 import sympy as sp
 from scipy.optimize import least_squares
@@ -25,6 +24,7 @@ from ..derive.deadline import attempt
 from ..derive.distribution import Distribution
 from ..derive.domains import Requirement
 from ..derive.knowledge import Knowledge
+from ..derive.multiprecision import mp
 from ..derive.precise import Point, Undefined
 from ..derive.sampling import Values, holds
 from .loss import Loss, R, branch_at, corners, in_sympy, landmarks

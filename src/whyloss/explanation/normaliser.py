@@ -6,10 +6,10 @@ from functools import cache, partial
 from itertools import pairwise
 from typing import Literal
 
-import mpmath as mp
 import sympy as sp
 
 from ..derive.deadline import attempt
+from ..derive.multiprecision import mp
 from ..derive.precise import Point
 from ..derive.sampling import Values
 from ..derive.standard_integrals import over_real_line

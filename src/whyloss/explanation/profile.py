@@ -7,10 +7,10 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-import mpmath as mp
 from scipy.integrate import quad
 
 from ..derive.errors import WhylossError
+from ..derive.multiprecision import mp
 from ..derive.precise import Point, Undefined
 from ..derive.sampling import Values
 from .existence import undefined
@@ -52,7 +52,7 @@ class Profile:
 
     def _wells(self) -> list[Any]:
         """The local minima, the deepest first."""
-        origins = [*self.places, *filter(mp.isfinite, (self.lower, self.upper))] or [mp.mp.zero]
+        origins = [*self.places, *filter(mp.isfinite, (self.lower, self.upper))] or [mp.zero]
         grid = {origin + sign * mp.ldexp(1, k) for origin in origins for k in _OCTAVES for sign in (-1, 1)}
         grid |= {(a + b) / 2 for a, b in pairwise(sorted(origins))} | set(origins)
         ordered = sorted(grid)
