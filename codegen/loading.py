@@ -7,6 +7,7 @@ import os
 import sys
 import tempfile
 from functools import lru_cache
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -34,7 +35,7 @@ def load_module(source: str, target: str) -> ModuleType:
     path = _cached_copy(module.__name__, source) if target == "numba" else None
     filename = str(path or f"<{module.__name__}>")
     if path:
-        module.__file__ = filename
+        module.__file__, module.__spec__ = filename, ModuleSpec(module.__name__, None, origin=filename)
     else:
         linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)  # for tracebacks
     if target in IMPORT_THEIR_LIBRARY:

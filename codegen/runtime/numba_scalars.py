@@ -17,9 +17,8 @@ from numba.extending import get_cython_function_address, intrinsic, register_jit
 from whyloss.codegen.runtime.arrays import Values
 
 # numba can keep machine code on disk only for a module that was imported from a file.
-_CACHED = __name__ in sys.modules and os.path.isfile(sys._getframe().f_code.co_filename)
+_CACHED = __name__ in sys.modules and __spec__ is not None and os.path.isfile(sys._getframe().f_code.co_filename)
 _OPTIONS: Any = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
-_compiled: Any = numba.njit(cache=_CACHED, nogil=True, **_OPTIONS)
 _called: Any = register_jitable(**_OPTIONS)
 _inlined: Any = register_jitable(forceinline=True, **_OPTIONS)
 _intrinsic: Any = intrinsic

@@ -1,5 +1,6 @@
 import os
 import pickle
+import runpy
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -138,3 +139,13 @@ def test_the_text_also_runs_with_no_file():
     namespace = {}
     exec(Model.load("lad").source("numba"), namespace)
     assert namespace["nll_derivatives"]([0, 0], [7, 0], 1)[0].tolist() == [1.0, 0.0]
+
+
+def test_a_saved_module_may_be_imported_under_several_names(tmp_path):
+    (tmp_path / "derived").mkdir()
+    (tmp_path / "derived" / "loss.py").write_text(Model.load("lad").source("numba"), encoding="utf-8")
+    for folder, statement in ((tmp_path / "derived", "import loss"), (tmp_path, "from derived import loss")):
+        script = f"{statement}; assert loss.nll_derivatives([0, 0], [7, 0], 1)[0].tolist() == [1, 0]"
+        subprocess.run([sys.executable, "-c", script], cwd=folder, check=True, timeout=100)
+    assert len(list(tmp_path.rglob("*.nbi"))) == 2
+    assert not runpy.run_path(str(tmp_path / "derived" / "loss.py"))["_CACHED"]  # its name cannot be imported
