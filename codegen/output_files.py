@@ -7,8 +7,10 @@ written by whyloss, and one whose seal does not match has been edited since.
 import hashlib
 import os
 import re
+import shutil
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from whyloss.derive.errors import WhylossError
@@ -30,11 +32,12 @@ def sealed(path: Path, content: str | bytes) -> bytes:
 
 def refuse_to_overwrite(paths: Iterable[Path], force: bool = False) -> None:
     for path in paths:
-        if path.is_dir():
-            raise WhylossError(f"{path} is a folder. Choose another name or output folder.")
-        if force or not path.exists():
-            continue
-        content = path.read_bytes().replace(b"\r\n", b"\n")
+        with _writing(path):
+            if path.exists() and not path.is_file():
+                raise WhylossError(f"{path} is a folder or a device. Choose another name or output folder.")
+            if force or not path.exists():
+                continue
+            content = path.read_bytes().replace(b"\r\n", b"\n")
         seal = _SEAL.search(content)
         if not seal or seal[1] != _digest(content[: seal.start()]):
             cause = (
@@ -44,19 +47,62 @@ def refuse_to_overwrite(paths: Iterable[Path], force: bool = False) -> None:
 
 
 def write_files(contents: Mapping[Path, str | bytes], force: bool = False) -> None:
-    """Write all of the files, or none of them."""
-    staged = {path: path.with_name(f".{uuid.uuid4().hex}.tmp") for path in contents}
+    """Write all of the files, or leave everything as it was."""
+    refuse_to_overwrite(contents, force)
+    drafts = {path: _hidden_beside(path) for path in contents}
+    backups: list[Path] = []
+    with ExitStack() as undo:
+        for path, content in contents.items():
+            with _writing(path):
+                for folder in reversed([parent for parent in path.parents if not parent.exists()]):
+                    folder.mkdir(exist_ok=True)
+                    undo.callback(_remove_if_empty, folder)
+                undo.callback(_discard, drafts[path])
+                drafts[path].write_bytes(sealed(path, content))
+        for path, draft in drafts.items():
+            with _writing(path):
+                if os.path.lexists(path):
+                    backups.append(_hidden_beside(path))
+                    _replace(path, draft, backups[-1])
+                    undo.callback(os.replace, backups[-1], path)
+                else:
+                    os.replace(draft, path)
+                    undo.callback(path.unlink)
+        undo.pop_all()
+    for backup in backups:
+        _discard(backup)
+
+
+def _replace(path: Path, draft: Path, backup: Path) -> None:
+    """The backup is a copy, so that a file which cannot be replaced has never left its place."""
     try:
-        refuse_to_overwrite(contents, force)
-        try:
-            for path, content in contents.items():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                staged[path].write_bytes(sealed(path, content))
-            for path, temporary in staged.items():
-                os.replace(temporary, path)
-        finally:
-            for temporary in filter(os.path.exists, staged.values()):
-                temporary.unlink()
+        shutil.copy2(path, backup, follow_symlinks=False)
+        os.replace(draft, path)
+    except BaseException:
+        _discard(backup)
+        raise
+
+
+def _hidden_beside(path: Path) -> Path:
+    return path.with_name(f".{uuid.uuid4().hex}.tmp")
+
+
+def _discard(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
-        folders = ", ".join(sorted({str(path.parent) for path in contents}))
-        raise WhylossError(f"Cannot write to {folders}: {error.strerror}. Choose another folder or name.") from None
+        raise WhylossError(
+            f"Cannot write {path}: {error.strerror}. No file was changed. "
+            "Close any program that has it open, or choose another folder or name."
+        ) from None
