@@ -1,7 +1,7 @@
 """The command line. Each command imports its machinery when it runs, so that `--help` is instant."""
 
-import io
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 from typing import Any
 
 import click
@@ -12,6 +12,7 @@ from .derive import collect, derive
 from .explain import explain
 from .fit import fit
 from .listing import listing
+from .streams import prepared
 
 
 class BadInput(click.ClickException):
@@ -19,6 +20,10 @@ class BadInput(click.ClickException):
 
 
 class Commands(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        with redirect_stdout(prepared(sys.stdout)), redirect_stderr(prepared(sys.stderr)):
+            return super().main(*arguments, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -38,5 +43,3 @@ def main() -> None:
     \b
     whyloss derive "y ~ Normal(w @ x, sigma)" "w ~ Normal(0, sigma_w)" --name ridge
     """
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # formulas are Unicode, which a legacy pipe may not be

@@ -73,7 +73,7 @@ def fit(model: Model, data: Path | None, as_json: bool, report: str | None, forc
         files, notice = summary.derived.document_files(path, sections=[summary.section()])
         write_files(files, force)
         click.echo(notice or f"Wrote {', '.join(map(str, files))}", err=True)
-    click.echo(json.dumps(summary.data(), indent=2, ensure_ascii=False) if as_json else summary.text())
+    click.echo(json.dumps(summary.data(), indent=2) if as_json else summary.text())
 
 
 def _items(text: str) -> list[str]:
