@@ -31,6 +31,8 @@ _SPECIAL = {char: "\\" + char for char in "#$%&_{}"} | {
     "[": "{[}",
     "]": "{]}",
     "*": "{*}",  # after \\, these would be read as options
+    "Ĳ": "IJ",  # the typewriter font has no such ligature
+    "ĳ": "ij",
 }
 _NOT_IN_T1 = "ĦħĸĿŀŉŦŧſ"
 _LONGEST_WORD = 22
@@ -46,7 +48,7 @@ def _tex_character(char: str) -> str:
         return _SPECIAL[char]
     if char in _MATH:
         return f"${_MATH[char]}$"
-    if (ord(char) < 0x180 and char not in _NOT_IN_T1) or char in "–—‘’“”…€":
+    if (ord(char) < 0x180 and char not in _NOT_IN_T1) or char in "ȘșȚț–—‘’“”…€":
         return char
     return f"{{[}}U+{ord(char):04X}{{]}}"  # pdfLaTeX has no glyph for it
 

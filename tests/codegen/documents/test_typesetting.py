@@ -1,11 +1,13 @@
 """Documents compile, and no line runs past the margin."""
 
+import shutil
+
 import pytest
 from typesetting import in_plain_article, needs_tex, overfull_lines, printed_text
 
 from whyloss import Collection, Distribution, Model, WhylossError
 from whyloss.codegen.documents import pdf
-from whyloss.codegen.documents.blocks import Section, Table
+from whyloss.codegen.documents.blocks import Code, Paragraph, Section, Table
 
 pytestmark = needs_tex
 
@@ -66,3 +68,23 @@ def test_a_fault_in_the_users_latex_is_an_error_that_writes_nothing(tmp_path):
 def test_the_engine_runs_without_shell_escape():
     source = in_plain_article(r"x\message{escape is \the\pdfshellescape}")
     assert "escape is 0" in pdf.typeset(source, "pdflatex")[1]
+
+
+def installed(engine):
+    return pytest.param(engine, marks=pytest.mark.skipif(not shutil.which(engine), reason=f"needs {engine}"))
+
+
+@pytest.mark.parametrize("engine", [installed("pdflatex"), installed("lualatex"), installed("xelatex")])
+def test_every_engine_prints_every_letter(engine):
+    letters = " ".join(map(chr, [*range(0xA1, 0x220), *range(0x391, 0x3CA)]))
+    model = Model("výška_ř ~ Normal(μ, σ)", name="Dvořák, Łódź, Straße, 中")
+    content, log = pdf.typeset(model.latex(sections=[Section("All", [letters, Paragraph((Code(letters),))])]), engine)
+    text = printed_text(content)
+    assert "Dvořák, Łódź, Straße, [U+4E2D]" in text and "výška_ř" in text and "Missing character" not in log
+
+
+@pytest.mark.parametrize("fragment", [False, True])
+def test_a_letter_that_the_font_lacks_is_an_error(fragment):
+    source = Model.load("coin").latex(fragment, {"p": r"\text{\usefont{OT1}{cmr}{m}{n}\char200}"})
+    with pytest.raises(WhylossError, match="Missing character"):
+        pdf.typeset(in_plain_article(source) if fragment else source, "pdflatex")
