@@ -17,6 +17,10 @@ def _between(lower_tails: tuple[sp.Expr, sp.Expr], upper_tails: tuple[sp.Expr, s
     return lower_tails[1] if upper_tails[1] == 0 else upper_tails[0] - lower_tails[0]
 
 
+def _is_fixed(end: sp.Expr) -> bool:
+    return bool(end.is_number and end.is_finite)
+
+
 @dataclass(frozen=True)
 class _Limited(Law):
     base: Law
@@ -52,14 +56,17 @@ class _Limited(Law):
             support = replace(support, upper=self.upper, upper_closed=True)
         return support
 
+    @property
+    def unlimited_support(self) -> Domain:
+        return self.base.unlimited_support
+
     def own_requirements(self, y: sp.Expr) -> tuple[Requirement, ...]:
         inner = self.base.support
-        # A limit at the far end of a continuous support would leave no mass on its near side.
-        ranges = (
-            (inner, inner)
-            if inner.discrete
-            else (replace(inner, upper_closed=False), replace(inner, lower_closed=False))
-        )
+        # A limit at its own end of a continuous support cuts nothing off, as an entry at time 0 does.
+        # One at the far end would leave no mass on its near side.
+        for_lower = replace(inner, lower_closed=inner.lower_closed or _is_fixed(inner.lower), upper_closed=False)
+        for_upper = replace(inner, upper_closed=inner.upper_closed or _is_fixed(inner.upper), lower_closed=False)
+        ranges = (inner, inner) if inner.discrete else (for_lower, for_upper)
         sides = zip(("lower", "upper"), (self.lower, self.upper), (inner.lower, inner.upper), ranges, strict=True)
         needs = [
             Requirement(limit, room, f"{side} of {self.name}")
@@ -130,6 +137,10 @@ class RightCensored(Law):
     @property
     def support(self) -> Domain:
         return self.base.support
+
+    @property
+    def unlimited_support(self) -> Domain:
+        return self.base.unlimited_support
 
     def density(self, y: sp.Expr) -> sp.Expr:
         return fn.where(sp.Eq(self.event, 1), self.base.density(y), self.base.tails(y)[1])

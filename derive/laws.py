@@ -24,6 +24,11 @@ class Law:
     def support(self) -> Domain:
         raise NotImplementedError
 
+    @property
+    def unlimited_support(self) -> Domain:
+        """The support before any censoring or truncation."""
+        return self.support
+
     def density(self, y: sp.Expr) -> sp.Expr:
         """The density inside the support. At an atom, it is the atom's mass."""
         raise NotImplementedError

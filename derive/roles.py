@@ -122,10 +122,14 @@ class _Reading:
                 raise WhylossError("softmax belongs in Categorical(softmax(W @ x)). For two classes, use sigmoid.")
 
     def _needs(self, variable: sp.Symbol, law: Law) -> list[Requirement]:
+        supports = [law.support]
+        if law.support.free_symbols and not law.support.discrete:
+            # A limit may rest on an open end of the support, which the variable itself may not.
+            supports.append(law.unlimited_support.numeric_part())
         return [
             *implied_requirements(law.expressions),
             *law.requirements(variable),
-            Requirement(variable, law.support, f"{variable} under {law.name}"),
+            *(Requirement(variable, support, f"{variable} under {law.name}") for support in supports),
         ]
 
     def _all_needs(self) -> list[Requirement]:

@@ -84,3 +84,16 @@ def test_a_chance_of_zero_and_an_exposure_of_zero_are_allowed():
 @pytest.mark.parametrize("name", ["lambda", "np", "lam", "weights", "n"])
 def test_any_name_will_do(name):
     assert Model(f"y ~ Exponential({name})").fit({"y": [1, 2, 3]}).estimates[name] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("law", ["Weibull(k, s)", "LogNormal(m, s)"])
+def test_an_entry_at_time_zero_truncates_nothing(law):
+    random = np.random.default_rng(0)
+    entry = np.append(np.zeros(20), random.uniform(0, 1, 20))
+    table = {"y": entry + random.weibull(1.5, 40), "event": random.integers(0, 2, 40), "entry": entry}
+    model = Model(f"y ~ RightCensored(Truncated({law}, lower=entry), event)")
+    at_zero, just_after = model.fit(table), model.fit(table | {"entry": np.maximum(entry, 1e-40)})
+    assert at_zero.estimates == pytest.approx(just_after.estimates, rel=1e-9)
+    assert at_zero.stderr == pytest.approx(just_after.stderr, rel=1e-9)
+    with pytest.raises(WhylossError, match="y must be positive"):
+        model.fit(table | {"y": np.append(0, table["y"][1:])})
