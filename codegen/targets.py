@@ -34,7 +34,7 @@ def module_source(derivation: Derivation, target: str, name: str | None) -> str:
 
 def as_numpy(module: ModuleType, target: str) -> Any:
     """The module's functions as they would be in a numpy module, for verification."""
-    from whyloss.codegen import numpy_views
+    from whyloss.codegen.verify import numpy_views
 
     views = {"jax": numpy_views.of_jax, "torch": numpy_views.of_torch}
     views |= dict.fromkeys(["xgboost", "lightgbm"], numpy_views.of_booster)

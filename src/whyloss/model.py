@@ -23,7 +23,7 @@ from .model_files import model_arguments
 
 if TYPE_CHECKING:
     from .audit import Audit
-    from .codegen.report import Report
+    from .codegen.verify.report import Report
     from .fitting import Fit
 
 
@@ -129,7 +129,7 @@ class Model(Documents):
 
     def verify(self, target: str = "numpy") -> Report:
         """Compare the module with mpmath evaluation of the original densities."""
-        from .codegen.verification import verify
+        from .codegen.verify.verification import verify
 
         return verify(self.derivation, self.compile(target), target)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from whyloss import Model
-from whyloss.codegen.reference import jet
+from whyloss.codegen.verify.reference import jet
 from whyloss.derive import catalogue
 from whyloss.model_files import named_models
 

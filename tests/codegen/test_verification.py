@@ -2,7 +2,7 @@ import pytest
 
 from whyloss import Distribution, Model
 from whyloss.codegen.loading import load_module
-from whyloss.codegen.verification import verify
+from whyloss.codegen.verify.verification import verify
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..codegen.reference import Array
+from ..codegen.verify.reference import Array
 from .functions import Function, Raised
 from .result import Counterexample, named
 from .rows import Row, Rows

@@ -10,7 +10,7 @@ import numpy as np
 import sympy as sp
 
 from ..codegen.layout import Layout
-from ..codegen.reference import Array
+from ..codegen.verify.reference import Array
 from ..derive.derivation import Derivation
 from ..derive.domains import Requirement
 from ..derive.errors import WhylossError, did_you_mean, quoted

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..codegen.reference import Array
+from ..codegen.verify.reference import Array
 from ..derive.errors import WhylossError, quoted
 from .constants import python_name
 from .result import named

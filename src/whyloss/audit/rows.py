@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from ..codegen.reference import Array, Jet, jet
-from ..codegen.trials import CLASS_COUNT, Trials
+from ..codegen.verify.reference import Array, Jet, jet
+from ..codegen.verify.trials import CLASS_COUNT, Trials
 from ..derive.calculus import switches
 from ..derive.derivation import Derivation, Term
 from ..derive.domains import REAL, Domain

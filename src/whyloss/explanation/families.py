@@ -16,7 +16,7 @@ import sympy as sp
 from scipy.optimize import least_squares
 from scipy.special import expit, logit
 
-from ..codegen.reference import Array
+from ..codegen.verify.reference import Array
 from ..derive import catalogue
 from ..derive.algebra import Algebra
 from ..derive.calculus import derivative, symbols_of

@@ -13,7 +13,7 @@ import pytest
 from whyloss import Model, WhylossError
 from whyloss.codegen.loading import load_module
 from whyloss.codegen.targets import TARGETS, as_numpy
-from whyloss.codegen.verification import _Verifier, verify
+from whyloss.codegen.verify.verification import _Verifier, verify
 
 NAMES = list(tomllib.loads((files("whyloss.derive") / "named_models.toml").read_text(encoding="utf-8")))
 BOOSTERS, WITHOUT_PREDICTOR = ("xgboost", "lightgbm"), ("coin", "coin_beta")

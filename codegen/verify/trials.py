@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from whyloss.codegen.reference import Array, Placement
+from whyloss.codegen.verify.reference import Array, Placement
 from whyloss.derive import vector_laws as vectors
 from whyloss.derive.assumptions import Assumptions, Slot
 from whyloss.derive.domains import Domain

@@ -6,8 +6,8 @@ from functools import cache
 from typing import Any
 
 from whyloss.codegen.layout import Layout
-from whyloss.codegen.reference import jet
-from whyloss.codegen.trials import Trial
+from whyloss.codegen.verify.reference import jet
+from whyloss.codegen.verify.trials import Trial
 from whyloss.derive.assumptions import Slot
 
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from whyloss.codegen.constant_claims import constant_claims
 from whyloss.codegen.layout import Layout
-from whyloss.codegen.reference import Array, Jet, Placement, jet
-from whyloss.codegen.report import Comparison, Report
 from whyloss.codegen.targets import as_numpy
-from whyloss.codegen.trials import CLASS_COUNT, Trial, Trials
+from whyloss.codegen.verify.constant_claims import constant_claims
+from whyloss.codegen.verify.reference import Array, Jet, Placement, jet
+from whyloss.codegen.verify.report import Comparison, Report
+from whyloss.codegen.verify.trials import CLASS_COUNT, Trial, Trials
 from whyloss.derive import vector_laws as vectors
 from whyloss.derive.derivation import Derivation, Term
 from whyloss.derive.multiprecision import mp

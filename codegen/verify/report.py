@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from whyloss.codegen.output_files import write_files
-from whyloss.codegen.reference import ABSOLUTE, RELATIVE
+from whyloss.codegen.verify.reference import ABSOLUTE, RELATIVE
 
 _SHOWN_MISSES = 12
 
