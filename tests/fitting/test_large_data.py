@@ -1,3 +1,4 @@
+import sys
 import tracemalloc
 
 import numpy as np
@@ -25,14 +26,26 @@ def test_the_design_is_not_copied(name, by_columns):
     assert peak < 0.75 * X.nbytes
 
 
-def test_numba_takes_over_once_it_pays(monkeypatch):
+def test_only_the_size_of_a_fit_decides_whether_it_uses_numba(monkeypatch):
     pytest.importorskip("numba")
     model, (X, y) = Model.load("poisson"), counts(2000, 3)
     monkeypatch.setattr(kernels, "WORTH_COMPILING", 12_000)
-    first, second = (model.fit({"x": X, "y": y}) for _ in range(2))
-    assert first._found.problem.chain.kernels is model.compile()
-    assert second._found.problem.chain.kernels is model.compile("numba")
-    assert second.estimates["w"] == pytest.approx(first.estimates["w"], abs=1e-12)
+    before = model.fit({"x": X, "y": y})
+    doubled = model.fit({"x": np.tile(X, (2, 1)), "y": np.tile(y, 2)})
+    after = model.fit({"x": X, "y": y})
+    assert doubled._found.problem.chain.kernels is model.compile("numba")
+    assert after._found.problem.chain.kernels is before._found.problem.chain.kernels is model.compile()
+    assert doubled.estimates["w"] == pytest.approx(before.estimates["w"], abs=1e-12)
+
+
+@pytest.mark.parametrize("error", ["ImportError", "OSError"])
+def test_a_numba_that_will_not_import_is_passed_over(monkeypatch, tmp_path, error):
+    (tmp_path / "numba.py").write_text(f"raise {error}('built for another numpy')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "numba", raising=False)
+    monkeypatch.setattr(kernels, "WORTH_COMPILING", 1)
+    model, (X, y) = Model.load("poisson"), counts(2000, 3)
+    assert model.fit({"x": X, "y": y})._found.problem.chain.kernels is model.compile()
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from importlib.util import find_spec
+from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -20,12 +20,18 @@ _PATH_PASSES = 80  # in one fold of cross-validation
 def row_kernels(model: Model, data: Data, paths: int) -> ModuleType:
     """The module whose `row_loss` a fit should call.
 
-    The work of all fits of one model counts, so that many fits of moderate size end up compiled too, and the time spent
-    on compiling never exceeds what it would have saved so far.
+    The two kernels round differently, so only this fit's own size decides: the same call then gives the same digits.
     """
     structure = structure_of(model)
-    if isinstance(data, Rows) and structure.elementwise and not (structure.factors or structure.cornered):
-        structure.rows_evaluated += data.count * (_PASSES + _PATH_PASSES * paths)
-        if structure.rows_evaluated >= WORTH_COMPILING and find_spec("numba"):
-            return model.compile("numba")
+    suitable = isinstance(data, Rows) and structure.elementwise and not (structure.factors or structure.cornered)
+    if suitable and data.count * (_PASSES + _PATH_PASSES * paths) >= WORTH_COMPILING and _numba_imports():
+        return model.compile("numba")
     return structure.module
+
+
+def _numba_imports() -> bool:
+    try:
+        import_module("numba")
+    except Exception:  # an installation that does not suit this numpy or LLVM can raise anything
+        return False
+    return True

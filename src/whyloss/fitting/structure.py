@@ -76,7 +76,6 @@ class Structure:
             name: sorted(symbol.name for symbol in expr.free_symbols - {ROW_COUNT})
             for name, expr in self.lambdas.items()
         }
-        self.rows_evaluated = 0
         self.shared = {constant.symbol for constant in assumptions.constants if constant.kind == "shared"}
         self.elementwise = all(slot.kind in ("linear", "scalar") for slot in self.slots)
         self.has_classes = not self.elementwise
