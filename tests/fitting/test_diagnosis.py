@@ -107,3 +107,21 @@ def test_running_out_of_iterations_is_an_error(monkeypatch):
 def test_a_start_outside_the_constraints():
     with pytest.raises(WhylossError, match="not finite at the given start.*rate of Gamma"):
         Model("y ~ Gamma(2, w @ x)").fit({"x": A, "y": np.exp(NOISE)}, start={"w": [-1, 0]})
+
+
+@pytest.mark.parametrize(
+    "prior, hyperprior",
+    [
+        ("w ~ Normal(0, t)", "t ~ InverseGamma(1, 1)"),
+        ("w ~ Laplace(0, exp(t))", "t ~ Normal(0, 1)"),
+        ("w ~ Uniform(-t, t)", "t ~ Exponential(1)"),
+    ],
+)
+def test_the_spread_of_a_prior_is_not_estimated_by_the_joint_mode(prior, hyperprior):
+    with pytest.raises(WhylossError, match='t sets the spread of the prior on w.*lam="cv"'):
+        Model("y ~ Normal(w @ x, 1)", prior, hyperprior).fit({"a": A, "b": B, "y": NOISE})
+
+
+def test_the_location_of_a_prior_is_estimated():
+    fit = Model("y ~ Normal(w @ x, 1)", "w ~ Normal(m, 1)", estimate="m").fit({"a": A, "b": B, "y": A + NOISE})
+    assert fit.estimates["m"] == pytest.approx(fit.estimates["w"][1:].mean())

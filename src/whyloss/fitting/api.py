@@ -15,6 +15,7 @@ from .coding import Categorical
 from .cross_validation import Folding
 from .diagnosis import explained
 from .estimation import estimate
+from .hierarchy import refuse_hierarchical_scales
 from .kernels import row_kernels
 from .outcomes import Failure
 from .parameters import Parameters
@@ -67,6 +68,7 @@ def fit(
     binding = bind_symbols(model, source.table, bind, weights)
     penalties = plan_penalties(bound_model(model, binding), binding, lam)
     structure = structure_of(penalties.model)
+    refuse_hierarchical_scales(structure.assumptions)
     _check_numbers(structure, binding)
     intercept = bool(intercept) and not structure.has_cutpoints
     with np.errstate(all="ignore"):
