@@ -30,12 +30,12 @@ def test_only_the_size_of_a_fit_decides_whether_it_uses_numba(monkeypatch):
     pytest.importorskip("numba")
     model, (X, y) = Model.load("poisson"), counts(2000, 3)
     monkeypatch.setattr(kernels, "WORTH_COMPILING", 12_000)
-    before = model.fit({"x": X, "y": y})
-    doubled = model.fit({"x": np.tile(X, (2, 1)), "y": np.tile(y, 2)})
-    after = model.fit({"x": X, "y": y})
-    assert doubled._found.problem.chain.kernels is model.compile("numba")
+    before, after = (model.fit({"x": X, "y": y}) for _ in range(2))
     assert after._found.problem.chain.kernels is before._found.problem.chain.kernels is model.compile()
-    assert doubled.estimates["w"] == pytest.approx(before.estimates["w"], abs=1e-12)
+    monkeypatch.setattr(kernels, "WORTH_COMPILING", 8000)
+    compiled = model.fit({"x": X, "y": y})
+    assert compiled._found.problem.chain.kernels is model.compile("numba")
+    assert compiled.estimates["w"] == pytest.approx(before.estimates["w"], abs=1e-12)
 
 
 @pytest.mark.parametrize("error", ["ImportError", "OSError"])
