@@ -51,3 +51,8 @@ def test_the_report_never_replaces_other_work(tmp_path):
 def test_bad_input_exits_with_2(arguments, message):
     result = run("lad", *arguments)
     assert result.exit_code == 2 and message in result.stderr and not result.stdout
+
+
+def test_a_dash_is_standard_input():
+    piped = CliRunner().invoke(main, ["fit", "lad", "--data", "-", *DATA[2:]], input=Path(DATA[1]).read_bytes())
+    assert piped.exit_code == 0 and piped.stdout == run("lad", *DATA).stdout

@@ -1,5 +1,12 @@
 """A file as people really save it reads like the clean one, or is refused with the cause."""
 
+import bz2
+import gzip
+import io
+import lzma
+import os
+import zipfile
+
 import numpy as np
 import pytest
 
@@ -8,7 +15,16 @@ from whyloss.tables import Labels, open_table
 
 CLEAN = "price,área útil,zone\n1210.5,54,north\n-3.25,182,south\n455,96,north\n"
 SEMICOLONS = CLEAN.replace(",", ";")
+FROM_R = '"price" "área útil" "zone"\n"1" 1210.5 54 "north"\n"3" -3.25 182 "south"\n"7" 455 96 "north"\n'
+R_WITH_TABS = FROM_R.replace(" ", "\t").replace("\tútil", " útil")
 SAVINGS = {
+    "write.table": FROM_R,
+    "write.table with tabs": R_WITH_TABS,
+    "write.table without quotes": R_WITH_TABS.replace('"', ""),
+    "write.table with commas": R_WITH_TABS.replace("\t", ","),
+    "write.table with decimal commas": FROM_R.replace(".", ","),
+    "write.table with named rows": FROM_R.replace('"1"', '"Fiat 128"').replace('"3"', '"Valiant"'),
+    "rows that end in a delimiter": CLEAN.replace("th\n", "th,\n"),
     "clean": CLEAN,
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "tabs": CLEAN.replace(",", "\t"),
@@ -52,6 +68,58 @@ def test_savings_of_one_table(saved, saving):
     assert_clean(open_table(saved(SAVINGS[saving])))
 
 
+def zipped(content, names=("data.csv",)):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name in names:
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def zstandard(content):
+    return pytest.importorskip("pyarrow").compress(content, "zstd", asbytes=True)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress, lzma.compress, zipped, zstandard])
+def test_packed_files_and_streams(saved, pack):
+    assert_clean(open_table(saved(pack(CLEAN.encode()))))
+    assert_clean(open_table(io.BytesIO(pack(CLEAN.encode()))))
+
+
+@pytest.mark.skipif(not os.path.isdir("/dev/fd"), reason="needs /dev/fd")
+def test_a_pipe_loses_no_rows():
+    reader, writer = os.pipe()
+    with open(writer, "w") as pipe:
+        pipe.write("y\n" + "".join(f"{at}\n" for at in range(3000)))
+    with open(reader):
+        assert open_table(f"/dev/fd/{reader}").column("y").tolist() == list(range(3000))
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [{0: '"see'}, {5: '"see, also'}, {298: '"see'}, {5: '"see', 250: '12"'}, {5: '"', 6: '"'}],
+    ids=str,
+)
+@pytest.mark.parametrize("row", ["{y},{y}.5,{note}", "{note};{y};{y},5", "{y}\t{note}\t"])
+def test_a_stray_quote_is_found(saved, row, notes):
+    header = row.replace("{y}", "y", 1).replace("{y}.5", "a").replace("{y},5", "a").format(note="note")
+    lines = [header, *(row.format(y=at, note=notes.get(at, "fine")) for at in range(300))]
+    with pytest.raises(WhylossError, match=f"line {min(notes) + 2}: a cell opens a quote"):
+        open_table(saved("\n".join(lines))).column("y")
+
+
+def test_a_quoted_cell_may_have_several_lines(saved):
+    table = open_table(saved('y,"the\nnote"\n1,"first, line\nsecond, line"\n2,5" pipe\n3,"said ""no""" \n'))
+    assert table.column("y").tolist() == [1, 2, 3] and len(table.column("the note").levels) == 3
+
+
+def test_row_names_beside_an_empty_last_column_or_a_single_one(saved):
+    assert open_table(saved('"y","z"\n"1",5,\n"2",7,\n')).column("y").tolist() == [5, 7]
+    assert open_table(saved('"y"\n"1" 5\n"2" 7\n')).column("y").tolist() == [5, 7]
+    assert open_table(saved('"y","z"\n"1","5",\n"2","7",\n')).column("y").tolist() == [1, 2]
+    assert open_table(saved("y\n1 000\n2 500\n")).column("y").tolist() == [1000, 2500]
+
+
 def test_one_column_with_decimal_commas(saved):
     assert open_table(saved("y\n1,5\n2\n3,25\n")).column("y").tolist() == [1.5, 2, 3.25]
 
@@ -79,6 +147,14 @@ def test_an_ambiguous_mark_needs_the_option(saved):
         ("y,x,x\n1,2,3\n", "2 columns called `x`"),
         ("1,2\n3,4\n", "numbers where the column names"),
         ("y,x\n", "no rows"),
+        ("y,g\n1.5,a,2\n2.5,b,3\n", "line 2: .* has 3 cells"),
+        ("y,x\n7,5,2\n9,5,3\n", "line 2: .* has 3 cells"),
+        ('"y","a"","b"\n1,5,2\n2,5,3\n', "line 2: .* has 3 cells"),
+        ('y,"x\n1,2\n3,4\n', "line 1: a cell opens a quote"),
+        pytest.param('y,x\n1,"2\n' + "3,4\n" * 40_000, "line 2: a cell opens a quote", id="long quote"),
+        pytest.param(gzip.compress(CLEAN.encode())[:-9], "Cannot unpack", id="cut short"),
+        pytest.param(zipped(CLEAN, ["a.csv", "b.csv"]), "holds 2 files", id="two files"),
+        pytest.param(zipped("", ["[Content_Types].xml", "xl/workbook.xml"]), "is a spreadsheet", id="workbook"),
         ("", "empty"),
         ("y,área\n1,2\n".encode("cp1252"), "not UTF-8"),
         ("y,x\n1,2\n".encode("utf-16"), "not UTF-8"),

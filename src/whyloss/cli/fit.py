@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +20,9 @@ _ONE_ENTRY = "Keep one, with commas between several values."
 
 @click.command(short_help="Fit a model to a table.")
 @takes_model
-@click.option("--data", type=click.Path(path_type=Path), metavar="FILE", help="A CSV, TSV or Parquet file.")
+@click.option(
+    "--data", metavar="FILE", help="A CSV, TSV or Parquet file, which may be compressed; - is standard input."
+)
 @click.option("--bind", multiple=True, metavar="SYMBOL=VALUE", help="A number, a column, or columns: x=age,power.")
 @click.option("--start", multiple=True, metavar="UNKNOWN=VALUE", help="A starting value, such as b1=500.")
 @click.option("--weights", metavar="COLUMN", help="How many times each row counts.")
@@ -41,7 +44,7 @@ _ONE_ENTRY = "Keep one, with commas between several values."
     help="Write the derivation and the results as .tex, .md or .pdf. Default: NAME_fit.tex.",
 )
 @click.option("--force", is_flag=True, help="Let --report overwrite a file that whyloss did not write.")
-def fit(model: Model, data: Path | None, as_json: bool, report: str | None, force: bool, **options: Any) -> None:
+def fit(model: Model, data: str | None, as_json: bool, report: str | None, force: bool, **options: Any) -> None:
     """Estimate a model's unknowns from a table.
 
     \b
@@ -53,7 +56,8 @@ def fit(model: Model, data: Path | None, as_json: bool, report: str | None, forc
 
     path = None if report is None else Path(report or f"{model.name or 'model'}_fit.tex")
     refuse_to_overwrite([path] if path else [], force)
-    table, level, intervals = open_table(data, options["decimal"]), options.pop("level"), options.pop("intervals")
+    table = open_table(sys.stdin.buffer if data == "-" else data, options["decimal"])
+    level, intervals = options.pop("level"), options.pop("intervals")
     rows = {row.name for row in model.derivation.assumptions.rows} | {"X"}
     options["bind"] = {
         name: _columns(text, table.names) if name in rows else _value(text, table.names)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
@@ -14,11 +13,11 @@ import numpy as np
 from ..derive.assumptions import Assumptions
 from ..derive.errors import WhylossError, did_you_mean, quoted
 from ..tables import Table
+from .spare_columns import spare_columns
 
 if TYPE_CHECKING:
     from ..model import Model
 
-_INDEX = re.compile(r"Unnamed: \d+")  # what pandas calls an index that it saved and read back
 _VARIANTS: WeakKeyDictionary[Model, dict[Any, Model]] = WeakKeyDictionary()
 
 
@@ -120,8 +119,8 @@ def bind_symbols(model: Model, table: Table, bind: Mapping[str, Any], weights: A
             _bind(binding, table, name, column, "row" if name in rows else "per_row")
             binding.automatic.append(name)
     if len(rows) == 1 and rows[0] not in binding and response in binding:
-        used = set(binding.used)
-        binding.designs[rows[0]] = [name for name in table.names if name not in used and not _INDEX.fullmatch(name)]
+        bound = [*binding.columns.items(), ("weights", binding.weights)]
+        binding.designs[rows[0]] = spare_columns(table, bound, response, rows[0])
         binding.automatic.append(rows[0])
     for name in required:
         if name not in binding:
@@ -138,10 +137,10 @@ def bind_symbols(model: Model, table: Table, bind: Mapping[str, Any], weights: A
 
 
 def _own_column(table: Table, name: str, any_case: bool, symbols: set[str]) -> str | None:
-    exact = [spelling for spelling in (name, name.removesuffix("_")) if spelling in table.names]
+    exact = [spelling for spelling in (name, name.removesuffix("_")) if spelling in table.variables]
     if exact or not any_case:
         return exact[0] if exact else None
-    alike = [column for column in table.names if column.casefold() == name.casefold() and column not in symbols]
+    alike = [column for column in table.variables if column.casefold() == name.casefold() and column not in symbols]
     return alike[0] if len(alike) == 1 else None
 
 

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from ..derive.errors import WhylossError, quoted
 from ..tables import Column, Labels, Table
-from ..tables.cells import level_order, recoded, tidy
+from ..tables.cells import recoded, tidy
 from .binding import Binding
 from .rows import Design, Matrix, Rows
 
@@ -62,7 +62,7 @@ class Columns:
         column = self.table.column(name, name in self.categorical)
         if isinstance(column, Labels) and (stated := self.categorical.get(name)):
             levels = tuple(map(tidy, stated))
-            return Labels(self._codes(name, column, levels), levels, ordered=True)
+            return Labels(self._codes(name, column, levels), levels, ordered=True, stated=True)
         return column
 
     def _codes(self, name: str, column: Labels, levels: tuple[str, ...], kept: np.ndarray | None = None) -> np.ndarray:
@@ -115,13 +115,13 @@ class Columns:
         column = self.values[name]
         if not isinstance(column, Labels):
             return np.ascontiguousarray(column, float)
-        if not column.truth:
+        if (truths := column.as_truths()) is None:
             row = _first(column.codes >= 0, self.kept) or 0
             raise WhylossError(
                 f"{quoted(column.levels[column.codes[row]])} in column {quoted(name)}, {self.table.place(row)}, is "
                 "not a number. The model needs numbers there, or true and false."
             )
-        return column.codes.astype(float)
+        return truths.codes.astype(float)
 
     def kinds(self) -> dict[str, Kind]:
         """What each column holds, in the rows that count."""
@@ -141,28 +141,21 @@ class Columns:
             if (width := self._kind(column).width) != kind.width:
                 raise WhylossError(f"{quoted(name)} has {width} columns here, and had {kind.width} in the fit.")
             return self.numbers(name) if isinstance(column, Labels) else column
-        if not isinstance(column, Labels):
-            if kind.truth and isinstance(column, np.ndarray) and np.isin(column, (0, 1)).all():
-                return column.astype(np.intp)
+        # These rows may hold too few of the levels to show, by themselves, whether they mean false and true.
+        if kind.truth and isinstance(column, np.ndarray) and np.isin(column, (0, 1)).all():
+            return column.astype(np.intp)
+        if kind.truth and isinstance(column, Labels):
+            return self._codes(name, column.as_truths() or column, kind.levels, self.kept)
+        return self._codes(name, self.labels(name), kind.levels, self.kept)
+
+    def labels(self, name: str) -> Labels:
+        """A column's labels as they are spelt, even if they could be numbers, or false and true."""
+        column = self.values[name]
+        if not isinstance(column, Labels) or column.truth:
             column = self.table.column(name, categorical=True)
-        assert isinstance(column, Labels)
-        return self._codes(name, column, kind.levels, self.kept)
-
-
-def merged_kinds(surveys: Iterable[dict[str, Kind]]) -> dict[str, Kind]:
-    """What the columns hold in all partitions together."""
-    merged: dict[str, Kind] = {}
-    for survey in surveys:
-        for name, kind in survey.items():
-            known = merged.setdefault(name, kind)
-            if known.levels != kind.levels:
-                if known.levels is None or kind.levels is None or known.ordered:
-                    raise WhylossError(
-                        f"Column {quoted(name)} holds other kinds of value in some partitions. Give it one type, or "
-                        "state its levels in categorical."
-                    )
-                merged[name] = known._replace(levels=tuple(sorted({*known.levels, *kind.levels}, key=level_order)))
-    return merged
+        if not isinstance(column, Labels):
+            raise WhylossError(f"{quoted(name)} is a matrix here, and held labels in the fit. Pass a vector.")
+        return column
 
 
 @dataclass(frozen=True)

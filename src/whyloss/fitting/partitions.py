@@ -14,10 +14,11 @@ from scipy import sparse
 from ..derive.errors import WhylossError, quoted
 from ..tables import Table, open_table
 from .binding import Binding
-from .coding import Categorical, Columns, Kind, merged_kinds
+from .coding import Categorical, Columns
 from .rows import Block, Design, Rows, Totals, added
 from .sources import Loaded, checked_rows, class_count, coding_for, refuse_empty
 from .structure import Structure
+from .surveys import Survey, merged_kinds
 
 
 def _each(function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
@@ -97,10 +98,8 @@ def _columns(binding: Binding, levels: Categorical, drop: bool, decimal: str | N
     return columns
 
 
-def _survey(read: Callable[[Any, int], Columns], part: Any, number: int) -> tuple[dict[str, Kind], int, int]:
-    columns = read(part, number)
-    count = columns.count if columns.kept is None else len(columns.kept)
-    return columns.kinds() if count else {}, count, columns.dropped
+def _survey(read: Callable[[Any, int], Columns], part: Any, number: int) -> Survey:
+    return Survey.of(read(part, number))
 
 
 def _rows(read: Callable[[Any, int], Columns], check: Callable[[Columns], Rows], part: Any, number: int) -> Rows:
@@ -143,16 +142,19 @@ class PartitionedSource:
         return [dask.delayed(dict)(list(zip(names, together, strict=True))) for together in zip(*blocks, strict=True)]
 
     def load(self, structure: Structure, binding: Binding, levels: Categorical, intercept: bool, drop: bool) -> Loaded:
+        if self.arrays is not None:
+            # A Series becomes an array, which does not remember that its numbers were categories.
+            types = {name: str(getattr(self.table.raw(name), "dtype", "")) for name in binding.used}
+            levels = {**{name: None for name in types if types[name] == "category"}, **levels}
         read, parts = partial(_columns, binding, levels, drop, self.decimal), self._parts(binding.used)
-        kinds, counts, dropped = zip(
-            *dask.compute(*_each(partial(_survey, read), parts, range(len(parts)))), strict=True
-        )
-        refuse_empty(sum(counts), sum(dropped))
-        coding = coding_for(structure, binding, merged_kinds(kinds), intercept)
+        surveys = dask.compute(*_each(partial(_survey, read), parts, range(len(parts))))
+        numbers = [number for number, survey in enumerate(surveys) if survey.rows]
+        dropped = sum(survey.dropped for survey in surveys)
+        refuse_empty(len(numbers), dropped)
+        coding = coding_for(structure, binding, merged_kinds([surveys[at] for at in numbers], levels), intercept)
         check = partial(checked_rows, structure.module, structure.likelihood_constants, coding)
-        numbers = np.flatnonzero(counts).tolist()
         data = Partitions(_each(partial(_rows, read, check), [parts[at] for at in numbers], numbers))
         # A cluster spills to disk what it cannot hold. A local scheduler would not, so there each pass reads anew.
         if hasattr(getattr(dask.base.get_scheduler(), "__self__", None), "scheduler"):
             data = replace(data, parts=list(dask.persist(*data.parts)))
-        return Loaded(coding, data, class_count(structure, coding, data), sum(dropped), lambda: None)
+        return Loaded(coding, data, class_count(structure, coding, data), dropped, lambda: None)

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -28,14 +28,20 @@ def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
 _NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
+class StatedLevels(NamedTuple):
+    levels: list[Any]
+    ordered: bool
+
+
 @dataclass(frozen=True)
 class Labels:
     """A column of categories. A code is a position in `levels`, or -1 where the value is missing."""
 
     codes: np.ndarray
     levels: tuple[str, ...]
-    ordered: bool = False  # whether the order of the levels was stated, and is not just alphabetical
+    ordered: bool = False  # whether the order of the levels has a meaning
     truth: bool = False  # whether the levels are false and true
+    stated: bool = False  # whether the levels were listed, and not found in the cells
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -45,6 +51,14 @@ class Labels:
     def of_truths(codes: np.ndarray) -> "Labels":
         return Labels(codes, ("False", "True"), ordered=True, truth=True)
 
+    def as_truths(self) -> "Labels | None":
+        """The same column as false and true, if its levels are words for those."""
+        words = [_word(level) for level in self.levels]
+        for pair in _TRUTHS:
+            if set(words) <= set(pair):
+                return Labels.of_truths(np.array([*map(pair.index, words), -1])[self.codes])
+        return None
+
 
 Column: TypeAlias = np.ndarray | sparse.csr_array | Labels
 
@@ -52,6 +66,10 @@ Column: TypeAlias = np.ndarray | sparse.csr_array | Labels
 def tidy(text: Any) -> str:
     """Text without the differences that nobody sees: padding, kinds of space, and how accents are composed."""
     return " ".join(unicodedata.normalize("NFC", str(text)).replace("\u200b", "").replace("\ufeff", "").split())
+
+
+def _word(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().removesuffix(".")
 
 
 def is_number(text: str) -> bool:
@@ -85,10 +103,10 @@ class CellReader:
             if not all(numeric):
                 self._refuse(codes, texts, numeric.index(False), "is not a number", "Correct it")
             return np.append(self._numbers(codes, texts), np.nan)[codes]
-        lowered = [unicodedata.normalize("NFKC", text).casefold().removesuffix(".") for text in texts]
-        for pair in _TRUTHS:
-            if set(lowered) <= set(pair) and (len(pair[0]) > 1 or len(set(lowered)) == 2):
-                return Labels.of_truths(np.array([*map(pair.index, lowered), -1])[codes])
+        lowered = [_word(text) for text in texts]
+        # One letter alone, such as F, may stand for anything.
+        if (truths := Labels(codes, tuple(texts)).as_truths()) and (len(lowered[0]) > 1 or len(set(lowered)) == 2):
+            return truths
         if all(map(_NEARLY_A_NUMBER.fullmatch, texts)):
             self._refuse(
                 codes, texts, 0, "is not a plain number", "Remove units and signs, and turn dates into numbers"

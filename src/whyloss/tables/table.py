@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,9 +12,12 @@ import numpy as np
 from scipy import sparse
 
 from ..derive.errors import WhylossError, did_you_mean, quoted
-from ..derive.extras import require
-from .cells import TEXT, CellReader, Column, Labels, distinct, recoded, sorted_labels, tidy
+from .cells import TEXT, CellReader, Column, Labels, StatedLevels, distinct, recoded, sorted_labels, tidy
 from .delimited import DelimitedFile
+from .files import File, from_path, from_stream
+
+# What pandas, Dask and R call the labels of the rows, once they are saved as a column.
+_SAVED_INDEX = re.compile(r"Unnamed: \d+(\.\d+)*|__index_level_\d+__|__null_dask_index__|rownames|row\.names|\.\.\.1")
 
 
 def _row(row: int) -> str:
@@ -25,15 +29,24 @@ def _loosely(name: Any) -> str:
 
 
 class Table:
-    """`fetch` gives the raw column at a position in `names`. A column without a name is an index, and is ignored."""
+    """`fetch` gives the raw column at a position in `names`. A column without a name is ignored."""
 
-    def __init__(self, names: Iterable[Any], fetch: Callable[[int], Any], reader: CellReader) -> None:
+    def __init__(
+        self, names: Iterable[Any], fetch: Callable[[int], Any], reader: CellReader, indexes: Collection[str] = ()
+    ) -> None:
         self._all = [
             name if type(name) is str and name.isascii() and name.isidentifier() else tidy(name) for name in names
         ]
         self.names = [name for name in self._all if name]
         self._fetch, self._reader, self.place = fetch, reader, reader.place
         self._columns: dict[tuple[str, bool], Column] = {}
+        self._indexes = indexes
+        self._row_labels: dict[str, Any] = {}  # the pandas index of the first column to have one, by its name
+
+    @cached_property
+    def variables(self) -> list[str]:
+        """The columns that may be used without being asked for: all but those that only label the rows."""
+        return [name for name in self.names if name not in self._indexes and not _SAVED_INDEX.fullmatch(name)]
 
     def find(self, name: Any) -> str:
         """The column that a user means by `name`."""
@@ -57,17 +70,32 @@ class Table:
 
     def column(self, name: str, categorical: bool = False) -> Column:
         if (name, categorical) not in self._columns:
-            self._columns[name, categorical] = self._converted(name, self.raw(name), categorical)
+            raw = self.raw(name)
+            if hasattr(getattr(raw, "index", None), "equals"):
+                self._refuse_other_rows(name, raw.index)
+            self._columns[name, categorical] = self._converted(name, raw, categorical)
         return self._columns[name, categorical]
+
+    def _refuse_other_rows(self, name: str, index: Any) -> None:
+        """Where two pandas indexes differ, nothing says whether the labels or the positions pair the rows."""
+        self._row_labels = self._row_labels or {name: index}
+        ((first, labels),) = self._row_labels.items()
+        if len(index) == len(labels) and not index.equals(labels):
+            raise WhylossError(
+                f"{quoted(first)} and {quoted(name)} have different indexes, so their rows may not correspond. Pair "
+                "them by label with .reindex(table.index), or by position with .to_numpy()."
+            )
 
     def extended(self, columns: Mapping[str, Any]) -> "Table":
         count, added = len(self._all), list(columns.values())
-        return Table(
-            [*self._all, *columns], lambda at: self._fetch(at) if at < count else added[at - count], self._reader
-        )
+
+        def fetch(at: int) -> Any:
+            return self._fetch(at) if at < count else added[at - count]
+
+        return Table([*self._all, *columns], fetch, self._reader, self._indexes)
 
     def placed(self, place: Callable[[int], str]) -> "Table":
-        return Table(self._all, self._fetch, replace(self._reader, place=place))
+        return Table(self._all, self._fetch, replace(self._reader, place=place), self._indexes)
 
     def aliased(self, names: Iterable[str]) -> "Table":
         """This table's columns under the names that another one gave them. (x), an array that was bound, is x."""
@@ -78,7 +106,7 @@ class Table:
     def _converted(self, name: str, raw: Any, categorical: bool) -> Column:
         if type(raw) is not np.ndarray and sparse.issparse(raw):
             return sparse.csr_array(cast(Any, raw), dtype=float)
-        values = raw if type(raw) is np.ndarray else _array(name, raw)
+        values, stated = _values(name, raw)
         if values.ndim == 2 and values.shape[1] == 1:
             values = values[:, 0]
         if values.ndim not in (1, 2) or values.dtype.kind in "cmMV":
@@ -95,14 +123,13 @@ class Table:
             return np.column_stack([truth_values(part) if isinstance(part, Labels) else part for part in columns])
         if values.dtype.kind == "b":
             return Labels.of_truths(values.view(np.int8))
-        stated = None if values is raw else _stated_levels(raw)
-        if values.dtype.kind in "fiu" and not (categorical or stated):
+        if values.dtype.kind in "fiu" and not categorical:
             return values
         cells = values if values.dtype == TEXT else _texts(values)
         if stated:
             codes, texts = distinct(cells)
-            levels = [level for level in map(tidy, _texts(np.array(stated[0], object))) if level in texts]
-            return Labels(recoded(codes, texts, levels), tuple(levels), ordered=stated[1])
+            levels = distinct(_texts(np.fromiter(stated.levels, object)))[1]
+            return Labels(recoded(codes, texts, levels), tuple(levels), stated.ordered, stated=True)
         return sorted_labels(*distinct(cells)) if categorical else replace(self._reader, name=name).read(cells)
 
 
@@ -119,37 +146,34 @@ def _texts(values: np.ndarray) -> np.ndarray:
     return np.array([text(value) for value in values.tolist()], TEXT)
 
 
-def _array(name: str, raw: Any) -> np.ndarray:
+def _values(name: str, raw: Any) -> tuple[np.ndarray, StatedLevels | None]:
+    stated = None
     if isinstance(raw, np.ma.MaskedArray):
-        return np.ma.filled(raw.astype(float if raw.dtype.kind in "fiub" else object), np.nan)
+        raw = np.ma.filled(raw.astype(float if raw.dtype.kind in "fiub" else object), np.nan)
+    elif not (isinstance(raw, (list, tuple)) or isinstance(getattr(raw, "dtype", None), np.dtype)):
+        from .frames import read_series
+
+        raw, stated = read_series(raw)
     try:
-        return np.asarray(raw)
+        values = np.asarray(raw)
+        held = set(map(type, values.flat)) if values.dtype == object else set()
+        if values.ndim == 1 and not stated and held & {list, np.ndarray}:
+            values = np.array(values.tolist())  # a vector in each cell is a row of a matrix
     except ValueError:
         raise WhylossError(
             f"The rows of {quoted(name)} differ in length. Give each the same number of values."
         ) from None
+    if held & {dict, set}:
+        raise WhylossError(f"The cells of {quoted(name)} hold several values each. Give each its own column.")
+    return values, stated
 
 
-def _stated_levels(raw: Any) -> tuple[list[Any], bool] | None:
-    """The levels of a pandas or Arrow categorical or a Polars enum, and whether their order has a meaning."""
-    categories = getattr(getattr(raw, "dtype", None), "categories", None)
-    if hasattr(categories, "to_list"):
-        return categories.to_list(), getattr(raw.dtype, "ordered", True)  # type: ignore[union-attr]
-    if hasattr(getattr(raw, "type", None), "ordered"):
-        return raw.combine_chunks().dictionary.to_pylist(), raw.type.ordered
-    return None
+def _from_file(source: File, decimal: str | None) -> Table:
+    if source.is_parquet:
+        from .frames import read_parquet
 
-
-def _file(path: Path, decimal: str | None) -> Table:
-    if path.suffix.lower() in (".parquet", ".pq"):
-        parquet = require("pyarrow.parquet", "parquet", "Reading Parquet")
-        try:
-            return open_table(parquet.read_table(path), decimal)
-        except (OSError, ValueError) as error:
-            raise WhylossError(f"Cannot read {path} as Parquet: {quoted(error, 200)}. Check the file.") from None
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise WhylossError(f"{path} is a spreadsheet. Save it as CSV UTF-8.")
-    file = DelimitedFile(path)
+        return open_table(read_parquet(source), decimal)
+    file = DelimitedFile(source)
     known = decimal or (min(file.marks) if len(file.marks) == 1 and file.delimiter not in file.marks else None)
     plain = (known or file.usual_decimal) == "."
 
@@ -160,28 +184,32 @@ def _file(path: Path, decimal: str | None) -> Table:
 
 
 def open_table(source: Any, decimal: str | None = None) -> Table:
-    """A path, a pandas, Polars or Arrow frame, a dict of arrays or a structured array; None is an empty table."""
+    """A path, an open file, a data frame, a dict of arrays or a structured array; None is an empty table."""
     if isinstance(source, Table):
         return source
     if decimal not in (None, ".", ","):
         raise WhylossError(f'decimal must be "." or ","; got {quoted(decimal)}.')
-    names: Collection[Any]
+    if isinstance(source, (str, os.PathLike)):
+        return _from_file(from_path(Path(source).expanduser()), decimal)
+    if hasattr(type(source), "read"):
+        return _from_file(from_stream(source), decimal)
+    reader = CellReader("", _row, decimal)
+    if (keys := _keys(source)) is not None:
+        return Table(keys, lambda at: source[keys[at]], reader)
+    from .frames import read_frame
+
+    if frame := read_frame(source):
+        return Table(frame.names, frame.fetch, reader, frame.indexes)
+    raise WhylossError(
+        f"A table is a path, a data frame or a dict of arrays, not {type(source).__name__}. "
+        'For a design matrix and a response, pass {"x": X, "y": y}.'
+    )
+
+
+def _keys(source: Any) -> list[Any] | None:
+    """The names, for a table that is used as a dict is. A pandas frame is one: it may repeat a name that is unused."""
     if source is None or isinstance(source, Mapping):
-        names = list(source or ())
-    elif isinstance(source, (str, os.PathLike)):
-        return _file(Path(source).expanduser(), decimal)
-    elif hasattr(source, "collect_schema") and hasattr(source, "collect"):
-        return open_table(source.collect(), decimal)
-    elif hasattr(source, "column_names"):
-        names = [name for name in source.column_names if not name.startswith("__index_level_")]
-    elif hasattr(source, "columns"):
-        names = list(source.columns)
-    elif getattr(getattr(source, "dtype", None), "names", None):
-        names = source.dtype.names
-    else:
-        raise WhylossError(
-            f"A table is a path, a data frame or a dict of arrays, not {type(source).__name__}. "
-            'For a design matrix and a response, pass {"x": X, "y": y}.'
-        )
-    keys = list(names)
-    return Table(keys, lambda at: source[keys[at]], CellReader("", _row, decimal))
+        return list(source or ())
+    if hasattr(source, "iloc") and source.ndim == 2:
+        return list(source.columns)
+    return list(source.dtype.names) if isinstance(source, np.ndarray) and source.dtype.names else None
