@@ -81,8 +81,9 @@ def _as_rows(like: Values, names: str, *values: Values) -> list[Values]:
     if all(array.ndim < 2 or array.shape[1:] == (1,) for array in arrays):
         arrays = [array[:, 0] if array.ndim == 2 else array for array in arrays]
     for whole in arrays:
-        fits = [a in (1, b) for array in arrays for a, b in zip(array.shape[::-1], whole.shape[::-1], strict=False)]
-        if all(fits) and all(array.ndim <= whole.ndim for array in arrays):
+        if any(array.ndim > whole.ndim for array in arrays):
+            continue
+        if all(array.shape[axis] in (1, whole.shape[axis]) for array in arrays for axis in range(-array.ndim, 0)):
             return [np.broadcast_to(arrays[0], whole.shape), *arrays[1:]]
     shapes = ", ".join(str(tuple(array.shape)) for array in arrays)
     raise ValueError(f"{names} must have one shape, or be single numbers, but have shapes {shapes}.")
