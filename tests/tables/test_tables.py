@@ -150,6 +150,7 @@ def test_an_ambiguous_mark_needs_the_option(saved):
         ("y,g\n1.5,a,2\n2.5,b,3\n", "line 2: .* has 3 cells"),
         ("y,x\n7,5,2\n9,5,3\n", "line 2: .* has 3 cells"),
         ('"y","a"","b"\n1,5,2\n2,5,3\n', "line 2: .* has 3 cells"),
+        ("\ty\tx\n1\t5\n2\t7\t3\n3\t8\t1\n", "line 2: .* has 2 cells"),
         ('y,"x\n1,2\n3,4\n', "line 1: a cell opens a quote"),
         pytest.param('y,x\n1,"2\n' + "3,4\n" * 40_000, "line 2: a cell opens a quote", id="long quote"),
         pytest.param(gzip.compress(CLEAN.encode())[:-9], "Cannot unpack", id="cut short"),
