@@ -5,14 +5,12 @@ from dataclasses import dataclass, replace
 import sympy as sp
 
 from whyloss.derive.calculus import derivative, switches, symbols_of
-from whyloss.derive.deadline import within
 from whyloss.derive.derivation import Derivation, Term
 from whyloss.derive.domains import POSITIVE, REAL, Domain, Requirement
 from whyloss.derive.expressions import tree_size
 from whyloss.derive.knowledge import Knowledge
 from whyloss.derive.totals import ROW_COUNT, ROWS, SumOver
 
-_SOLVE_SECONDS = 3.0
 _LARGEST_EQUATION = 120
 
 
@@ -61,10 +59,7 @@ def closed_form(derivation: Derivation) -> NormalEquations | tuple[Estimate, ...
     if kinds == ["weights"]:
         return _normal_equations(derivation)
     if set(kinds) == {"scalar"} and len(kinds) <= 3 and not any(_has_kinks(term) for term in derivation.terms):
-        try:
-            return within(_SOLVE_SECONDS, lambda: _scalar_estimates(derivation))
-        except (TimeoutError, NotImplementedError):
-            return None
+        return _scalar_estimates(derivation)
     return None
 
 

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import sympy as sp
 
 from whyloss.derive import functions as fn
+from whyloss.derive.accumulation import Accumulated, accumulate
 from whyloss.derive.calculus import derivative
-from whyloss.derive.deadline import attempt
 from whyloss.derive.definition_checks import check_tail
 from whyloss.derive.errors import WhylossError
-from whyloss.derive.precise import SUPPORTED
+from whyloss.derive.expressions import tree_size
+from whyloss.derive.standard_integrals import NoClosedForm
 
 if TYPE_CHECKING:
     from whyloss.derive.distribution import Definition
-
-SEARCH_SECONDS, _TIDY_SECONDS = 8.0, 2.5
 
 
 def density_from(definition: Definition, cdf: sp.Expr, survival: sp.Expr) -> sp.Expr:
@@ -40,69 +38,40 @@ def survival_from_hazard(definition: Definition) -> sp.Expr:
     """S = exp(-∫h)."""
     if definition.support.discrete:
         raise WhylossError("a hazard alone cannot define a discrete distribution. Give its density or survival.")
-    total = _accumulate(definition, definition.formulas["hazard"], lambda found: ("survival", sp.exp(-found)))
-    if total is None:
-        raise WhylossError('SymPy found no closed form for the integral of the hazard. Add survival = "...".')
-    return sp.exp(-total)
+    hazard = definition.formulas["hazard"]
+    with suppress(NoClosedForm):
+        survival = sp.exp(-_accumulated(definition, hazard).below)
+        if _agrees(definition, hazard * survival, "survival", survival):
+            return survival
+    raise WhylossError('no closed form was found for the integral of the hazard. Add survival = "...".')
 
 
-def search_cdf(definition: Definition, density: sp.Expr) -> sp.Expr | None:
-    """The CDF, if SymPy finds one in time and it agrees with the density."""
+def search_tails(definition: Definition, density: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
+    """P(Y ≤ y) and P(Y > y), if they are found and agree with the density."""
     y, support = definition.variable, definition.support
     if support.values:
-        return sp.Add(*(fn.where(y >= value, density.subs(y, value), 0) for value in support.values))
-    return _accumulate(definition, density, lambda found: ("cdf", found), density)
-
-
-def _accumulate(
-    definition: Definition,
-    integrand: sp.Expr,
-    meaning: Callable[[sp.Expr], tuple[str, sp.Expr]],
-    density: sp.Expr | None = None,
-) -> sp.Expr | None:
-    """The integral or sum of `integrand` up to the variable, confirmed numerically."""
-    y, support = definition.variable, definition.support
-    t = sp.Dummy("t", **y.assumptions0)
-    body = integrand.xreplace({y: t}).replace(lambda e: isinstance(e, fn.RealFunction), lambda e: e.rewrite(sp.exp))
-
-    def by_antiderivative(**method: bool) -> sp.Expr:
-        primitive = sp.integrate(body, t, conds="none", **method)
-        if primitive.has(sp.Integral):
-            return primitive
-        return primitive.xreplace({t: y}) - sp.limit(primitive, t, support.lower, "+")
-
-    integrals: list[Callable[[], sp.Expr]] = [
-        lambda: by_antiderivative(manual=True),
-        lambda: sp.integrate(body, (t, support.lower, y), conds="none"),
-        by_antiderivative,
-    ]
-    methods = [lambda: sp.summation(body, (t, support.lower, y))] if support.integer else integrals
-    end = time.monotonic() + SEARCH_SECONDS
-    for method in methods:
-        # Each leaves some time for the rest. The first is the likeliest, and often needs over two seconds.
-        if (raw := attempt((end - time.monotonic()) * (1 if method is methods[-1] else 0.6), method)) is None:
-            continue
-        for found in map(_in_our_functions, _generic_branches(raw)):
-            unsupported = {call.func for call in found.atoms(sp.Function)} - SUPPORTED
-            if unsupported or found.has(sp.Integral, sp.Sum, sp.Limit, sp.I, sp.oo, sp.nan, sp.zoo):
-                continue
-            key, formula = meaning(found)
-            try:
-                check_tail(definition, integrand * formula if density is None else density, key, formula)
-            except WhylossError:
-                continue
-            return found
+        cdf = sp.Add(*(fn.where(y >= value, density.subs(y, value), 0) for value in support.values))
+        return cdf, fn.complement(cdf)
+    with suppress(NoClosedForm):
+        cdf, survival, total = _accumulated(definition, density)
+        if survival is None or total is None:
+            survival = fn.complement(cdf)
+        elif tree_size(cdf / total) < tree_size(cdf):  # the total is 1, though its formula may not show it
+            cdf, survival = cdf / total, survival / total
+        if support.integer and support.upper != sp.oo:  # the formulas need not reach the last value
+            cdf, survival = fn.where(y < support.upper, cdf, 1), fn.where(y < support.upper, survival, 0)
+        if _agrees(definition, density, "cdf", cdf) and _agrees(definition, density, "survival", survival):
+            return cdf, survival
     return None
 
 
-def _generic_branches(expr: sp.Expr) -> list[sp.Expr]:
-    """`expr` without SymPy's special cases for single parameter values, then as it is."""
-    generic = expr.replace(lambda e: isinstance(e, (sp.Eq, sp.Ne)), lambda e: sp.S(isinstance(e, sp.Ne)))
-    return list(dict.fromkeys([generic, expr]))
+def _accumulated(definition: Definition, formula: sp.Expr) -> Accumulated:
+    return accumulate(formula, definition.variable, definition.support, definition.parameters)
 
 
-def _in_our_functions(expr: sp.Expr) -> sp.Expr:
-    expr = expr.replace(sp.lowergamma, lambda a, x: sp.gamma(a) * fn.gammainc(a, x))
-    expr = expr.replace(sp.uppergamma, lambda a, x: sp.gamma(a) * (1 - fn.gammainc(a, x)))
-    tidy = attempt(_TIDY_SECONDS, lambda: sp.powsimp(sp.expand_mul(sp.expand_func(expr))))
-    return expr if tidy is None else tidy
+def _agrees(definition: Definition, density: sp.Expr, key: str, formula: sp.Expr) -> bool:
+    try:
+        check_tail(definition, density, key, formula)
+    except WhylossError:
+        return False
+    return True

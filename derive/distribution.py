@@ -8,7 +8,7 @@ from typing import TypeAlias
 import sympy as sp
 
 from whyloss.derive import functions as fn
-from whyloss.derive.completion import density_from, search_cdf, survival_from_hazard
+from whyloss.derive.completion import density_from, search_tails, survival_from_hazard
 from whyloss.derive.definition_checks import check_definition, parameters_in_missing_factor
 from whyloss.derive.domains import Domain, read_domain
 from whyloss.derive.errors import WhylossError, did_you_mean, quoted
@@ -108,13 +108,13 @@ class Distribution:
         """P(Y ≤ y) and P(Y > y), inside the support."""
         if self._given_tails is not None:
             return self._given_tails
-        cdf = search_cdf(self.definition, self.checked_density)
-        if cdf is None:
+        found = search_tails(self.definition, self.checked_density)
+        if found is None:
             raise self.fault(
-                "censoring and truncating need a CDF, and SymPy found none in closed form. "
+                "censoring and truncating need a CDF, and none was found in closed form. "
                 'Define the distribution with cdf = "..." or survival = "..." beside its density.'
             )
-        return cdf, fn.complement(cdf)
+        return found
 
     @cached_property
     def unsafe_parameters(self) -> frozenset[sp.Symbol]:

@@ -63,6 +63,10 @@ class sigmoid(RealFunction):
     nargs = 1
     is_positive = True
 
+    @classmethod
+    def eval(cls, t: sp.Expr) -> sp.Expr | None:
+        return sp.S.Half if t == 0 else None
+
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return self * (1 - self)
 
@@ -88,6 +92,10 @@ class Phi(RealFunction):
 
     nargs = 1
     is_positive = True
+
+    @classmethod
+    def eval(cls, t: sp.Expr) -> sp.Expr | None:
+        return sp.S.Half if t == 0 else None
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return sp.exp(-(self.args[0] ** 2) / 2) / sp.sqrt(2 * sp.pi)

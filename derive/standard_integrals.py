@@ -106,10 +106,10 @@ def _standard(term: sp.Expr, positive: IsPositive) -> sp.Expr:
     for inner, count in logs.items():
         for _ in range(count):
             value = derivative(value, slopes[inner]) * (1 if inner == U else -1)
-    return constant * rebuilt(value.xreplace(at), _reduced) / size
+    return constant * rebuilt(value.xreplace(at), gammas_reduced) / size
 
 
-def _reduced(node: sp.Basic) -> sp.Basic:
+def gammas_reduced(node: sp.Basic) -> sp.Basic:
     """Γ(a + 1) = aΓ(a) and its kin, so that neighbouring values cancel."""
     if isinstance(node, (sp.gamma, sp.polygamma)) and symbols_of(node):
         return sp.expand_func(node.func(*map(sp.expand, node.args)))

@@ -13,6 +13,7 @@ from whyloss.derive.expressions import tree_size
 from whyloss.derive.knowledge import ABOVE_ZERO, INSIDE_UNIT, End, Knowledge, Range
 
 _MOST_TERMS = 48
+_MOST_POLYNOMIAL_TERMS = 400
 _MOST_GENERATORS = 9
 _MOST_CONDITIONS = 3
 IsNonnegative = Callable[[sp.Expr], bool]
@@ -160,6 +161,24 @@ def term_counts(expr: sp.Expr) -> tuple[int, int]:
         return math.prod(above for above, _ in counts), math.prod(below for _, below in counts)
     below = max(below for _, below in counts)
     return sum(above * -(-below // own) for above, own in counts), below
+
+
+def as_polynomials(expr: sp.Expr, method: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
+    """`method` applied with each function and root as a symbol, unless `expr` is too large for it.
+
+    SymPy would otherwise take exp(450) for a power of degree 450, and multiply out what is inside the functions.
+    """
+    whole = (e for e in sp.preorder_traversal(expr) if e.is_Function or (e.is_Pow and not e.exp.is_Integer))
+    masks = {part: fn.Auxiliary(f"part{number}") for number, part in enumerate(dict.fromkeys(whole))}
+    masked = expr.xreplace(masks)
+    if max(term_counts(masked)) > _MOST_POLYNOMIAL_TERMS:
+        return expr
+    return method(masked).xreplace({mask: part for part, mask in masks.items()})
+
+
+def factored(expr: sp.Expr) -> sp.Expr:
+    """`sp.factor`, bounded by size."""
+    return as_polynomials(expr, sp.factor)
 
 
 def tidied(expr: sp.Expr, nonnegative: IsNonnegative, by_terms: bool = False) -> sp.Expr:

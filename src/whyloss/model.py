@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import sympy as sp
 
 from .derive import catalogue
-from .derive.deadline import bounded
+from .derive.deadline import bounded, sympy_lock
 from .derive.derivation import Derivation, Step
 from .derive.errors import WhylossError
 from .derive.roles import read_model
@@ -105,12 +105,14 @@ class Model(Documents):
     @cached_property
     def score(self) -> sp.Matrix:
         """The gradient of the log-likelihood: an entry for each scalar, and element l of each weight vector."""
-        return score(self.derivation)
+        with sympy_lock:
+            return score(self.derivation)
 
     @cached_property
     def information(self) -> sp.Matrix:
         """The observed information: minus the Hessian of the log-likelihood, at elements l and m of each vector."""
-        return information(self.derivation)
+        with sympy_lock:
+            return information(self.derivation)
 
     def source(self, target: str = "numpy") -> str:
         """The text of a standalone module for numpy, numba, jax, torch, xgboost or lightgbm."""
@@ -161,7 +163,8 @@ class Model(Documents):
         return fit(self, table, bind=bind, start=start, weights=weights, intercept=intercept, lam=lam, **options)
 
     def _public(self, expr: sp.Expr) -> sp.Expr:
-        return indexed(expr, self.derivation.assumptions)
+        with sympy_lock:
+            return indexed(expr, self.derivation.assumptions)
 
 
 def _names(given: Iterable[str]) -> tuple[str, ...]:

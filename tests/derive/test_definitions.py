@@ -94,7 +94,6 @@ def test_a_missing_factor_forbids_only_what_needs_it():
         Model("y ~ Truncated(Quartic(w @ x, s), lower=0)", distributions=[own])
 
 
-def test_censoring_asks_for_a_cdf_that_sympy_cannot_find(monkeypatch):
-    monkeypatch.setattr("whyloss.derive.completion.SEARCH_SECONDS", 0.6)
+def test_censoring_asks_for_a_cdf_that_has_no_closed_form():
     with pytest.raises(WhylossError, match=r"\[VonMises\]: censoring and truncating need a CDF"):
         Model("y ~ Censored(VonMises(w @ x, kappa), upper=1)")

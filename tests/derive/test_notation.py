@@ -130,17 +130,6 @@ def test_bad_options_name_their_cause(options, message):
         Model(*RIDGE, **options)
 
 
-def test_symbolic_work_that_would_not_end_is_stopped(monkeypatch):
-    def endless(*arguments):
-        while True:
-            sp.expand((sp.Dummy() + 1) ** 20)
-
-    monkeypatch.setattr("whyloss.derive.deadline.LIMIT_SECONDS", 0.2)
-    monkeypatch.setattr("whyloss.model.derive", endless)
-    with pytest.raises(WhylossError, match="too much for SymPy"):
-        Model(*RIDGE)
-
-
 def test_model_file_with_its_own_distribution(tmp_path):
     (tmp_path / "own.toml").write_text(
         '[E]\ndensity = "r*exp(-r*y)"\nsupport = "positive"\nparameters = {r = "positive"}'

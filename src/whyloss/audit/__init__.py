@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..derive.deadline import sympy_lock
 from ..derive.errors import WhylossError
 from .causes import evident_cause
 from .comparison import MOSTLY, Claim, Comparison
@@ -33,8 +34,9 @@ def check(
     if not given:
         raise WhylossError("There is nothing to check. Give a loss, a gradient or a Hessian.")
     signatures = {name: parameters_of(name, f) for name, f in given.items()}
-    settled = Constants(model.derivation, {} if constants is None else constants, list(signatures.values()))
-    rows = Rows(model.derivation, settled)
+    with sympy_lock:
+        settled = Constants(model.derivation, {} if constants is None else constants, list(signatures.values()))
+        rows = Rows(model.derivation, settled)
     comparisons = [Comparison(Function(name, f, signatures[name], rows), rows) for name, f in given.items()]
 
     targets = [Claim("nll", 1.0, 1.0)] * (not settled.absent) + [Claim("J", 1.0, rows.objective_scale)]

@@ -6,14 +6,16 @@ from typing import Any, Literal
 
 import sympy as sp
 
-from ..derive.deadline import attempt
+from ..derive.accumulation import branch_at
 from ..derive.domains import REAL, Domain, read_domain
 from ..derive.errors import WhylossError
 from ..derive.knowledge import Knowledge
+from ..derive.limits import limit
 from ..derive.multiprecision import mp
 from ..derive.precise import Point, Undefined
 from ..derive.sampling import Values
-from .loss import Loss, R, branch_at, corners
+from ..derive.standard_integrals import NoClosedForm
+from .loss import Loss, R, corners
 
 # The ranges tried for a free parameter, in order of preference.
 _RANGES = [read_domain(text) for text in ("positive", "(0, 1)", "(1/2, inf)", "(1, inf)", "(2, inf)")]
@@ -128,8 +130,9 @@ def _near(loss: Loss, values: Values, place: sp.Expr, at: Any, side: int) -> Obs
 def _limit(loss: Loss, obstacle: Obstacle) -> sp.Expr | None:
     with mp.workprec(_BITS):
         point = Point({**obstacle.values, R: mp.sign(float(obstacle.where)) * mp.mpf(2) ** _LADDERS[0][-1]})
-        limit = attempt(1.0, lambda: sp.limit(branch_at(loss.expr, point).rewrite(sp.exp), R, obstacle.where))
         try:
-            return limit if limit is not None and abs(point(limit) - point(loss.expr)) < 1e-9 else None
-        except Undefined:
+            side = 1 if obstacle.where == -sp.oo else -1
+            level = limit(branch_at(loss.expr, R, point), R, obstacle.where, side, loss.knowledge.positive)
+            return level if abs(point(level) - point(loss.expr)) < 1e-9 else None
+        except (NoClosedForm, Undefined):
             return None

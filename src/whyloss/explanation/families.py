@@ -7,7 +7,7 @@ formulas, with the numbers choosing among the roots. The two densities are compa
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import islice, product
 from typing import Any
 
@@ -18,22 +18,22 @@ from scipy.special import expit, logit
 
 from ..codegen.verify.reference import Array
 from ..derive import catalogue
+from ..derive.accumulation import branch_at
 from ..derive.algebra import Algebra
 from ..derive.calculus import derivative, symbols_of
-from ..derive.deadline import attempt
 from ..derive.distribution import Distribution
 from ..derive.domains import Requirement
+from ..derive.equations import roots
 from ..derive.knowledge import Knowledge
 from ..derive.multiprecision import mp
 from ..derive.precise import Point, Undefined
 from ..derive.sampling import Values, holds
-from .loss import Loss, R, branch_at, corners, in_sympy, landmarks
+from .loss import Loss, R, corners, in_sympy, landmarks, simplest
 from .profile import BITS, Profile
 
 _RISES = (0.02, 0.15, 0.5, 1.2, 2.5, 5.0, 9.0, 16.0)
 _MOST_STARTS, _FITS = 300, 3
 _FIT_TOLERANCE, _SAME_NUMBER = 1e-9, 1e-6
-_SOLVE_SECONDS, _ROOT_SECONDS = 6.0, 1.5
 Formulas = dict[sp.Symbol, sp.Expr]
 
 
@@ -64,7 +64,7 @@ def match_family(profile: Profile, draws: Sequence[Values], own: Sequence[Distri
         if (fitted := family.fit(sample)) is None:
             continue
         numbers = {symbol.name: value for symbol, value in fitted.items()}
-        formulas = attempt(_SOLVE_SECONDS, partial(_solve, family, fitted, profile))
+        formulas = _solve(family, fitted, profile)
         if formulas is not None:
             if all(family.agrees(formulas, loss, values, 1e-40) for values in (*draws, *corners(loss.domains))):
                 named = {symbol.name: formulas[symbol] for symbol in family.domains}
@@ -195,7 +195,7 @@ def _equations(family: _Family, fitted: Values, profile: Profile) -> Iterator[sp
         for side, offset in product((1, -1), (0, 1)):
             near = Point(known)(place) + side * (offset + mp.mpf(1e-5) * profile.width)
             with suppress(Undefined):
-                sides = [branch_at(expr, Point(known | {R: near})) for expr in (family.nll, loss.expr)]
+                sides = [branch_at(expr, R, Point(known | {R: near})) for expr in (family.nll, loss.expr)]
                 for _ in range(2 if offset else 4):
                     sides = [derivative(expr, R) for expr in sides]
                     pairs.append(tuple(expr.xreplace({R: place + side * offset}) for expr in sides))
@@ -215,25 +215,22 @@ def _solve(family: _Family, fitted: Values, profile: Profile) -> Formulas | None
     known = Point({**profile.values, **fitted})
     equations, solved = list(_equations(family, fitted, profile)), Formulas()
 
-    def roots() -> Iterator[tuple[sp.Symbol, sp.Expr]]:
+    def fitting_roots() -> Iterator[tuple[sp.Symbol, sp.Expr]]:
         def cost(equation: sp.Expr) -> tuple[bool, int, int]:
             unknowns = symbols_of(equation) & fitted.keys()
             return not equation.is_rational_function(*unknowns), len(unknowns), sp.count_ops(equation)
 
         for equation in sorted(dict.fromkeys(equations), key=cost):
             for symbol in sorted(symbols_of(equation) & fitted.keys(), key=lambda s: (equation.count(s), s.name)):
-                solve = partial(sp.solve, equation, symbol, check=False, simplify=False)
-                for root in attempt(_ROOT_SECONDS, solve) or ():
+                for root in roots(equation, symbol):
                     with suppress(Undefined):
                         if _close(known(root), fitted[symbol], 0 if symbol.is_positive else profile.width):
                             yield symbol, root
 
     while len(solved) < len(fitted):
-        if (found := next(roots(), None)) is None:
+        if (found := next(fitting_roots(), None)) is None:
             return None
         step = dict([found])
         solved = {symbol: formula.xreplace(step) for symbol, formula in solved.items()} | step
         equations = [e for e in (equation.xreplace(step) for equation in equations) if not e.has(sp.nan, sp.zoo)]
-    return {
-        symbol: min(sp.factor(formula), sp.simplify(formula), key=sp.count_ops) for symbol, formula in solved.items()
-    }
+    return {symbol: simplest(formula) for symbol, formula in solved.items()}

@@ -14,13 +14,15 @@ from ..derive import functions as fn
 from ..derive.calculus import derivative, switches, symbols_of
 from ..derive.domains import REAL, Domain, read_domain
 from ..derive.errors import WhylossError, did_you_mean, quoted
-from ..derive.expressions import names_in, read_expression, real_symbol, syntax_tree
+from ..derive.expressions import names_in, read_expression, real_symbol, syntax_tree, tree_size
 from ..derive.knowledge import Knowledge
 from ..derive.precise import Point, Undefined
 from ..derive.sampling import Sampler, Values
+from ..derive.tidying import factored, term_counts
 
 R = real_symbol("r")
 MAX_PARAMETERS = 6
+_LARGEST_SIMPLIFIED, _HIGHEST_DEGREE = 120, 60
 _DRAWS, _MOST_CORNERS, _MOST_SIGNS = 3, 27, 16
 
 
@@ -162,23 +164,18 @@ def _zeros(expr: sp.Expr) -> list[sp.Expr]:
     return [sp.factor_terms(zero) for zero in zeros if not zero.has(sp.I, sp.zoo, sp.nan)]
 
 
-def branch_at(expr: sp.Expr, point: Point) -> sp.Expr:
-    """The smooth formula that `expr` follows near a point."""
-    if R not in symbols_of(expr) or expr == R:
-        return expr
-    if isinstance(expr, sp.Piecewise):
-        return branch_at(next(value for value, condition in expr.args if point(condition)), point)
-    if isinstance(expr, (sp.Max, sp.Min)):
-        return branch_at((max if isinstance(expr, sp.Max) else min)(expr.args, key=point), point)
-    if isinstance(expr, (sp.Abs, sp.sign)):
-        sign = sp.S.One if point(expr.args[0]) > 0 else sp.S.NegativeOne
-        return sign * branch_at(expr.args[0], point) if isinstance(expr, sp.Abs) else sign
-    return expr.func(*(branch_at(argument, point) for argument in expr.args))
-
-
 def in_sympy(expr: sp.Expr) -> sp.Expr:
     """`expr` in SymPy's own functions and numbers, so that `lambdify` and `integrate` take it."""
     numbers = {held: held.value if held.value < 1000 else sp.Float(held.value, 30) for held in expr.atoms(fn.Literal)}
     return expr.xreplace(numbers).replace(
         lambda e: isinstance(e, fn.RealFunction), lambda e: e.rewrite(sp.exp, deep=False)
     )
+
+
+def simplest(expr: sp.Expr) -> sp.Expr:
+    """The shortest of a formula's forms. `simplify` has no bound of its own, so it sees only what is small."""
+    forms = [factored(expr), expr]
+    degrees = [abs(n.p) for e in expr.atoms(sp.exp, sp.Pow) for n in e.exp.atoms(sp.Rational)]
+    if max(tree_size(expr), *term_counts(expr)) <= _LARGEST_SIMPLIFIED and sum(degrees) <= _HIGHEST_DEGREE:
+        forms.insert(0, sp.simplify(expr))
+    return min(forms, key=sp.count_ops)

@@ -1,24 +1,22 @@
 """Z = ∫ exp(-loss) dr, in closed form where one can be found and confirmed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, partial
-from itertools import pairwise
+from functools import cache
 from typing import Literal
 
 import sympy as sp
 
-from ..derive.deadline import attempt
+from ..derive.accumulation import accumulate
 from ..derive.multiprecision import mp
-from ..derive.precise import Point
 from ..derive.sampling import Values
-from ..derive.standard_integrals import over_real_line
+from ..derive.standard_integrals import NoClosedForm, U, over_positive_axis, over_real_line
 from .families import Match
-from .loss import Loss, R, branch_at, corners, in_sympy
-from .profile import BITS, Profile, Total
+from .loss import R, in_sympy, simplest
+from .profile import Profile, Total
 
-_SEARCH_SECONDS, _TIDY_SECONDS = 3.0, 1.5
-_NOT_CLOSED = (sp.Integral, sp.meijerg, sp.hyper, sp.Limit, sp.I, sp.nan, sp.zoo, sp.oo, sp.exp_polar, sp.Piecewise)
+_NOT_CLOSED = (sp.I, sp.nan, sp.zoo, sp.oo, sp.Piecewise)
 
 
 @dataclass(frozen=True)
@@ -45,11 +43,9 @@ def normalise(profile: Profile, draws: Sequence[Values], match: Match | None) ->
         return True
 
     kernel = loss.kernel
-    for seconds, search in _searches(profile, match):
-        found = attempt(seconds, search)
-        if found is not None and not found.has(*_NOT_CLOSED):
-            tidy = attempt(_TIDY_SECONDS, partial(sp.simplify, found))
-            found = found if tidy is None else min(tidy, found, key=sp.count_ops)
+    for found in _candidates(profile, match):
+        if not found.has(*_NOT_CLOSED):
+            found = simplest(in_sympy(found))
             if confirmed(found):
                 return Normaliser("closed", found, sp.powsimp(kernel / found, combine="exp"), draws[0], numeric)
     if loss.domains:
@@ -59,28 +55,20 @@ def normalise(profile: Profile, draws: Sequence[Values], match: Match | None) ->
     return Normaliser("number", number, kernel / number, draws[0], numeric)
 
 
-def _searches(profile: Profile, match: Match | None) -> Iterator[tuple[float, Callable[[], sp.Expr]]]:
+def _candidates(profile: Profile, match: Match | None) -> Iterator[sp.Expr]:
     loss = profile.loss
-    kernel = in_sympy(loss.kernel)
+    kernel, support = in_sympy(loss.kernel), loss.support
     if match is not None and match.density is not None:
         # exp(-loss)/density is the same at every r.
         ratio = kernel / in_sympy(match.density)
         for place in dict.fromkeys([*loss.landmarks[:2], sp.S.Zero, sp.S.One, sp.S.Half]):
-            yield _TIDY_SECONDS, partial(ratio.xreplace, {R: place})
-    if loss.support.lower == -sp.oo and loss.support.upper == sp.oo:
-        centred = kernel.xreplace({R: R + loss.landmarks[0]}) if loss.landmarks else kernel
-        yield _TIDY_SECONDS, lambda: over_real_line(centred, R, loss.knowledge.positive)
-    order = list(loss.places(profile.values).values())
-    if all(list(loss.places(values).values()) == order for values in corners(loss.domains)):
-        yield _SEARCH_SECONDS, lambda: _piece_by_piece(loss, profile)
-
-
-def _piece_by_piece(loss: Loss, profile: Profile) -> sp.Expr:
-    with mp.workprec(BITS):
-        cuts = {profile.lower: loss.support.lower, **loss.places(profile.values), profile.upper: loss.support.upper}
-        total = sp.S.Zero
-        for (a, start), (b, end) in pairwise(cuts.items()):
-            inside = (a + b) / 2 if mp.isfinite(a + b) else a + 1 if mp.isfinite(a) else b - 1 if mp.isfinite(b) else 1
-            piece = in_sympy(branch_at(loss.expr, Point({**profile.values, R: inside})))
-            total += sp.integrate(sp.exp(-piece), (R, start, end), conds="none")
-    return total
+            yield ratio.xreplace({R: place})
+    with suppress(NoClosedForm):
+        if support.lower == -sp.oo and support.upper == sp.oo:
+            centred = kernel.xreplace({R: R + loss.landmarks[0]}) if loss.landmarks else kernel
+            yield over_real_line(centred, R, loss.knowledge.positive)
+        elif support.upper == sp.oo:
+            yield over_positive_axis(kernel.xreplace({R: support.lower + U}), loss.knowledge.positive)
+    with suppress(NoClosedForm):
+        if (total := accumulate(kernel, R, support, loss.domains).total) is not None:
+            yield total
