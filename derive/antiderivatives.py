@@ -342,12 +342,8 @@ class _Search:
         if max(term_counts(expr)) > _MOST_TERMS:
             raise NoClosedForm
         below = [base for base, power in parts.others.items() if power.is_negative]
-        if (
-            below
-            and expr.is_rational_function(v.x)
-            and not expr.has(sp.exp)
-            and sp.degree(sp.denom(expr), v.x) <= _HIGHEST_POWER // 2
-        ):
+        rational = expr.is_rational_function(v.x) and not expr.has(sp.exp)
+        if below and rational and sp.degree(sp.denom(expr), v.x) <= _HIGHEST_POWER // 2:
             terms = list(sp.Add.make_args(sp.apart(expr, v.x)))
         else:
             opened = (

@@ -17,9 +17,10 @@ class Check:
     """How a step's claim was confirmed."""
 
     relation: Relation
-    method: Literal["symbolic", "numeric"]
+    method: Literal["symbolic", "numeric", "assumed"]
     ok: bool
     detail: str
+    unreached: tuple[str, ...] = ()  # the cases of the formulas in which no test point was found
 
     def __str__(self) -> str:
         return f"{self.relation}: {self.detail}"
@@ -36,6 +37,7 @@ class Move:
     goal: Literal["density", "maximise", "minimise"] = "minimise"  # "density": of one row, before any product
     factor: sp.Expr = sp.S.One  # what the form before was multiplied by
     dropped: sp.Expr = sp.S.Zero  # what was taken from the form before
+    assumed: bool = False  # a premise of the model, of which only the form can be checked
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -68,14 +68,14 @@ def _product(term: Term) -> sp.Expr:
 
 def independence(work: Working) -> Claim:
     """The rows are independent given the unknowns, so the likelihood is the product of their densities."""
-    return {"form": _product(work.terms[0]), "goal": "maximise"}
+    return {"form": _product(work.terms[0]), "goal": "maximise", "assumed": True}
 
 
 def bayes_rule(work: Working) -> Claim:
     """The posterior is the likelihood times the prior, over an evidence that is free of the unknowns."""
     if len(work.terms) == 1:
         return None
-    return {"form": sp.Mul(*map(_product, work.terms)) / EVIDENCE, "goal": "maximise"}
+    return {"form": sp.Mul(*map(_product, work.terms)) / EVIDENCE, "goal": "maximise", "assumed": True}
 
 
 def negative_log(work: Working) -> Claim:

@@ -1,12 +1,15 @@
 """Check at 50 digits whatever a document shows beyond the steps: rearranged terms, derivatives and solutions."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 import sympy as sp
 
 from whyloss.derive.assumptions import Assumptions
+from whyloss.derive.cases import Case, Test, cases_of
 from whyloss.derive.closed_form import Estimate
 from whyloss.derive.derivation import Derivation
 from whyloss.derive.multiprecision import mp
@@ -90,25 +93,23 @@ class SpotChecker:
     @cached_property
     def points(self) -> list[Values]:
         densities = [factor.density for factor in self.assumptions.factors]
-        tests = sorted(set().union(*(density.atoms(sp.Rel) for density in densities)), key=sp.default_sort_key)
         y, labels = self.assumptions.response, self.assumptions.response_domain.values
-        tests += [sp.Eq(y, label) for label in labels]
-        sampler, found = self.assumptions.sampler(seed=1), list[Values]()
-        unseen = {(test, truth) for test in tests for truth in (True, False)}
+        cases = [*cases_of(sp.Tuple(*densities)), *(Case((Test(sp.Eq(y, label), True),)) for label in labels)]
+        sampler = self.assumptions.sampler(seed=1)
+        free = sorted(sampler.domains, key=lambda symbol: symbol not in self.assumptions.variables)
+
+        def usable(values: Values) -> bool:
+            with suppress(Undefined):
+                return sampler.allows(values) and all(1e-200 < Point(values)(p) < mp.inf for p in densities)
+            return False
+
         with mp.workdps(WORKING_DIGITS):
-            for _ in range(_DRAWS):
-                if len(found) >= _FEWEST_POINTS and not unseen:
-                    break
-                point = Point(values := sampler.draw() | {ROW_COUNT: 3.0})
-                try:
-                    outcomes = {(test, bool(point(test))) for test in tests}
-                    wanted = len(found) < _FEWEST_POINTS or outcomes & unseen
-                    if wanted and all(1e-200 < point(density) < mp.inf for density in densities):
-                        found.append(values)
-                        unseen -= outcomes
-                except Undefined:
-                    continue
-        return found or [sampler.draw() | {ROW_COUNT: 3.0}]
+            found = list(islice(filter(usable, (sampler.draw() for _ in range(_DRAWS))), _FEWEST_POINTS))
+            for case in cases:
+                if not any(map(case.holds, found)) and not case.is_ruled_out(self.assumptions.knowledge):
+                    reached = (case.reached(start, free, usable) for start in found[:_FEWEST_POINTS])
+                    found += islice(filter(None, reached), 1)
+        return [values | {ROW_COUNT: 3.0} for values in found or [sampler.draw()]]
 
     def equal(self, shown: sp.Expr, original: sp.Expr, what: str) -> None:
         def check(values: Values) -> None:

@@ -1,10 +1,12 @@
 """Check each step's claim without any of the algebra that made it.
 
-Every claim is tested at 50 digits on small random data sets. SymPy then tries to prove it, and the check says
-"symbolic" only if it did.
+Every claim is tested at 50 digits on small random data sets, and on a row in each case of its formulas. SymPy then
+tries to prove it, and the check says "symbolic" only if it did.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import sympy as sp
@@ -12,6 +14,7 @@ import sympy as sp
 from whyloss.derive import functions as fn
 from whyloss.derive.assumptions import Assumptions, Factor
 from whyloss.derive.calculus import derivative, symbols_of
+from whyloss.derive.cases import Case, Test, cases_of
 from whyloss.derive.derivation import Check, Move
 from whyloss.derive.errors import WhylossError
 from whyloss.derive.expressions import tree_size
@@ -24,6 +27,7 @@ from whyloss.derive.totals import EVIDENCE, ROW_COUNT, ROWS, ProductOver, SumOve
 DIGITS = 50
 _GUARD_DIGITS = 40
 _ROWS, _DATA_SETS, _SETTINGS = 3, 2, 3
+_FRESH_STARTS = 12
 _LARGEST_PROOF = 400
 
 
@@ -32,7 +36,7 @@ class Instance:
 
     def __init__(self, rows: list[Values], definitions: Mapping[sp.Symbol, sp.Expr]) -> None:
         self.points = [Point(row | {ROW_COUNT: len(rows), EVIDENCE: 0.375}) for row in rows]
-        self.definitions = definitions
+        self.rows, self.definitions = rows, definitions
 
     def value(self, form: sp.Expr, row: int = 0) -> Any:
         point = self.points[row]
@@ -51,18 +55,60 @@ class StepChecker:
         self.assumptions, self.factors, self.lambdas = assumptions, factors, lambdas
         self.definitions: dict[sp.Symbol, sp.Expr] = {symbol: factor.density for symbol, factor in factors.items()}
         self.sampler = assumptions.sampler()
+        self.free = sorted(self.sampler.domains, key=lambda symbol: symbol not in assumptions.variables)
+        self.sought: set[Case] = set()
+        self.unreached: list[Case] = []
         with mp.workdps(DIGITS + _GUARD_DIGITS):
             self.data_sets = [self._data_set(number) for number in range(_DATA_SETS)]
+            self.starts = [row for instances in self.data_sets for row in instances[0].rows]
+            self._visit(sp.Tuple(*self.definitions.values()))
+
+    def _finite(self, row: Values) -> bool:
+        """Whether every density is positive and finite."""
+        try:
+            return all(0 < Point(row)(factor.density) < mp.inf for factor in self.factors.values())
+        except Undefined:
+            return False
+
+    def _usable(self, row: Values) -> bool:
+        return self.sampler.allows(row) and self._finite(row)
+
+    def _reach(self, case: Case, allowed: Callable[[Values], bool]) -> Values | None:
+        """Where the domains are thought to rule the case out, one start is enough to put that to the test."""
+        first, *others = sorted(self.starts, key=lambda row: not case.holds(row))
+        if (found := case.reached(first, self.free, allowed)) or case.is_ruled_out(self.assumptions.knowledge):
+            return found
+        fresh = (self.sampler.draw() for _ in range(_FRESH_STARTS))
+        return next(filter(None, (case.reached(start, self.free, allowed) for start in chain(others, fresh))), None)
+
+    def _visit(self, formula: sp.Basic) -> None:
+        """Add data sets of one row until each case is met.
+
+        The settings of one take in every case that the unknowns can choose, since a constant must be the same in all.
+        """
+        cases, variables = cases_of(formula), self.assumptions.variables
+        for case in cases:
+            if case in self.sought:
+                continue
+            self.sought.add(case)
+            if (row := self._reach(case, self._usable)) is None:
+                # Where the density is zero there is nothing to check.
+                if not (case.is_ruled_out(self.assumptions.knowledge) or self._reach(case, self.sampler.allows)):
+                    self.unreached.append(case)
+                continue
+            settings = [row]
+            with suppress(WhylossError):  # a support that moves with the unknowns may leave this row outside
+                settings.append(self._row({s: value for s, value in row.items() if s not in variables}, 100))
+            for other in cases:
+                if other.symbols & variables and not any(map(other.holds, settings)):
+                    settings += filter(None, [other.reached(row, self.free[: len(variables)], self._usable)])
+            self.sought.update(other for other in cases if any(map(other.holds, settings)))
+            self.data_sets.append([Instance([setting], self.definitions) for setting in settings])
 
     def _row(self, fixed: Values, attempts: int) -> Values:
-        """A row at which every density is positive and finite."""
         for _ in range(50):
-            row = self.sampler.draw(fixed, attempts)
-            try:
-                if all(0 < Point(row)(factor.density) < mp.inf for factor in self.factors.values()):
-                    return row
-            except Undefined:
-                continue
+            if self._finite(row := self.sampler.draw(fixed, attempts)):
+                return row
         raise WhylossError(
             "The density is zero or undefined wherever it was tried. Check the distribution's arguments."
         )
@@ -115,19 +161,36 @@ class StepChecker:
         self.definitions.update(self.lambdas)
         premise = self._premise(before, move)
         factor = move.factor if move.relation == "same minimiser" else sp.S.One
-        if not self.assumptions.knowledge.positive(factor) or symbols_of(factor) & self.assumptions.variables:
-            return Check(move.relation, "symbolic", False, f"the factor {factor} is not a positive constant")
         with mp.workdps(DIGITS + _GUARD_DIGITS):
-            fault = self._counterexample(premise, factor, move)
+            self._visit(move.form)
+            multiples = [factor, *(value for name, value in self.lambdas.items() if move.form.has(name))]
+            fault = next(filter(None, map(self._sign_fault, multiples)), None)
+            fault = fault or self._counterexample(premise, factor, move)
         if fault:
             return Check(move.relation, "numeric", False, fault)
+        if move.assumed:
+            return Check(move.relation, "assumed", True, "assumed")
+        unreached = tuple(map(str, self.unreached))
+        gaps = f"; no test point was found where {', or where '.join(unreached)}" if unreached else ""
         if self._proves(factor * premise, move):
-            return Check(move.relation, "symbolic", True, "proved symbolically")
-        return Check(move.relation, "numeric", True, f"checked numerically at {DIGITS} digits")
+            return Check(move.relation, "symbolic", True, "proved symbolically" + gaps, unreached)
+        return Check(move.relation, "numeric", True, f"checked numerically at {DIGITS} digits{gaps}", unreached)
+
+    def _sign_fault(self, factor: sp.Expr) -> str | None:
+        """The rules take signs from interval arithmetic, so values that would refute it are sought as well."""
+        if not self.assumptions.knowledge.positive(factor) or symbols_of(factor) & self.assumptions.variables:
+            return f"the factor {factor} is not a positive constant"
+        of_one_row = factor.xreplace({ROW_COUNT: sp.S.One})
+        if not of_one_row.is_positive:
+            refuting = self._reach(Case((Test(sp.Le(of_one_row, 0, evaluate=False), True),)), self.sampler.allows)
+            if refuting is not None:
+                where = ", ".join(f"{symbol} = {refuting[symbol]:g}" for symbol in self.free if factor.has(symbol))
+                return f"the factor {factor} is not positive at {where or 'all'}"
+        return None
 
     def _counterexample(self, premise: sp.Expr, factor: sp.Expr, move: Move) -> str | None:
         for instances in self.data_sets:
-            for row in range(_ROWS if move.goal == "density" else 1):
+            for row in range(len(instances[0].rows) if move.goal == "density" else 1):
                 try:
                     pairs = [
                         (one.value(factor) * one.value(premise, row), one.value(move.form, row)) for one in instances

@@ -46,7 +46,7 @@ def compose(derivation: Derivation, name: str | None, options: Options) -> Docum
     # A name that is more than a file's name is meant as the title.
     titled = name is not None and not re.fullmatch(r"[\w.-]+", name)
     title = options.title or (name if name and titled else headline.title())
-    checks = _checks(steps.proved, page.checked) + page.remarks
+    checks = _checks(steps.methods, page.checked) + _unreached(derivation) + page.remarks
     if name and name != title:
         checks += say("Model: {}.", Code(name))
     tidy = tuple(replace(section, blocks=_merged(section.blocks)) for section in sections)
@@ -85,9 +85,18 @@ def _steps_in_words(numbers: list[int]) -> Paragraph:
     return say("steps {}" if numbers[1:] else "step {}", in_words(spans))
 
 
-def _checks(proved: list[bool], also_checked: list[str]) -> Paragraph:
-    symbolic, numeric = ([number for number, ok in enumerate(proved, 1) if ok == kind] for kind in (True, False))
-    clauses = [say("{} proved symbolically", _steps_in_words(symbolic))] if symbolic else []
+def _unreached(derivation: Derivation) -> Paragraph:
+    cases = dict.fromkeys(case for step in derivation.steps for case in step.check.unreached)
+    return say("No test point was found where {}.", in_words(map(Code, cases), " or ")) if cases else Paragraph()
+
+
+def _checks(methods: list[str], also_checked: list[str]) -> Paragraph:
+    def lines(method: str) -> list[int]:
+        return [number for number, own in enumerate(methods, 1) if own == method]
+
+    wordings = {"assumed": "{} assumed", "symbolic": "{} proved symbolically"}
+    clauses = [say(wording, _steps_in_words(lines(method))) for method, wording in wordings.items() if lines(method)]
+    numeric = lines("numeric")
     subjects: list[Paragraph | str] = [*([_steps_in_words(numeric)] if numeric else []), *also_checked]
     clauses.append(say(f"{{}} checked numerically at {DIGITS} digits", in_words(subjects)))
-    return say("Checks: {}.", in_words(clauses, "; "))
+    return say("Checks: {}.", say("; ".join(["{}"] * len(clauses)), *clauses))

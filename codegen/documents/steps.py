@@ -18,13 +18,13 @@ _LOG = atom(r"\log ", "log ", 1.5)
 
 
 class Steps:
-    """A numbered line may show several steps. `proved` says of each line whether all of its steps were proved."""
+    """A numbered line may show several steps. `methods` has, for each line, the weakest check among its steps."""
 
     def __init__(self, page: Page) -> None:
         self.page, self.derivation, self.notation = page, page.derivation, page.notation
         self.waiting = {step.rule: step for step in page.derivation.steps}
         self.by_rule = dict(self.waiting)
-        self.proved: list[bool] = []
+        self.methods: list[str] = []
         self.blocks: list[Block] = []
         self.likelihood = ts.called(self.notation.own("L").math(), self.notation.unknowns)
         self.maximising = page.options.goal == "maximise"
@@ -40,8 +40,9 @@ class Steps:
 
     def _line(self, lead: Paragraph, left: Math, right: Math, *rules: str, end: str = ".") -> Row:
         steps = [self.waiting.pop(rule) for rule in rules if rule in self.waiting]
-        self.proved.append(all(step.check.method == "symbolic" for step in steps))
-        return Row(left, ts.EQUALS + right, lead, len(self.proved), end=end)
+        used = {step.check.method for step in steps}
+        self.methods.append(next((method for method in ("assumed", "numeric") if method in used), "symbolic"))
+        return Row(left, ts.EQUALS + right, lead, len(self.methods), end=end)
 
     def _chain(self, rows: list[Row]) -> None:
         self.blocks += [rows[0].lead, Equations((replace(rows[0], lead=Paragraph()), *rows[1:]))]

@@ -150,3 +150,28 @@ def test_a_column_of_constants_that_the_function_holds_itself():
 def test_bad_input(name, arguments, message):
     with pytest.raises(WhylossError, match=message):
         named(name).check(**arguments)
+
+
+def poisson_loss(y, eta, stock=None):
+    return np.exp(eta) - y * eta + special.gammaln(y + 1)
+
+
+@pytest.mark.parametrize("constants", [{}, {"stock": 700}, {"stock": [40, 900, 65]}])
+def test_the_censored_case_is_visited(constants):
+    model = Model("y ~ Censored(Poisson(exp(w @ x)), upper=stock)", per_row="stock")
+    audit = model.check(poisson_loss, constants=constants)
+    assert audit.verdict == "different"
+    inputs = audit.counterexample.inputs
+    assert inputs["y"] == inputs.get("stock", 700)
+
+
+def test_a_case_that_a_covariate_chooses_far_out_is_visited():
+    model = Model("y ~ Normal(where(z > 5000, 2, 1)*(w @ x), 1)", per_row="z")
+    assert model.check(lambda y, eta, z: (y - eta) ** 2).verdict == "different"
+    assert model.check(lambda y, eta, z: (y - np.where(z > 5000, 2, 1) * eta) ** 2).ok
+
+
+def test_a_case_that_the_constants_rule_out_is_named():
+    model = Model("y ~ RightCensored(Normal(w @ x, 1), event)")
+    audit = model.check(lambda y, eta: (y - eta) ** 2, constants={"event": 1})
+    assert audit.ok and "No point was found where event != 1" in str(audit)

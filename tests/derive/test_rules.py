@@ -8,6 +8,7 @@ from whyloss.derive import rules
 from whyloss.derive.algebra import Algebra
 from whyloss.derive.closed_form import closed_form, for_one_row
 from whyloss.derive.functions import sigmoid
+from whyloss.derive.knowledge import Knowledge
 from whyloss.derive.totals import ROWS, SumOver
 
 
@@ -20,7 +21,7 @@ def plain(expr):
     return expr.xreplace({symbol: sp.Symbol(symbol.name) for symbol in expr.free_symbols})
 
 
-def test_ridge_takes_the_textbook_steps_and_proves_each():
+def test_ridge_takes_the_textbook_steps_and_proves_all_but_the_premises():
     steps = Model.load("ridge").steps
     assert [(step.rule, step.check.relation) for step in steps] == [
         ("independence", "equal"),
@@ -33,7 +34,8 @@ def test_ridge_takes_the_textbook_steps_and_proves_each():
         ("rescale", "same minimiser"),
         ("name lambda", "equal"),
     ]
-    assert all(step.check.ok and step.check.method == "symbolic" and step.reason for step in steps)
+    assert all(step.check.ok and step.reason for step in steps)
+    assert [step.check.method for step in steps] == ["assumed"] * 2 + ["symbolic"] * 7
     assert steps[-1].expression == Model.load("ridge").objective
 
 
@@ -148,3 +150,64 @@ def test_a_wrong_lambda_is_caught(monkeypatch):
     monkeypatch.setattr(rules, "RULES", (*rules.RULES[:-1], name_lambda))
     with pytest.raises(rules.FailedStep, match="name lambda"):
         Model.load("ridge")
+
+
+def with_last_case(change):
+    """A fault in the last branch of each `where`."""
+    return lambda nll: nll.replace(sp.Piecewise, lambda *cases: sp.Piecewise(*cases[:-1], change(cases[-1])))
+
+
+def first_case_doubled(nll):
+    return nll.replace(sp.Piecewise, lambda first, *rest: sp.Piecewise((2 * first.expr, first.cond), *rest))
+
+
+def wrong_far_out(nll):
+    (eta,) = (symbol for symbol in nll.free_symbols if symbol.name == "eta")
+    return nll + sp.Piecewise((1, eta > 5000), (0, True))
+
+
+@pytest.mark.parametrize(
+    ("statement", "fault"),
+    [
+        ("y ~ Huber(w @ x, s, delta)", with_last_case(lambda case: (7 * case.expr, True))),
+        ("y ~ Huber(w @ x, 1, 3000)", with_last_case(lambda case: (7 * case.expr, True))),
+        ("y ~ Huber(w @ x, 1, 1e-6)", first_case_doubled),
+        ("y ~ Censored(Poisson(exp(w @ x)), upper=stock)", first_case_doubled),
+        ("y ~ Censored(Normal(w @ x, s), lower=-400, upper=900)", first_case_doubled),
+        ("y ~ Normal(where(z > 1e6, w @ x, 2*(w @ x)), s)", first_case_doubled),
+        ("y ~ Laplace(w @ x + 1000, b)", lambda nll: nll.replace(sp.Abs, lambda t: t * t.as_coeff_Add()[0] / 1000)),
+        ("y ~ Normal(w @ x, s)", wrong_far_out),
+    ],
+)
+def test_a_fault_in_one_case_is_caught(monkeypatch, statement, fault):
+    right = Algebra.negative_log
+    monkeypatch.setattr(Algebra, "negative_log", lambda algebra, density: fault(right(algebra, density)))
+    with pytest.raises(rules.FailedStep, match="expand logs"):
+        Model(statement)
+
+
+def test_a_constant_dropped_from_one_case_is_caught(monkeypatch):
+    right = Algebra.drop_constants
+    shifted = with_last_case(lambda case: (case.expr + 1, True))
+    monkeypatch.setattr(Algebra, "drop_constants", lambda *given: (shifted(right(*given)[0]), right(*given)[1]))
+    with pytest.raises(rules.FailedStep, match="drop constants"):
+        Model("y ~ Huber(w @ x, 1, 3000)")
+
+
+def test_a_sign_that_interval_arithmetic_got_wrong_is_caught(monkeypatch):
+    def rescale(work):
+        (s,) = work.terms[0].weight.free_symbols
+        return {"form": (500 - s) * work.form, "relation": "same minimiser", "factor": 500 - s}
+
+    right = Knowledge.positive
+    monkeypatch.setattr(Knowledge, "positive", lambda known, expr: expr.as_coeff_Add()[0] == 500 or right(known, expr))
+    monkeypatch.setattr(rules, "RULES", (*rules.RULES[:-2], rescale))
+    with pytest.raises(rules.FailedStep, match="not positive at s = 50"):
+        Model("y ~ Normal(w @ x, s)")
+
+
+def test_a_case_that_was_not_reached_is_named():
+    model = Model("y ~ Normal(where(sin(z) + cos(z) > 3/2, 0, w @ x), s)")
+    assert model.steps[-1].check.unreached == ("sin(z) + cos(z) > 3/2",)
+    assert "No test point was found where sin(z) + cos(z) > 3/2" in model.text(columns=1000)
+    assert Model("y ~ Censored(Poisson(exp(w @ x)), lower=L, upper=U)").steps[-1].check.unreached == ()

@@ -50,6 +50,7 @@ def check(
     averaged = any(batch.averaged for batch in batches) and "mean" not in model.scale
     notes = [batch.note for batch in batches if batch.note]
     notes += [note for one in comparisons for note in one.notes(claim, agrees=not found)]
+    notes += [f"No point was found where {case}, so that case was not compared." for case in rows.unreached]
     if settled.absent and claim.shifted and not found:
         notes.append(f"To compare with nll as well, give a value for {', '.join(map(str, settled.absent))}.")
     return Audit(

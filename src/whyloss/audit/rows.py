@@ -1,6 +1,6 @@
 """The rows on which functions are audited, each with its exact loss, gradient and Hessian."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
@@ -13,6 +13,7 @@ import sympy as sp
 from ..codegen.verify.reference import Array, Jet, jet
 from ..codegen.verify.trials import CLASS_COUNT, Trials
 from ..derive.calculus import switches
+from ..derive.cases import Case, cases_of
 from ..derive.derivation import Derivation, Term
 from ..derive.domains import REAL, Domain
 from ..derive.errors import WhylossError
@@ -68,16 +69,65 @@ class Rows:
         self.objective_scale = float(Point(constants.fixed | {ROW_COUNT: 1})(self.term.coefficient / self.term.weight))
 
         self.all: list[Row] = []
+        self.unreached: list[Case] = []
         for group, (position, data, places) in enumerate(self._groups()):
-            for coordinates, reach in places.items():
-                with suppress(OverflowError, Undefined):  # float64 cannot hold the answer, so nothing is asked
-                    if self._allows(data, coordinates):
-                        self.all.append(Row(data, coordinates, group, position, reach, self._jet(data, coordinates)))
+            self._add(group, position, data, places)
+        self._visit_cases()
         self.ordinary = np.array([row.reach == 0 for row in self.all])
         self.smooth = np.array([np.isfinite(row.jet.allowed[3]).all() for row in self.all])
         self.groups = np.array([row.group for row in self.all])
         if self.ordinary.sum() < _GROUPS:
             raise WhylossError("With these constants the loss is almost nowhere finite. Give more moderate values.")
+
+    def _add(self, group: int, position: int, data: Values, places: dict[tuple[float, ...], float]) -> None:
+        for coordinates, reach in places.items():
+            with suppress(OverflowError, Undefined):  # float64 cannot hold the answer, so nothing is asked
+                if self._allows(data, coordinates):
+                    self.all.append(Row(data, coordinates, group, position, reach, self._jet(data, coordinates)))
+
+    def _visit_cases(self) -> None:
+        """Give each case of the density a group that climbs every rung, unless it has one already."""
+        climbed = [row for row in self.all if row.group < _LADDERS // self.width]
+        for case in cases_of(self.term.factor.density):
+            if any(case.holds(self._values(row)) for row in climbed):
+                continue
+            if (found := self._reach(case, self._has_density)) is not None:
+                (position, values), first = found, len(self.all)
+                self._add(self.all[-1].group + 1 if self.all else 0, position, *self._around(values))
+                climbed += self.all[first:]
+            # Where the density is zero there is nothing to compare.
+            elif self._reach(case, self._sampler.allows) or case.is_ruled_out(self.assumptions.knowledge):
+                continue
+            if not any(case.holds(self._values(row)) for row in self.all):
+                self.unreached.append(case)
+
+    def _values(self, row: Row) -> Values:
+        return {**row.data, **self._trials.placement(row.data)(row.coordinates)}
+
+    def _has_density(self, values: Values) -> bool:
+        with suppress(Undefined):
+            return self._sampler.allows(values) and bool(0 < Point(values)(self.term.factor.density) < np.inf)
+        return False
+
+    def _reach(self, case: Case, allowed: Callable[[Values], bool]) -> tuple[int, Values] | None:
+        """A position in the columns of per-row constants, and values there that fall in the case."""
+        given = self.constants.at(0)
+        free = [slot.symbol for slot in self.term.factor.slots]
+        free += [symbol for symbol in (self.response, *self.constants.symbols) if symbol not in given]
+        for position, start in {row.group: (row.position, row) for row in self.all[::-1] if not row.reach}.values():
+            if (values := case.reached(self._values(start), free, allowed)) is not None:
+                return position, {symbol: float(value) for symbol, value in values.items()}
+        return None
+
+    def _around(self, values: Values) -> tuple[Values, dict[tuple[float, ...], float]]:
+        """The data among these values, and the reach of each set of coordinates at which to try them."""
+        data = {symbol: values[symbol] for symbol in (self.response, *self.constants.symbols)}
+        reach = 5 * float(np.log10(max(map(abs, (1.0, *(values[s] for s in data if s in self.assumptions.per_row))))))
+        places = {self._coordinates(values, 0): max(reach, 1.0)}
+        with suppress(WhylossError):  # the data may allow few values of the predictors
+            for _ in range(_ORDINARY_ROWS):
+                places[self._coordinates(self._sampler.draw(data), 0)] = reach if reach > 10 else 0.0
+        return data, {at: max(far, reach) for at, far in self._ladders(data, list(places), 0)} | places
 
     def arguments(self, coordinates: Sequence[float]) -> dict[str, Any]:
         waiting = list(coordinates)

@@ -38,7 +38,7 @@ def test_ridge_reads_like_a_textbook():
         "∇J(w) = 2Xᵀ(Xw − y) + 2λ w, ∇²J(w) = 2(XᵀX + λ I).",
         "ŵ = (XᵀX + λ I)⁻¹Xᵀy.",
         "alpha = λ.",
-        "steps (1)–(6) proved symbolically",
+        "step (1) assumed; steps (2)–(6) proved symbolically",
     )
 
 
@@ -95,8 +95,8 @@ def test_a_step_that_was_only_checked_numerically_is_not_called_proved():
     first, *rest = model.steps
     doubted = replace(first, check=replace(first.check, method="numeric"))
     model.derivation = replace(model.derivation, steps=(doubted, *rest))
-    proved, numeric = said(model).partition("Checks:")[2].split(";")
-    assert "(1)" in numeric and "(1)" not in proved and "(2)" in proved
+    assumed, proved, numeric = said(model).partition("Checks:")[2].split(";")
+    assert "(1)" in numeric and "(1)" not in proved and "(2)" in assumed and "(3)" in proved
 
 
 @pytest.mark.parametrize("goal", ["minimise", "maximise"])
