@@ -8,6 +8,7 @@ import sympy as sp
 
 from whyloss.codegen.closed_form_code import solve_lines
 from whyloss.codegen.description import Description
+from whyloss.codegen.elementary import elementary
 from whyloss.codegen.input_checks import InputChecks, call_lines, text
 from whyloss.codegen.kernel import Branch, Kernel
 from whyloss.codegen.layout import LOG_DETERMINANT, Layout, in_logs
@@ -17,7 +18,7 @@ from whyloss.codegen.pooling import POOLED, pooled
 from whyloss.codegen.printer import Printer, signature
 from whyloss.codegen.prior_code import prior_lines
 from whyloss.codegen.rendering import render
-from whyloss.codegen.stable.primitives import BetaTailJet, GammaTailJet
+from whyloss.codegen.stable.primitives import BetaTailJet, GammaTailJet, Sigmoid, Softplus
 from whyloss.codegen.stable.stabiliser import Stabiliser
 from whyloss.derive import vector_laws as vectors
 from whyloss.derive.assumptions import Constant, Factor
@@ -77,9 +78,10 @@ class NumpyModule:
 
     def plain(self, expr: sp.Expr) -> str:
         """A formula in the constants."""
-        return Printer(self.names, self.assumptions.per_row)(
-            Stabiliser(self.assumptions.knowledge, frozenset()).value(expr)
-        )
+        stable = Stabiliser(self.assumptions.knowledge, frozenset()).value(expr)
+        if stable.has(Softplus, Sigmoid):  # these have no routine of their own
+            stable = elementary(stable, None)
+        return Printer(self.names, self.assumptions.per_row)(stable)
 
     # Kernels
 
