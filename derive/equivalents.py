@@ -13,7 +13,7 @@ from whyloss.derive.recognition import A, Recogniser, pattern, vocabulary
 from whyloss.derive.spot_checks import WORKING_DIGITS, require_close
 from whyloss.derive.totals import ROW_COUNT
 
-_ALPHA, _C, _RATIO, _ROWS = map(real_symbol, ("alpha", "C", "l1_ratio", "n"))
+_ALPHA, _RATIO, _ROWS = map(real_symbol, ("alpha", "l1_ratio", "n"))
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,16 @@ class Equivalent:
     settings: dict[str, sp.Expr]  # in the model's λ and ROW_COUNT
     weights: dict[str, sp.Expr]  # in the estimator's own parameters and ROW_COUNT
     loss: sp.Expr  # of one row, in the model's symbols
+    reciprocal_before: str | None  # the version before which the estimator takes C, and not alpha
+
+    @property
+    def inverse_strength(self) -> sp.Expr:
+        """C."""
+        return sp.together(1 / self.settings["alpha"])
 
     @property
     def parameters(self) -> list[sp.Symbol]:
-        return [symbol for symbol in (_ALPHA, _C, _RATIO) if symbol.name in self.settings]
+        return [symbol for symbol in (_ALPHA, _RATIO) if symbol.name in self.settings]
 
 
 def scikit_learn_equivalent(derivation: Derivation, recogniser: Recogniser) -> Equivalent | None:
@@ -68,20 +74,20 @@ def _equivalent(
         weights = {key: pattern(entry[key]).xreplace({_ROWS: ROW_COUNT}) for key in keys}
         wanted = {key: penalties.get(key, sp.S.Zero) / (derivation.data.coefficient * match.multiple) for key in keys}
         loss = pattern(text).xreplace(match.bindings)
-        return Equivalent(entry["call"], entry.get("options", {}), own | _solved(weights, wanted), weights, loss)
+        settings = own | _solved(weights, wanted)
+        return Equivalent(
+            entry["call"], entry.get("options", {}), settings, weights, loss, entry.get("reciprocal_before")
+        )
     return None
 
 
 def _solved(weights: dict[str, sp.Expr], wanted: dict[str, sp.Expr]) -> dict[str, sp.Expr]:
-    """Make each penalty's weight over the data's what `wanted` says. All are multiples of alpha, or of 1/C."""
+    """Make each penalty's weight over the data's what `wanted` says. All are multiples of alpha."""
     ratios = {key: weight / weights["data"] for key, weight in weights.items() if key != "data"}
-    strength = _C if weights["data"].has(_C) else _ALPHA
     # Each penalty, in units of what it would be if it had all of the mix.
-    shares = {
-        key: wanted[key] / ratio.xreplace({strength: 1, _RATIO: int(key == "l1")}) for key, ratio in ratios.items()
-    }
+    shares = {key: wanted[key] / ratio.xreplace({_ALPHA: 1, _RATIO: int(key == "l1")}) for key, ratio in ratios.items()}
     total = sp.Add(*shares.values())
-    settings = {strength: sp.together(1 / total if strength == _C else total)}
+    settings = {_ALPHA: sp.together(total)}
     if len(ratios) == 2:
         settings[_RATIO] = sp.cancel(shares["l1"] / total)
     with mp.workdps(WORKING_DIGITS):

@@ -42,6 +42,11 @@ def scikit_learn_section(page: Page) -> Section | None:
         say("This is a multiple of {}, and so gives the same estimate, when", page.notation.own("J").math()),
         *page.explained(settings),
     ]
+    if found.reciprocal_before:
+        inverse = _typewriter("C") + ts.EQUALS + page.inline(found.inverse_strength)
+        blocks.append(
+            say(f"Versions before {found.reciprocal_before} take {{}} in place of {{}}.", inverse, Code("alpha"))
+        )
     if "solver" in found.options:
         blocks.append(say("Versions before 1.8 also need {}.", Code('penalty="elasticnet"')))
     return Section("In scikit-learn", blocks)

@@ -73,6 +73,9 @@ def test_the_stated_settings_make_scikit_learn_minimise_our_objective(statements
         return float(expr.xreplace(dict.fromkeys(expr.free_symbols, rows)))
 
     settings = {name: number(value) for name, value in found.settings.items()}
+    if "alpha" not in getattr(linear_model, estimator)().get_params():
+        assert found.reciprocal_before and number(found.inverse_strength) == pytest.approx(1 / settings.pop("alpha"))
+        settings["C"] = number(found.inverse_strength)
     tight = {} if estimator == "QuantileRegressor" else {"tol": 1e-10, "max_iter": 20_000}
     fitted = getattr(linear_model, estimator)(fit_intercept=False, **settings, **found.options, **tight).fit(X, y)
     lambdas, objective = [number(lam) for lam in model.derivation.lambdas], model.compile().objective
