@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import sympy as sp
@@ -19,6 +20,8 @@ from whyloss.derive.vector_laws import MultivariateNormal
 if TYPE_CHECKING:
     from whyloss.codegen.numpy_target import NumpyModule
 
+_REDUCTIONS = {SumOver: "sum", MaxOver: "max", MinOver: "min"}
+
 
 def solve_lines(m: NumpyModule) -> list[str]:
     """Empty where there is no closed form."""
@@ -26,7 +29,7 @@ def solve_lines(m: NumpyModule) -> list[str]:
     if found is None:
         return []
     lines = _normal_equations(m, found) if isinstance(found, NormalEquations) else _estimates(m, found)
-    counted = m.is_mean or (isinstance(found, tuple) and any(estimate.value.has(ROW_COUNT) for estimate in found))
+    counted = m.is_mean or (isinstance(found, tuple) and any(map(_counts_rows, found)))
     return [f"{m.n} = _total_weight({m.weights}, {m.rows})"] * counted + lines
 
 
@@ -50,6 +53,10 @@ def _normal_equations(m: NumpyModule, equations: NormalEquations) -> list[str]:
     )
 
 
+def _counts_rows(estimate: Estimate) -> bool:
+    return any(expr.has(ROW_COUNT) for expr in (estimate.value, *(need.expr for need in estimate.conditions)))
+
+
 def _estimates(m: NumpyModule, estimates: tuple[Estimate, ...]) -> list[str]:
     lines, totals = [], dict[sp.Expr, sp.Symbol]()
     if m.derivation.penalties:
@@ -57,10 +64,11 @@ def _estimates(m: NumpyModule, estimates: tuple[Estimate, ...]) -> list[str]:
             f"if len(list({m.unpenalized})):",
             '    raise ValueError("This closed form holds only with every prior in place.")',
         ]
-    for estimate in estimates:
-        needed = sp.Tuple(estimate.value, *(need.expr for need in estimate.conditions)).atoms(SumOver, MaxOver, MinOver)
-        for node in sorted(needed - totals.keys(), key=sp.default_sort_key):
-            body, word = node.args[0], {SumOver: "sum", MaxOver: "max", MinOver: "min"}[node.func]
+
+    def in_totals(expr: sp.Expr) -> sp.Expr:
+        """`expr` in local names, once lines for those that are new have been added."""
+        for node in sorted(expr.atoms(SumOver, MaxOver, MinOver) - totals.keys(), key=sp.default_sort_key):
+            body, word = node.args[0], _REDUCTIONS[node.func]
             totals[node] = Local(
                 f"{word}_{m.names.shown(body)}" if body.is_Symbol else f"{word}_{len(totals) + 1}", real=True
             )
@@ -69,17 +77,28 @@ def _estimates(m: NumpyModule, estimates: tuple[Estimate, ...]) -> list[str]:
                 if word == "sum"
                 else f"_present({m.plain(body)}, {m.weights}).{word}()"
             )
-            lines += wrapped(f"{totals[node]} = {reduced}", "")
-        name = m.names(estimate.unknown)
-        lines += wrapped(f"{name} = {m.plain(estimate.value.xreplace(totals))}", "")
-        for need in estimate.conditions:
-            expr = estimate.unknown if need.expr == estimate.value else need.expr.xreplace(totals)
-            if need.domain != REAL:
-                test = Printer(m.names)(satisfied([Requirement(expr, need.domain, "")]))
-                shown = m.about.formula(need.expr.replace(SumOver, lambda body, _: sp.Function("sum")(body)))
-                what = text(
-                    f"For the closed form, {m.names.shown(estimate.unknown) if expr == estimate.unknown else shown}"
-                )
-                lines += call_lines("_require", [test, what, m.plain(expr), text(need.domain.phrase)])
+            lines.extend(wrapped(f"{totals[node]} = {reduced}", ""))
+        return expr.xreplace(totals)
+
+    def require(need: Requirement) -> None:
+        expr = in_totals(need.expr)
+        test = Printer(m.names)(satisfied([replace(need, expr=expr)]))
+        named = {node: sp.Function(_REDUCTIONS[node.func])(node.args[0]) for node in totals}
+        in_words = need.expr.xreplace(named)
+        what = text(f"For the closed form, {m.about.formula(in_words)}")
+        lines.extend(call_lines("_require", [test, what, m.plain(expr), text(need.domain.phrase)]))
+
+    for estimate in estimates:
+        unknown, value = estimate.unknown, in_totals(estimate.value)
+        needs = [replace(n, expr=unknown) if n.expr == estimate.value else n for n in estimate.conditions]
+        needs = [need for need in needs if need.domain != REAL]
+        # A condition on the data alone comes first, since the formula may have no value without it.
+        for need in needs:
+            if not need.expr.has(unknown):
+                require(need)
+        lines += wrapped(f"{m.names(unknown)} = {m.plain(value)}", "")
+        for need in needs:
+            if need.expr.has(unknown):
+                require(need)
     values = ", ".join(m.names(unknown.symbol) for unknown in m.assumptions.unknowns)
     return [*lines, f'return _unknowns("The estimate", [{values}])']

@@ -1,17 +1,22 @@
 """Estimates in closed form, where the stationarity equations solve."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 
 import sympy as sp
 
+from whyloss.derive.assumptions import Assumptions
 from whyloss.derive.calculus import derivative, switches, symbols_of
 from whyloss.derive.derivation import Derivation, Term
-from whyloss.derive.domains import POSITIVE, REAL, Domain, Requirement
+from whyloss.derive.domains import NON_NEGATIVE, POSITIVE, REAL, Domain, Requirement
+from whyloss.derive.equations import roots
 from whyloss.derive.expressions import tree_size
+from whyloss.derive.functions import Auxiliary
 from whyloss.derive.knowledge import Knowledge
+from whyloss.derive.tidying import as_polynomials, factored, rebuilt, term_counts
 from whyloss.derive.totals import ROW_COUNT, ROWS, SumOver
 
-_LARGEST_EQUATION = 120
+_LARGEST_EQUATION, _MOST_PIECES = 120, 200
 
 
 @dataclass(frozen=True)
@@ -91,8 +96,9 @@ def _scalar_estimates(derivation: Derivation) -> tuple[Estimate, ...] | None:
         solved = (_estimate(derivation, unknown, frozenset(waiting) - {unknown}) for unknown in waiting)
         if (estimate := next((found for found in solved if found), None)) is None:
             return None
-        estimates.append(estimate)
         waiting.remove(estimate.unknown)
+        needs = _constraints(derivation, estimate, frozenset(waiting))
+        estimates.append(replace(estimate, conditions=tuple(dict.fromkeys([*estimate.conditions, *needs]))))
     return tuple(estimates)
 
 
@@ -108,52 +114,136 @@ def _estimate(derivation: Derivation, unknown: sp.Symbol, unsolved: frozenset[sp
     if summed is None:
         return None
     score = summed + sp.Add(*slopes[1:])
-    # Each total becomes a symbol, with the sign that its terms share.
-    totals = {node: sp.Dummy(real=True) for node in sorted(score.atoms(SumOver), key=sp.default_sort_key)}
-    free = sp.Dummy(real=True)
-    equation = sp.numer(sp.together(score.xreplace(totals).xreplace({unknown: free})))
-    if equation.is_polynomial(free) and sp.degree(equation, free) > 2:
-        return None
-    signs = {name: POSITIVE for node, name in totals.items() if assumptions.knowledge.nonnegative(node.args[0])}
-    knowledge = Knowledge(assumptions.domains | signs)
+    totals = _Totals(score, assumptions)
     domain = assumptions.domains[unknown]
-    roots = [sp.factor(root) for root in sp.solve(equation, free, check=False, simplify=False)]
-    roots = [root for root in roots if domain.lower == -sp.oo or not knowledge.nonnegative(domain.lower - root)]
-    if len(roots) != 1 or roots[0].has(sp.I, sp.LambertW):
+    root = _lone_root(totals.named(score), unknown, domain, totals.typical)
+    if root is None or symbols_of(totals.spelt(root)) & unsolved:
         return None
-    back = {name: node for node, name in totals.items()}
-    value = roots[0].xreplace(back)
-    if symbols_of(value) & unsolved:
+
+    def written(expr: sp.Expr) -> sp.Expr:
+        return _by_linearity(totals.spelt(expr), assumptions.per_row)
+
+    conditions = _conditions(unknown, domain, root, totals.named(score), totals)
+    needs = [replace(need, expr=written(need.expr)) for need in conditions]
+    needs = [need for need in needs if need.domain != POSITIVE or not totals.certain.positive(need.expr)]
+    # A condition on a later unknown would have to hold for all of its values, and not only at its estimate.
+    if any(need.free_symbols & unsolved for need in needs) or any(map(totals.rule_out, conditions)):
         return None
-    # A lone stationary point is the minimum exactly when J curves upwards there.
-    curvature = sp.factor(derivative(score.xreplace(totals), unknown).xreplace({unknown: roots[0]}))
-    conditions = _conditions(unknown, domain, roots[0], curvature, knowledge)
-    needs = tuple(replace(need, expr=_by_linearity(need.expr.xreplace(back))) for need in conditions)
-    return Estimate(unknown, score, _by_linearity(value), needs)
+    return Estimate(unknown, score, written(root), tuple(needs))
+
+
+class _Totals:
+    """Each total of a score as a symbol, with the sign that its terms share."""
+
+    def __init__(self, score: sp.Expr, assumptions: Assumptions) -> None:
+        nodes = sorted(score.atoms(SumOver), key=sp.default_sort_key)
+        self.names = {node: Auxiliary(f"total{number}", real=True) for number, node in enumerate(nodes)}
+        known, checks = assumptions.knowledge, [need for factor in assumptions.factors for need in factor.data_checks]
+        signed = [(sign * name, sign * node.args[0]) for node, name in self.names.items() for sign in (1, -1)]
+        signs = [
+            Requirement(total, POSITIVE if known.positive(term) else NON_NEGATIVE, "")
+            for total, term in signed
+            if known.nonnegative(term)
+        ]
+        self.certain = Knowledge(assumptions.domains, [*checks, *signs])
+        self.typical = self.certain.given(*(replace(need, domain=POSITIVE) for need in signs))  # no total is 0
+
+    def named(self, expr: sp.Expr) -> sp.Expr:
+        return expr.xreplace(self.names)
+
+    def spelt(self, expr: sp.Expr) -> sp.Expr:
+        return expr.xreplace({name: node for node, name in self.names.items()})
+
+    def rule_out(self, need: Requirement) -> bool:
+        return self.certain.decide(need.domain.contains(need.expr)) is sp.false
+
+
+def _lone_root(score: sp.Expr, unknown: sp.Symbol, domain: Domain, knowledge: Knowledge) -> sp.Expr | None:
+    """The one zero of the score that can lie inside the domain."""
+    found = [factored(root) for root in roots(score, unknown)]
+    if len(found) == 2 and domain.lower == 0 and knowledge.positive(-factored(sp.expand_mul(found[0] * found[1]))):
+        # They have opposite signs, so only the greater is positive.
+        gap = factored(found[0] - found[1])
+        found = [root for root, sign in zip(found, (1, -1), strict=True) if not knowledge.positive(-sign * gap)]
+    for end, outwards in ((domain.lower, -1), (domain.upper, 1)):
+        found = [root for root in found if not (end.is_finite and knowledge.nonnegative(outwards * (root - end)))]
+    return found[0] if len(found) == 1 else None
 
 
 def _conditions(
-    unknown: sp.Symbol, domain: Domain, root: sp.Expr, curvature: sp.Expr, knowledge: Knowledge
+    unknown: sp.Symbol, domain: Domain, root: sp.Expr, score: sp.Expr, totals: _Totals
 ) -> list[Requirement]:
-    """The root must lie in the domain, with J curving upwards; for a ratio, that is a matter of signs."""
-    label = f"the estimate of {unknown}"
+    """The root must be real and lie in the domain, with J curving upwards; for a ratio, that is a matter of signs."""
+    label, knowledge = f"the estimate of {unknown}", totals.typical
+
+    def open_questions(*exprs: sp.Expr) -> list[Requirement]:
+        bare = (_without_positive_factors(expr, totals.certain) for expr in exprs)
+        return [Requirement(expr, POSITIVE, label) for expr in dict.fromkeys(bare) if not totals.certain.positive(expr)]
+
+    partial = (e for e in sp.preorder_traversal(root) if isinstance(e, sp.log) or (e.is_Pow and not e.exp.is_Integer))
+    real = open_questions(*(e.args[0] for e in partial if isinstance(e, sp.log) or not knowledge.positive(e.args[0])))
+    # Squaring both sides of √θ = t loses the sign of t.
+    left_over = factored(score.xreplace({unknown: root}))
+    for size, sign in product(sorted(left_over.atoms(sp.Abs), key=sp.default_sort_key), (1, -1)):
+        if factored(left_over.xreplace({size: sign * size.args[0]})) == 0:
+            real += open_questions(sign * size.args[0])
+    # A lone stationary point is the minimum exactly when J curves upwards there. At a zero of f, (f/g)′ is f′/g.
+    above, below = as_polynomials(score, sp.together).as_numer_denom()
+    rise = as_polynomials(rebuilt(derivative(above, unknown).xreplace({unknown: root}), _powers_joined), sp.expand)
+    within = knowledge.given(Requirement(unknown, replace(domain, lower_closed=False, upper_closed=False), ""))
+    curvature = factored(rise * _without_positive_factors(factored(below), within).xreplace({unknown: root}))
     inside = [Requirement(root, domain, label)] if domain != REAL else []
-    if knowledge.positive(curvature):
-        return inside
-    top, bottom = root.as_numer_denom()
-    if domain.lower.is_finite:
+    if knowledge.given(*real).positive(curvature):
+        return [*real, *inside]
+    for sign in (1, -1) if domain.lower.is_finite else ():
+        top, bottom = (sign * part for part in root.as_numer_denom())
         gaps = [top - domain.lower * bottom, domain.upper * bottom - top if domain.upper.is_finite else bottom]
-        signs = [Requirement(gap, POSITIVE, label) for gap in gaps]
-        if knowledge.given(*signs, Requirement(bottom, POSITIVE, label)).positive(curvature):
-            return [need for need in signs if not knowledge.positive(need.expr)]
-    return [*inside, Requirement(curvature, POSITIVE, f"the curvature at {label}")]
+        signs = [Requirement(gap, POSITIVE, label) for gap in (*gaps, bottom)]
+        if not any(map(totals.rule_out, signs)) and knowledge.given(*real, *signs).positive(curvature):
+            return [*real, *open_questions(*gaps)]
+    return [*real, *inside, *(replace(need, label=f"the curvature at {label}") for need in open_questions(curvature))]
 
 
-def _by_linearity(expr: sp.Expr) -> sp.Expr:
+def _powers_joined(node: sp.Basic) -> sp.Basic:
+    """(aᵇ)ᶜ = a^(bc), where the inner power is real only for a positive base."""
+    if node.is_Pow and node.base.is_Pow and not node.base.exp.is_Integer:
+        return node.base.base ** sp.expand_mul(node.base.exp * node.exp)
+    return node
+
+
+def _without_positive_factors(expr: sp.Expr, knowledge: Knowledge) -> sp.Expr:
+    """A formula with the same sign."""
+    factors = [factor for factor in sp.Mul.make_args(expr) if not knowledge.positive(factor)]
+    negative = [factor for factor in factors if knowledge.positive(-factor)]
+    return (-1) ** len(negative) * sp.Mul(*(factor for factor in factors if factor not in negative))
+
+
+def _constraints(derivation: Derivation, estimate: Estimate, unsolved: frozenset[sp.Symbol]) -> list[Requirement]:
+    """What the densities ask of this unknown and those before it, beyond their own domains."""
+    assumptions, found = derivation.assumptions, []
+    checks = [need for factor in assumptions.factors for need in factor.data_checks]
+    knowledge = Knowledge(assumptions.domains, checks)
+    for need in (need for factor in assumptions.factors for need in factor.constraints):
+        if estimate.unknown not in need.free_symbols or need.free_symbols & unsolved:
+            continue
+        if need.expr == assumptions.response and not estimate.stationary:
+            continue
+        domain = need.domain
+        for end, closed, inwards in ((domain.lower, domain.lower_closed, 1), (domain.upper, domain.upper_closed, -1)):
+            if end in (sp.oo, -sp.oo):
+                continue
+            gap = _without_positive_factors(inwards * (need.expr - end), knowledge)
+            if not (knowledge.nonnegative(gap) if closed else knowledge.positive(gap)):
+                least = MinOver(gap, ROWS) if symbols_of(gap) & assumptions.per_row else gap
+                found.append(Requirement(least, NON_NEGATIVE if closed else POSITIVE, need.label))
+    return found
+
+
+def _by_linearity(expr: sp.Expr, per_row: frozenset[sp.Symbol]) -> sp.Expr:
     """Σk + Σ(n - k) = Σn, wherever that makes a formula shorter."""
 
     def opened(body: sp.Expr, index: sp.Symbol) -> sp.Expr:
-        pieces = (term.as_coeff_Mul() for term in sp.Add.make_args(body))
+        pieces = (term.as_independent(*per_row, as_Add=False) for term in sp.Add.make_args(body))
         return sp.Add(*(number * (ROW_COUNT if rest == 1 else SumOver(rest, index)) for number, rest in pieces))
 
     return min(expr, expr.replace(SumOver, opened), key=tree_size)
@@ -161,19 +251,36 @@ def _by_linearity(expr: sp.Expr) -> sp.Expr:
 
 def _separated(slope: sp.Expr, unknown: sp.Symbol, per_row: frozenset[sp.Symbol]) -> sp.Expr | None:
     """Σ slope, with the unknown taken out of every sum; None if it cannot be."""
-    pieces, waiting = [], [slope]
-    while waiting:
-        term = waiting.pop()
-        factors = sp.Mul.make_args(term)
-        mixed = [factor for factor in factors if unknown in symbols_of(factor) and symbols_of(factor) & per_row]
-        if not mixed:
-            body = sp.Mul(*(factor for factor in factors if symbols_of(factor) & per_row))
-            pieces.append(term / body * (ROW_COUNT if body == 1 else SumOver(body, ROWS)))
-        elif (opened := sp.expand(mixed[0], deep=False)).is_Add:
-            waiting += [term / mixed[0] * part for part in opened.args]
+    pieces, waiting = list[sp.Expr](), [slope]
+    for _ in range(_MOST_PIECES):
+        if not waiting:
+            return sp.Add(*pieces)
+        factors = sp.Mul.make_args(waiting.pop())
+        varying = [factor for factor in factors if symbols_of(factor) & per_row]
+        mixed = next((factor for factor in varying if unknown in symbols_of(factor)), None)
+        if mixed is None:
+            shared = sp.Mul(*(factor for factor in factors if factor not in varying))
+            pieces.append(
+                shared * (SumOver(sp.powsimp(sp.Mul(*varying), combine="exp"), ROWS) if varying else ROW_COUNT)
+            )
+        elif (parts := _opened(mixed, unknown)) != [mixed]:
+            waiting += [sp.Mul(part, *(factor for factor in factors if factor != mixed)) for part in parts]
         else:
-            return None
-    return sp.Add(*pieces)
+            break
+    return None
+
+
+def _opened(factor: sp.Expr, unknown: sp.Symbol) -> list[sp.Expr]:
+    """Terms that add up to a factor, and come nearer to keeping the unknown apart from the data."""
+    if isinstance(factor, sp.Piecewise) and not switches(factor, frozenset({unknown})):
+        # Each case counts only its own rows.
+        return [
+            value * sp.Piecewise(*((int(other == at), case.cond) for other, case in enumerate(factor.args)))
+            for at, (value, _) in enumerate(factor.args)
+        ]
+    if term_counts(factor)[0] > _MOST_PIECES:
+        return [factor]
+    return list(sp.Add.make_args(sp.expand(factor, deep=False)))
 
 
 def _on_edge(
