@@ -52,11 +52,19 @@ def explained(failure: Failure, problem: Problem, started: bool) -> WhylossError
         )
     if failure.kind == "edge":
         return WhylossError(
-            f"The likelihood has no maximum: it rises all the way to an edge that {failure.label} may not reach. "
+            f"The likelihood has no maximum, and may be unbounded: it rises all the way to an edge that "
+            f"{failure.label} may not reach. "
             "Use a link that stays inside, such as exp, fix one unknown, or add a prior."
         )
     if failure.kind == "flat":
         return WhylossError(_flat(problem, at, names, scalars, prior))
+    if failure.kind == "unbounded" and not names:
+        error = UnboundedLikelihood(
+            "The likelihood is unbounded: the density grows without limit at some rows, as it narrows on them or as "
+            "an edge of its support closes in. Bind an unknown to a number or give it a prior, or use more rows."
+        )
+        error.scalars = []
+        return error
     if failure.kind == "stalled" or not names:
         return WhylossError(
             f"No convergence: the search stopped at a point that is no optimum"

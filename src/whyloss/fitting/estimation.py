@@ -14,7 +14,8 @@ from .formulas import evaluated
 from .outcomes import Failure, Solution
 from .penalty_weights import Penalties
 from .problem import Problem
-from .solve import optimum, refuse_exact_fit
+from .solve import optimum
+from .spikes import refuse_spike
 
 
 class Estimation(NamedTuple):
@@ -68,7 +69,7 @@ def estimate(problem: Problem, given: np.ndarray, penalties: Penalties, folding:
         return Estimation(main, solution, stated, paths, (main, solution))
     theta = _scales(main, solution, last, problem.chain)
     final = priced(stated, theta, holding=False)
-    refuse_exact_fit(final, theta, last)
+    refuse_spike(final, theta, last)
     return Estimation(
         final, replace(solution, theta=theta, value=np.nan, hessian=None), stated, paths, (main, solution)
     )

@@ -73,6 +73,6 @@ def is_kinked(problem: Problem, theta: np.ndarray) -> bool:
     arguments = [block.y, *problem.chain.slots(theta, block)]
     for switch in problem.structure.switches:
         near, far = (_crossing(problem, switch, arguments, block, beside)[0].cap for beside in (_BESIDE, 1e-5))
-        if (near > 0.9 * far).any() or not far.any():
+        if (near > 0.9 * far).any():
             return True
     return False

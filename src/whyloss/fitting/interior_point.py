@@ -24,6 +24,9 @@ def hinged_minimum(gradient: np.ndarray, hessian: np.ndarray, gap: np.ndarray, r
     pull·above = 0 and (1 - pull)·below = 0.
     """
     count = len(gap)
+    if not count:
+        factor, regularity = cholesky(hessian)
+        return Minimum(-solved(factor, gradient), np.zeros(0, bool), True) if regularity > 0 else None
     spread = np.abs(gap).mean() or 1.0
     step, pull, slack = np.zeros(len(gradient)), np.full(count, 0.5), np.full(count, 0.5)
     above, below = np.maximum(gap, 0) + spread, np.maximum(-gap, 0) + spread

@@ -45,7 +45,10 @@ def newton(
 
     The error, sqrt(gain/|J|), is roughly that of the predictors, in units of the noise.
     """
-    return _Search(problem, free, identify).run(theta, hessian)
+    try:
+        return _Search(problem, free, identify).run(theta, hessian)
+    except np.linalg.LinAlgError:  # the Hessian has overflowed
+        raise Failure("stalled", theta) from None
 
 
 class _Search:
@@ -246,8 +249,7 @@ class _Search:
         return float(np.abs(self.diagonal) @ point.theta[self.free] ** 2)
 
     def noise(self, point: Point) -> float:
-        """The rounding error that the objective may have. Small residuals are differences of large numbers."""
-        return _ROUNDING * abs(point.value) + 16 * _EPSILON * math.sqrt(abs(point.value) * self.magnitude(point))
+        return rounding_error(point.value, self.diagonal, point.theta[self.free])
 
     def is_rounding(self, step: Step, point: Point, lenient: bool) -> bool:
         """Whether the gradient is within its own rounding error or, leniently, the gain within the value's."""
@@ -278,13 +280,22 @@ class _Search:
         if self.drift is not None:
             return self.failure("runaway", point, self.drift)
         if np.abs(travel := self.travel(point)).max() > _FAR:
-            return self.failure("unbounded", point, travel)
+            assert self.curves is not None
+            # An objective that has no lower bound keeps its slope in the logarithm, and one with a limit loses it.
+            slopes = 1 / self.curves.pace(point.theta[self.free], 1 / point.gradient)
+            falling = (slopes * np.sign(travel[self.curves.at]))[np.abs(travel[self.curves.at]) > _FAR] < -1e-3
+            return self.failure("unbounded" if falling.any() else "runaway", point, travel)
         return self.failure("stalled", point, point.gradient / sizes(np.diag(steepest)))
 
     def failure(self, kind: Kind, point: Point, direction: np.ndarray) -> Failure:
         spread = np.zeros_like(point.theta)
         spread[self.free] = direction
         return Failure(kind, point.theta, point.value, spread)
+
+
+def rounding_error(value: float, curvatures: np.ndarray, theta: np.ndarray) -> float:
+    """What an objective's value may be wrong by. Small residuals are differences of large numbers."""
+    return _ROUNDING * abs(value) + 16 * _EPSILON * math.sqrt(abs(value) * float(np.abs(curvatures) @ theta**2))
 
 
 def _method(point: Point) -> str:

@@ -16,7 +16,8 @@ class Solution:
     hessian: np.ndarray | None = None  # near `theta`; good enough to start another search
     irregular: str | None = None  # why the Hessian does not describe the optimum, if it does not
     unique: bool = True
-    starts: int = 1
+    local: bool = False  # whether there may be a better optimum elsewhere
+    unbounded: bool = False  # whether another search showed that the objective has no lower bound
 
 
 class Failure(Exception):

@@ -9,6 +9,7 @@ from itertools import islice
 
 import numpy as np
 
+from .confirmation import confirmed
 from .hinges import is_kinked
 from .least_squares import least_squares
 from .newton import newton
@@ -16,11 +17,12 @@ from .outcomes import Failure, Solution
 from .piecewise import piecewise
 from .problem import ROUGH, Problem
 from .quadratic_model import cholesky
+from .spikes import clarified, refuse_spike
 from .starts import Starts
 
 _MOST_STARTS = 24
+_MOST_LEGS = 6
 _FACTORISED = 2_000_000  # rows × unknowns²; beyond it QR is kept for ill-conditioned data, being several times slower
-_EPSILON = float(np.finfo(float).eps)
 
 
 def descend(
@@ -77,7 +79,7 @@ def optimum(problem: Problem, given: np.ndarray, free: np.ndarray, identify: boo
     if contest.best is None and (closed := starts.closed_form()) is not None:
         contest.run([closed], least=1)
         if contest.best is not None and np.allclose(contest.best.theta, closed, 1e-9, 0):
-            return replace(contest.best, theta=closed, method="the closed form")
+            return replace(contest.best, theta=closed, method="the closed form", local=False)
     if contest.best is None and starts.open.any():
         contest.run(starts.automatic(), contest.fewest_starts)
     return contest.result()
@@ -91,7 +93,19 @@ def _from_sample(problem: Problem, given: np.ndarray, free: np.ndarray, identify
     cheap = hessian is not None and 12 * sample.data.count < problem.data.count
     if cheap and (model := sample.local_model(rough.theta, 2, single=False)) is not None:
         hessian = model[2][np.ix_(free, free)]
-    return replace(descend(problem, rough.theta, free, hessian, identify), starts=rough.starts)
+    solution = descend(problem, rough.theta, free, hessian, identify)
+    return replace(settled(problem, solution, free, identify), local=rough.local, unbounded=rough.unbounded)
+
+
+def settled(problem: Problem, solution: Solution, free: np.ndarray, identify: bool = True) -> Solution:
+    """Where a search has stopped, or a lower point near it, once that is known to be a true optimum."""
+    refuse_spike(problem, solution.theta, free)
+    if not identify:
+        return solution
+    better = confirmed(problem, solution, free, descend)
+    if better is not solution:
+        refuse_spike(problem, better.theta, free)
+    return better
 
 
 class _Contest:
@@ -99,7 +113,7 @@ class _Contest:
         self.problem, self.free, self.identify = problem, free, identify
         self.best: Solution | None = None
         self.failures: list[Failure] = []
-        self.tried = 0
+        self.disputed = False  # whether two starts have ended in different optima
 
     @property
     def fewest_starts(self) -> int:
@@ -120,77 +134,71 @@ class _Contest:
         """Go on until `least` starts have been tried, and the best optimum has been reached twice."""
         hits = 0
         for tried, theta in enumerate(islice(starts, _MOST_STARTS), 1):
-            self.tried += 1
             try:
-                # Most later starts lead to the same optimum, and a rough search shows that.
-                quick = self.best is not None and not self.problem.structure.nonlinear and not self.problem.precision
-                solution = descend(
-                    replace(self.problem, precision=ROUGH) if quick else self.problem,
-                    theta,
-                    self.free,
-                    identify=self.identify,
-                )
-                if quick and self.best is not None and solution.value < self.best.value - 1e-9 * abs(solution.value):
-                    solution = descend(self.problem, solution.theta, self.free, identify=self.identify)
-                elif (
-                    quick
-                    and self.best is not None
-                    and solution.value < self.best.value + ROUGH**2 * abs(solution.value)
-                ):
-                    solution = self.best
-                refuse_exact_fit(self.problem, solution.theta, self.free)
+                solution = self.search(theta)
             except Failure as failure:
-                self.failures.append(self.clarified(failure))
+                self.failures.append(clarified(self.problem, failure, self.free))
                 conclusive = sum(known.kind not in ("infeasible", "stalled") for known in self.failures)
                 if self.best is None and conclusive >= least * (1 if least == 1 else 2):
                     return
             else:
                 gain = math.inf if self.best is None else self.best.value - solution.value
-                tie = max(1e-9, 10 * self.problem.tolerance**2) * abs(solution.value)
-                self.best, hits = (solution, 1) if gain > tie else (self.best, hits + (gain >= -tie))
+                self.disputed |= self.tie(solution) < abs(gain) < math.inf
+                if gain > self.tie(solution):
+                    self.best, hits = solution, 1
+                elif gain >= -self.tie(solution):
+                    hits += 1
             if tried >= least and hits >= min(least, 2):
                 return
 
-    def clarified(self, failure: Failure) -> Failure:
-        """Near an exact fit the search may break down in any way before the scale has shrunk to nothing."""
-        try:
-            if failure.kind in ("flat", "stalled"):
-                refuse_exact_fit(self.problem, failure.theta, self.free)
-        except Failure as unbounded:
-            return unbounded
-        return failure
+    def tie(self, solution: Solution) -> float:
+        return max(1e-9, 10 * self.problem.tolerance**2) * abs(solution.value)
+
+    def search(self, theta: np.ndarray) -> Solution:
+        problem, best = self.problem, self.best
+        if best is not None and not problem.structure.nonlinear and not problem.precision:
+            # Most later starts lead to the same optimum, and a rough search shows that.
+            rough = descend(replace(problem, precision=ROUGH), theta, self.free, identify=self.identify)
+            if rough.value >= best.value - self.tie(rough):
+                return best if rough.value < best.value + ROUGH**2 * abs(rough.value) else rough
+            theta = rough.theta
+        solution = self.pursued(theta)
+        if best is not None and solution.value >= best.value - self.tie(solution):
+            return solution
+        return settled(problem, solution, self.free, self.identify)
+
+    def pursued(self, theta: np.ndarray) -> Solution:
+        """A search gives up after many powers of ten. In some units the optimum does lie that far off."""
+        given_up: list[Failure] = []
+        while True:
+            try:
+                return descend(self.problem, theta, self.free, identify=self.identify)
+            except Failure as failure:
+                given_up.append(failure)
+                theta, far = failure.theta, failure.kind == "unbounded" and len(given_up) < _MOST_LEGS
+                if not far or clarified(self.problem, failure, self.free) is not failure:
+                    raise given_up[0] from None
 
     def result(self) -> Solution:
         if self.best is None:
             order = ("unbounded", "edge", "runaway", "flat", "stalled", "infeasible")
             raise min(self.failures, key=lambda failure: (failure.value, order.index(failure.kind)))
-        # A mixture's likelihood is always unbounded somewhere, and its best regular maximum is the accepted estimate.
+        structure = self.problem.structure
+        # Where the likelihood is unbounded, as a mixture's is, its best regular maximum is the accepted estimate.
         level = self.best.value - 1e-6 * abs(self.best.value)
-        for failure in self.failures if not self.problem.structure.nonlinear else ():
-            if failure.kind in ("runaway", "flat") and failure.value < level:
+        better = [failure for failure in self.failures if failure.value < level]
+        unbounded = any(failure.kind == "unbounded" for failure in better)
+        for failure in better:
+            if failure.kind in ("runaway", "flat") and not (unbounded or structure.nonlinear):
                 raise failure
-        return replace(self.best, starts=self.tried) if self.tried > 1 else self.best
+        if self.disputed or better or self.has_hollows:
+            return replace(self.best, local=True, unbounded=unbounded)
+        return self.best
 
-
-def refuse_exact_fit(problem: Problem, theta: np.ndarray, free: np.ndarray) -> None:
-    """A scale that has shrunk to the rounding error of the residuals would shrink to 0 in exact arithmetic."""
-    structure, parameters = problem.structure, problem.parameters
-    if problem.only_weights(free) or structure.assumptions.response_domain.discrete or structure.edges:
-        return
-    sizes = np.abs(theta[free[free >= parameters.size - len(structure.scalars)]]).tolist()
-    if all(1e-5 < size < 1e5 for size in sizes) and np.abs(problem.glance.y).max() < 1e8:
-        return
-    unbounded = np.isinf(parameters.ends).all(axis=0)
-    scales = free[~unbounded[free] & (free >= parameters.size - len(structure.scalars))]
-    if not len(scales):
-        return
-    block, chain = problem.glance.whole, problem.chain
-    before, after = (
-        chain.row_terms(0, block.y, chain.slots(point, block), block)[0]
-        for point in (theta, theta * (1 + 8 * _EPSILON * unbounded))
-    )
-    change = np.abs(after - before)
-    if not (change.sum() < 0.5 * np.size(change) and change.max() < 5):
-        direction = np.zeros_like(theta)
-        direction[scales] = np.log(np.abs(theta[scales]) + 1e-300)
-        raise Failure("unbounded", theta, -np.inf, direction)
+    @property
+    def has_hollows(self) -> bool:
+        """Whether the objective is of a kind that may have several optima."""
+        structure = self.problem.structure
+        if structure.nonlinear or not structure.convex:
+            return self.fewest_starts > 1
+        return structure.has_moving_support and not self.problem.only_weights(self.free)

@@ -5,17 +5,27 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from .curve_fits import CurveFit
 from .problem import Problem
 from .rows import Block, Rows, dense
+from .units import Unit
 
 _PROBES = 40  # rows, spread over the response's quantiles
 _FACTORS = np.array([1 / 30, 1 / 8, 1 / 3, 0.6, 1, 1.7, 3, 8, 30])
 _OFFSETS = np.array([-16, -8, -4, -2, -1, -0.4, 0, 0.4, 1, 2, 4, 8, 16])
 _FRACTIONS = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])
+
+
+class _Lengths(NamedTuple):
+    """Of the response."""
+
+    spread: float
+    mean: float
+    places: np.ndarray  # within the data, and beyond each end of it
 
 
 class Starts:
@@ -39,22 +49,22 @@ class Starts:
 
     def from_given(self) -> list[np.ndarray]:
         """The user's own start, completed, and the curve fits that it leads to."""
-        fits = [theta for fit in self._curve_fits() for theta in fit.from_start(self.base, self.open)]
-        return [self.tuned(theta, self._outside_curves) for theta in fits] + [self.tuned(self.base, self.knobs)]
+        fits = [theta for fit in self._curve_fits() for theta in fit.from_start(self.natural, self.open)]
+        return [self.tuned(theta, self._outside_curves) for theta in fits] + [self.tuned(self.natural, self.knobs)]
 
     def automatic(self) -> Iterator[np.ndarray]:
         structure = self.structure
         if structure.nonlinear:
             for fit in self._curve_fits():
                 yield from (
-                    self.tuned(theta, self._outside_curves) for theta in fit.from_nowhere(self.base, self.random)
+                    self.tuned(theta, self._outside_curves) for theta in fit.from_nowhere(self.natural, self.random)
                 )
         if structure.convex and self._is_level():
             yield self.base
         fits = [] if structure.convex else self._curve_fits(always=True)
         if direct := len(fits) == 1 and len(fits[0].linear) == len(fits[0].at):
-            yield self.tuned(fits[0].solved(self.base), self._outside_curves)
-        level = self.base if direct and self._is_level() else self.tuned(self.base, self.knobs)
+            yield self.tuned(fits[0].solved(self.natural), self._outside_curves)
+        level = self.natural if direct and self._is_level() else self.tuned(self.natural, self.knobs)
         yield level
         if not self.parameters.intercept and structure.elementwise:
             yield from self._level_by_slopes()
@@ -111,26 +121,47 @@ class Starts:
         return block, weights if block.weights is None else weights * block.weights
 
     @cached_property
-    def _guesses(self) -> np.ndarray:
-        """Values that a location, a scale, a rate or the link of one may well have."""
+    def _lengths(self) -> _Lengths:
         y, weights = self._probes[0].y, self._probes[1]
         low, high, mean = y.min(), y.max(), y @ weights / weights.sum()
-        spread = np.abs(y - mean) @ weights / weights.sum() or 1.0
+        spread = np.abs(y - mean) @ weights / weights.sum() or abs(mean) or 1.0
+        places = y[[len(y) // 8, len(y) // 2, -1 - len(y) // 8]]
+        return _Lengths(spread, mean, np.array([*places, mean, low - spread, high + spread, low / 2]))
+
+    def _guesses(self, unit: Unit | None) -> np.ndarray:
+        """Values that a slot may well have. Without its unit, those of a location, a scale, a rate and their links."""
+        spread, mean, places = self._lengths
+        if unit is not None:
+            return places[:0] if unit.is_pure_number else unit.of(np.array([spread, abs(mean), *places]))
         sizes = np.array([abs(mean), spread, spread**2, mean**2])
         logs = np.log(sizes[:2])
-        places = y[[len(y) // 8, len(y) // 2, -1 - len(y) // 8]]
-        return np.concatenate([sizes, 1 / sizes, logs, -logs, places, [mean, low - spread, high + spread, low / 2]])
+        return np.concatenate([sizes, 1 / sizes, logs, -logs, places])
 
-    def _candidates(self, at: int, current: float) -> np.ndarray:
-        lower, upper = self.parameters.ends[:, at]
+    @cached_property
+    def natural(self) -> np.ndarray:
+        """`base`, with each knob that has a unit on the scale of the data. Every start then scales with the data."""
+        theta = self.base.copy()
+        for slot, at in self.knobs.items():
+            if (unit := self.structure.units.get(slot)) and not unit.is_pure_number:
+                is_location = unit.power and np.isinf(self.parameters.ends[:, at]).all()
+                theta[at] = unit.of(np.float64(self._lengths.mean if is_location else self._lengths.spread))
+        return self.parameters.inside(theta, self.base)
+
+    def _stride(self, slot: int) -> float:
+        """A moderate change in a slot that has no ends."""
+        unit = self.structure.units.get(slot)
+        return self._lengths.spread**unit.power if unit else 1.0
+
+    def _candidates(self, slot: int, current: float) -> np.ndarray:
+        lower, upper = self.parameters.ends[:, self.knobs[slot]]
         if np.isfinite(lower) and np.isfinite(upper):
             near = lower + (upper - lower) * _FRACTIONS
         elif np.isfinite(lower) or np.isfinite(upper):
             end = lower if np.isfinite(lower) else upper
             near = end + (current - end) * _FACTORS
         else:
-            near = current + _OFFSETS
-        values = np.concatenate([[current], near, self._guesses])
+            near = current + self._stride(slot) * _OFFSETS
+        values = np.concatenate([[current], near, self._guesses(self.structure.units.get(slot))])
         return values[(values > lower) & (values < upper) | (values == current)]
 
     def _losses(self, slots: list[np.ndarray]) -> np.ndarray:
@@ -157,7 +188,7 @@ class Starts:
             return theta
         theta, slots, settled = theta.copy(), self.problem.chain.slots(theta, self._probes[0]), 0
         for slot, at in [*knobs.items()] * (sweeps if len(knobs) > 1 else 1):
-            values, rest = self._candidates(at, theta[at]), slots[slot] - theta[at]
+            values, rest = self._candidates(slot, theta[at]), slots[slot] - theta[at]
             losses = self._losses([*slots[:slot], rest + values[:, None], *slots[slot + 1 :]])
             best = values[np.argmin(losses)]
             settled = settled + 1 if best == theta[at] else 1
@@ -168,29 +199,29 @@ class Starts:
 
     def _level_by_slopes(self) -> Iterator[np.ndarray]:
         """With no intercept, the weights that come nearest to a constant predictor, at several levels."""
-        theta, block, links = self.base.copy(), self.problem.glance.whole, self.problem.chain.links
+        theta, block, links = self.natural.copy(), self.problem.glance.whole, self.problem.chain.links
         for slot, (_, design, slopes) in enumerate(links):
             if design is not None and self.open[slopes].all():
                 ones = np.linalg.lstsq(dense(block.designs[design]), np.ones(len(block.y)))[0]
                 slots = self.problem.chain.slots(theta, self._probes[0])
-                levels = np.concatenate([_OFFSETS, self._guesses[np.isfinite(self._guesses)]])
+                guesses = self._guesses(self.structure.units.get(slot))
+                levels = np.concatenate([self._stride(slot) * _OFFSETS, guesses[np.isfinite(guesses)]])
                 slots[slot] = levels[:, None] * (self._probes[0].designs[design] @ ones)
                 theta[slopes] = levels[np.argmin(self._losses(slots))] * ones
-        yield self.tuned(self.parameters.inside(theta, self.base), self.knobs)
+        yield self.tuned(self.parameters.inside(theta, self.natural), self.knobs)
 
     def _scattered(self, level: np.ndarray) -> np.ndarray:
         theta, block = level.copy(), self.problem.glance.whole
-        for at in np.flatnonzero(self.open).tolist() if not self.structure.has_classes else ():
-            if at in self.knobs.values():
-                observed = self.random.choice(block.y)
-                usable = self.parameters.ends[0, at] < observed < self.parameters.ends[1, at]
-                theta[at] = (
-                    observed
-                    if usable and self.random.random() < 0.4
-                    else self.random.choice(self._candidates(at, level[at]))
-                )
-        for _, design, slopes in self.problem.chain.links:
+        for slot, at in self.knobs.items():
+            observed, unit = self.random.choice(block.y), self.structure.units.get(slot)
+            if unit is not None:
+                observed = np.nan if unit.is_pure_number else unit.of(observed)
+            usable = self.parameters.ends[0, at] < observed < self.parameters.ends[1, at]
+            wanted = usable and self.random.random() < 0.4
+            theta[at] = observed if wanted else self.random.choice(self._candidates(slot, level[at]))
+        for slot, (_, design, slopes) in enumerate(self.problem.chain.links):
             if design is not None and (width := block.designs[design].shape[1]):
                 size = np.sqrt((block.designs[design] ** 2).mean(axis=0) * width)
-                theta[slopes] += self.open[slopes] * self.random.normal(0, 0.5, width) / np.where(size > 0, size, 1)
-        return self.parameters.inside(theta, self.base)
+                draws = self.random.normal(0, 0.5 * self._stride(slot), width)
+                theta[slopes] += self.open[slopes] * draws / np.where(size > 0, size, 1)
+        return self.parameters.inside(theta, self.natural)

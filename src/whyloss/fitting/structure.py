@@ -18,6 +18,8 @@ from ..derive.domains import Domain, Requirement
 from ..derive.totals import ROW_COUNT
 from .factors import factor_estimate, is_factor
 from .formulas import Formula, generated
+from .units import Unit, slot_units
+from .zero_regions import Side, positive_sides
 
 if TYPE_CHECKING:
     from ..model import Model
@@ -88,6 +90,20 @@ class Structure:
         return generated(self.derivation, self.body, 2, self._main_slots, needs)
 
     @cached_property
+    def location_unknowns(self) -> set[str]:
+        """The unknowns that only move the density along."""
+        density = self.assumptions.likelihood.density.xreplace(
+            {side * gap: sp.Dummy() for gap in self._locations for side in (1, -1)}
+        )
+        return self._unknowns_in(self._locations) - self._unknowns_in([density])
+
+    @cached_property
+    def has_moving_support(self) -> bool:
+        likelihood = self.assumptions.likelihood
+        supports = (law.support for law in likelihood.law.family())
+        return bool(self._positive_sides) or any(support.free_symbols & self.variables for support in supports)
+
+    @cached_property
     def piecewise_linear(self) -> bool:
         eta = self._main_slots[0]
         return len(self._main_slots) == 1 and bool(self.switches) and derivative(derivative(self.body, eta), eta) == 0
@@ -135,6 +151,10 @@ class Structure:
             if np.any(terms[1 + len(self.slots) + pairs.index((main[0], main[0]))] < -1e-12):
                 return False
         return True
+
+    @cached_property
+    def units(self) -> dict[int, Unit]:
+        return slot_units(self.assumptions, self.module) if self.elementwise else {}
 
     @cached_property
     def penalty_bends(self) -> bool:
@@ -196,6 +216,10 @@ class Structure:
         return found
 
     @cached_property
+    def _positive_sides(self) -> list[Side]:
+        return positive_sides(self.assumptions.likelihood) if self.elementwise else []
+
+    @cached_property
     def _gaps(self) -> dict[sp.Expr, tuple[bool, str]]:
         found = {}
         for need in self.assumptions.likelihood.constraints if self.elementwise else ():
@@ -204,6 +228,8 @@ class Structure:
             for gap, closed in ends * (not self._is_bound(need)):
                 if not gap.has(sp.oo, -sp.oo) and symbols_of(gap) & self.variables:
                     found[gap] = closed, need.label
+        for side in self._positive_sides:
+            found[side.gap] = side.closed, f"{self.assumptions.response} under {self.assumptions.likelihood.law.name}"
         return found
 
     @cached_property
@@ -212,8 +238,11 @@ class Structure:
 
     @cached_property
     def _switches(self) -> list[sp.Expr]:
-        kinked = self.elementwise and has_kinks(self.body, self.variables, self.assumptions.knowledge)
-        return _pieces(self.body, self.variables) if kinked else []
+        body = self.body
+        for side in self._positive_sides:
+            body = body.xreplace(side.inside)
+        kinked = self.elementwise and has_kinks(body, self.variables, self.assumptions.knowledge)
+        return _pieces(body, self.variables) if kinked else []
 
     @cached_property
     def switches(self) -> list[Switch]:
@@ -290,12 +319,21 @@ class Structure:
         return found
 
     @cached_property
+    def shaping(self) -> set[str]:
+        """The scalar unknowns that are no argument of a distribution by themselves."""
+        arguments = self.assumptions.likelihood.law.expressions
+        return {name for name in self.scalars if all(value != self._symbol(name) for value in arguments)}
+
+    @cached_property
+    def plain(self) -> bool:
+        """Whether each unknown is an argument of its own, beside one predictor in which the loss is convex."""
+        return self.convex and not self.shaping
+
+    @cached_property
     def nonlinear(self) -> bool:
         """Whether scalar unknowns shape a curve, as in b1·exp(-b2·x)."""
-        arguments = self.assumptions.likelihood.law.expressions
-        shaping = {name for name in self.scalars if all(value != self._symbol(name) for value in arguments)}
-        return bool(shaping - set(self.factors)) and any(
-            shaping & set(curve.unknowns) for curve in self.curves if not self.convex or len(curve.unknowns) > 1
+        return bool(self.shaping - set(self.factors)) and any(
+            self.shaping & set(curve.unknowns) for curve in self.curves if not self.convex or len(curve.unknowns) > 1
         )
 
     def _symbol(self, name: str) -> sp.Symbol:

@@ -135,7 +135,9 @@ class Summary:
             yield f"{scales[0]} is the maximum-likelihood estimate, with no correction for degrees of freedom."
         if not solution.unique:
             yield "Other values reach the same objective; these lie in the middle of them."
-        if solution.starts > 1 and not self.structure.convex or self.structure.nonlinear:
+        if solution.unbounded:
+            yield "The likelihood is unbounded elsewhere, so this is a local maximum: the best one found."
+        elif solution.local:
             yield "The objective may have several local optima. This is the best one found; start can lead to others."
         if self.fit.withheld:
             yield f"Standard errors and intervals are withheld, because {self.fit.withheld}."

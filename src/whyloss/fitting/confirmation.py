@@ -1,0 +1,111 @@
+"""A slope of zero does not make an optimum: a search also ends on a level ridge, or at a point of inflection.
+
+At both, the Hessian is singular only in the limit, so its last value cannot tell them from a narrow valley. The
+objective itself can.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from .newton import rounding_error
+from .outcomes import Failure, Solution
+from .problem import Problem
+from .quadratic_model import cholesky, sizes
+from .ridges import ridge_direction
+
+Descent = Callable[..., Solution]
+
+_MOVES = 6  # to a lower point, after which the objective is taken to fall for ever
+_REACHES = (1 / 64, 1 / 8, 1)  # of a profile, as shares of the longest move
+_RISE = 1e-10  # of the objective, at which it is compared with its quadratic model
+
+
+def confirmed(problem: Problem, solution: Solution, free: np.ndarray, descend: Descent) -> Solution:
+    """`solution` if the objective rises all around it, or else the optimum that lies beyond it."""
+    if _is_evident(problem, solution, free):
+        return solution
+    _refuse_ridge(problem, solution, free)
+    if problem.precision:
+        return solution
+    first = solution
+    for _ in range(_MOVES):
+        weakest = _doubtful_direction(problem, solution, free)
+        lower = None if weakest is None else _lower_point(problem, solution, free, weakest, descend)
+        if lower is None:
+            return solution
+        solution = descend(problem, lower, free)
+    drift = (solution.theta - first.theta) / (np.abs(solution.theta) + np.abs(first.theta) + 1e-300)
+    raise Failure("runaway", solution.theta, solution.value, drift)
+
+
+def _is_evident(problem: Problem, solution: Solution, free: np.ndarray) -> bool:
+    """Whether the solver's own tests are enough, as they are for weights in a convex loss."""
+    if not problem.structure.plain:
+        return False
+    return problem.only_weights(free) or (solution.hessian is not None and cholesky(solution.hessian)[1] > 1e-3)
+
+
+def _refuse_ridge(problem: Problem, solution: Solution, free: np.ndarray) -> None:
+    if (direction := ridge_direction(problem, solution.theta, free)) is None:
+        return
+    # Fewer kinds of row than unknowns always have dependent gradients, and may yet have a single optimum.
+    few = len(np.unique(problem.glance.y)) <= len(free)
+    if not (few and cholesky(problem.data_term(solution.theta, 2)[2][np.ix_(free, free)])[1] > 1e-2):
+        raise Failure("flat", solution.theta, solution.value, direction)
+
+
+def _doubtful_direction(problem: Problem, solution: Solution, free: np.ndarray) -> np.ndarray | None:
+    """The direction of least curvature, in the units of `sizes`, unless the objective rises along it as foreseen."""
+    hessian, theta = solution.hessian, solution.theta
+    if hessian is None or cholesky(hessian)[1] > 0.1:
+        return None
+    parameters = problem.parameters
+    loose = ~((theta == parameters.box).any(axis=0) | (theta == parameters.kinks).any(axis=0))[free]
+    if not loose.any():
+        return None
+    size = sizes(hessian)[loose]
+    curvatures, directions = np.linalg.eigh(hessian[loose][:, loose] / size / size[:, None])
+    weakest, move = np.zeros((2, len(theta)))
+    weakest[free[loose]] = directions[:, 0]
+    if curvatures[0] > 0:
+        value = problem.value(theta)
+        foreseen = _RISE * abs(value)
+        move[free[loose]] = directions[:, 0] / size * math.sqrt(2 * foreseen / curvatures[0])
+        if all(abs(problem.value(theta + side * move) - value - foreseen) < foreseen / 2 for side in (-1, 1)):
+            return None
+    return weakest
+
+
+def _lower_point(
+    problem: Problem, solution: Solution, free: np.ndarray, weakest: np.ndarray, descend: Descent
+) -> np.ndarray | None:
+    """Profile the coordinate that leads along `weakest`: hold it a little way off, and let the others follow."""
+    assert solution.hessian is not None
+    theta, value, size = solution.theta, problem.value(solution.theta), np.ones(len(weakest))
+    size[free] = sizes(solution.hessian)
+    at = int(np.argmax(np.abs(weakest)))
+    room = np.abs(theta[at] - problem.parameters.ends[:, at]).min()
+    longest = min(room / 2, max(abs(theta[at]) / 2, math.sqrt(abs(value)) / size[at]))
+    trend = weakest / size * size[at] / weakest[at]
+    noise = rounding_error(value, solution.hessian.diagonal(), theta[free])
+    level_sides = [-1, 1]
+    for reach in _REACHES:
+        for side in list(level_sides):
+            starts = [theta + side * reach * longest * trend, theta.copy()]
+            starts[1][at] = starts[0][at]
+            try:
+                reached = descend(problem, min(starts, key=problem.value), free[free != at], identify=False)
+                point, rise = reached.theta, reached.value - value
+            except Failure as failure:
+                point, rise = failure.theta, failure.value - value
+            if rise < -noise:
+                return point
+            if not rise <= noise:
+                level_sides.remove(side)
+    if level_sides:
+        raise Failure("flat", theta, value, weakest)
+    return None
