@@ -37,6 +37,10 @@ class Centring:
             original[at] -= shift @ centred[at + 1 : at + 1 + len(shift)]
         return original
 
+    def redone(self, original: np.ndarray) -> np.ndarray:
+        """The inverse of `undone`, which changes only intercepts, and by amounts that only the slopes decide."""
+        return original + (original - self.undone(original))
+
 
 def _shift(matrix: np.ndarray) -> np.ndarray | None:
     if not isinstance(matrix, np.ndarray) or not np.count_nonzero(abs(matrix[0]) > _FAR * abs(matrix[0] - matrix[-1])):

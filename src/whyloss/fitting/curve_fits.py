@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -114,7 +115,10 @@ class CurveFit:
         found = [self.descended(theta, "trf", 30, projecting=True)]
         for number in range(len(searched)):
             parts = (random.permutation(searched)[: random.integers(1, 4) if number else None] for _ in range(_DRAWS))
-            draws = sorted((self.projected(self._redrawn(found[0], at, random)) for at in parts), key=self.cost)
+            # Where a term has all but vanished, its factor is so large that no projection from it keeps a digit.
+            best = found[0].copy()
+            best[self.linear] = theta[self.linear]
+            draws = sorted((self.projected(self._redrawn(best, at, random)) for at in parts), key=self.cost)
             pursued = (self.descended(point, "trf", 25, projecting=True) for point in draws[:3] + draws[3:60:14])
             found = sorted([*found, *pursued], key=self.cost)
         for point in found[:_PURSUED]:
@@ -124,10 +128,22 @@ class CurveFit:
         block, point = self.rows.whole, theta.copy()
         columns = [*block.constants.values(), block.y]
         for at in positions:
-            observed = columns[int(random.random() ** 3 * len(columns))][random.integers(len(block.y))]
+            column = columns[int(random.random() ** 3 * len(columns))]
             power, spread, sign = (pool[random.integers(len(pool))] for pool in (_POWERS, (0.2, 2), (1, 1, 1, -1)))
+            column, power = self._dimensions.get(at, (column, power))
+            observed = column[random.integers(len(block.y))]
             point[at] = sign * (observed or 1.0) ** power * np.exp(random.normal(0, spread))
         return self.problem.parameters.inside(point, theta)
+
+    @cached_property
+    def _dimensions(self) -> dict[int, tuple[np.ndarray, float]]:
+        """By position, the column and its power that give an unknown its unit, where the model shows them."""
+        block, found = self.rows.whole, {}
+        for name, units in self.problem.structure.column_units.items():
+            for slot, unit in units.items():
+                if unit.power and (at := self.problem.chain.links[slot].constant) is not None:
+                    found[at] = block.constants[name], unit.power
+        return found
 
     @property
     def _slopes(self) -> list[int]:

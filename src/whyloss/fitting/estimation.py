@@ -14,7 +14,7 @@ from .formulas import evaluated
 from .outcomes import Failure, Solution
 from .penalty_weights import Penalties
 from .problem import Problem
-from .solve import optimum
+from .solve import optimum, optimum_below
 from .spikes import refuse_spike
 
 
@@ -37,42 +37,61 @@ def stages(problem: Problem, free: np.ndarray, cancelled: list[str] | None = Non
 
 
 def estimate(problem: Problem, given: np.ndarray, penalties: Penalties, folding: Folding) -> Estimation:
-    parameters = problem.parameters
-    first, last = stages(problem, parameters.free, penalties.cancelled)
-    held = parameters.neutral.copy()
-    held[first] = given[first]
-
-    structure, chain = problem.structure, problem.chain
-    if len(last) == len(structure.factors) > 0 and chain.elementwise:
-        chain = chain.holding(structure)
-
-    def priced(stated: dict[str, float], theta: np.ndarray, holding: bool = True) -> Problem:
-        if not (structure.lambdas or len(last)):
-            return problem
-        scalars = {name: theta[parameters.spans[name].start] for name in penalties.cancelled}
-        lambdas = penalties.lambdas(stated, scalars, problem.full_weight)
-        return replace(problem, lambdas=lambdas, chain=chain if holding else problem.chain)
-
+    plan = _Plan(problem, penalties)
+    held = problem.parameters.neutral.copy()
+    held[plan.first] = given[plan.first]
     stated, paths = dict(penalties.stated), dict[str, Path]()
     if problem.structure.has_matrix_prior:
         try:
-            priced(stated | dict.fromkeys(penalties.searched, 1.0), held).penalty(parameters.neutral, 0)
+            plan.priced(stated | dict.fromkeys(penalties.searched, 1.0), held).penalty(problem.parameters.neutral, 0)
         except ValueError as error:
             raise WhylossError(str(error)) from None
     if penalties.searched:
         stated, paths = cross_validate(
-            lambda trial: priced(trial, held), held, first, stated, penalties.searched, folding
+            lambda trial: plan.priced(trial, held), held, plan.first, stated, penalties.searched, folding
         )
-    main = priced(stated, held)
-    solution = optimum(main, held, first)
-    if not len(last):
-        return Estimation(main, solution, stated, paths, (main, solution))
-    theta = _scales(main, solution, last, problem.chain)
-    final = priced(stated, theta, holding=False)
-    refuse_spike(final, theta, last)
-    return Estimation(
-        final, replace(solution, theta=theta, value=np.nan, hessian=None), stated, paths, (main, solution)
-    )
+    main = plan.priced(stated, held)
+    return plan.completed(main, optimum(main, held, plan.first), stated, paths)
+
+
+def improved(found: Estimation, theta: np.ndarray, penalties: Penalties) -> Estimation | None:
+    """The estimate that lies downhill from `theta`, with the same λ. None if it is no better than `found`."""
+    plan, (main, earlier) = _Plan(found.problem, penalties), found.checkpoint
+    start = earlier.theta.copy()
+    start[plan.first] = theta[plan.first]
+    solution = optimum_below(main, start, plan.first)
+    if not solution.value < earlier.value - 1e-9 * abs(earlier.value):
+        return None
+    solution = replace(solution, local=True, unbounded=earlier.unbounded)
+    return plan.completed(main, solution, found.stated, found.paths)
+
+
+class _Plan:
+    def __init__(self, problem: Problem, penalties: Penalties) -> None:
+        self.problem, self.penalties, self.main_chain = problem, penalties, problem.chain
+        self.first, self.last = stages(problem, problem.parameters.free, penalties.cancelled)
+        if len(self.last) == len(problem.structure.factors) > 0 and problem.chain.elementwise:
+            self.main_chain = problem.chain.holding(problem.structure)
+
+    def priced(self, stated: dict[str, float], theta: np.ndarray, holding: bool = True) -> Problem:
+        """The problem with its λs, for the first stage if `holding`, and otherwise for all the unknowns."""
+        problem = self.problem
+        if not (problem.structure.lambdas or len(self.last)):
+            return problem
+        scalars = {name: theta[problem.parameters.spans[name].start] for name in self.penalties.cancelled}
+        lambdas = self.penalties.lambdas(stated, scalars, problem.full_weight)
+        return replace(problem, lambdas=lambdas, chain=self.main_chain if holding else problem.chain)
+
+    def completed(
+        self, main: Problem, solution: Solution, stated: dict[str, float], paths: dict[str, Path]
+    ) -> Estimation:
+        if not len(self.last):
+            return Estimation(main, solution, stated, paths, (main, solution))
+        theta = _scales(main, solution, self.last, self.problem.chain)
+        final = self.priced(stated, theta, holding=False)
+        refuse_spike(final, theta, self.last)
+        whole = replace(solution, theta=theta, value=np.nan, hessian=None)
+        return Estimation(final, whole, stated, paths, (main, solution))
 
 
 def _scales(problem: Problem, solution: Solution, last: np.ndarray, chain: Chain) -> np.ndarray:

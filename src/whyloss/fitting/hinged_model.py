@@ -111,6 +111,9 @@ class HingedModel:
         """Rows far from their kinks stay out of the working set, for as long as none of them crosses over."""
         count, distance, step = self.rows.count, self.distance, np.zeros_like(self.theta)
         size = int(2.2 * count * math.sqrt(len(self.free) / self.sampled)) + 200 if self.sampled else count
+        if not self.problem.structure.switches:
+            # Only the nearest edges can bind, and many steep walls would drown the objective.
+            size = 100 + 20 * len(self.free)
         working = np.zeros(count, bool)
         while True:
             working[np.argpartition(distance, size)[:size] if size < count else slice(None)] = True
@@ -124,9 +127,12 @@ class HingedModel:
                 if not damping:
                     step[self.free] = flat
                     raise Failure("flat", self.theta, self.value, step)
-            minimum = self._solved(found, damping, None if whole else self.sums - self._survey(block)[2])
-            if minimum is None:
-                return None
+            rest = self.sums - self._survey(block)[2] if self.sampled and not whole else None
+            if (minimum := self._solved(found, damping, rest)) is None:
+                if whole or self.sampled:
+                    return None
+                size *= 3
+                continue
             step[self.free] = minimum.step
             if not whole:
                 distance = np.concatenate(self.rows.total(partial(self._gaps_after, step))[0])

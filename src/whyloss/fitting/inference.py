@@ -11,6 +11,7 @@ from scipy.linalg import solve_triangular
 
 from ..derive.errors import WhylossError
 from .centring import Centring
+from .effective_unknowns import effective_unknowns
 from .estimation import Estimation, stages
 from .formulas import evaluated
 from .least_squares import triangle
@@ -20,6 +21,13 @@ from .quadratic_model import cholesky
 from .solve import descend
 
 _WIDENINGS = 40
+
+
+class LowerPoint(Exception):
+    """A profile has come upon a lower objective than the estimate's."""
+
+    def __init__(self, theta: np.ndarray) -> None:
+        self.theta = theta
 
 
 class Inference:
@@ -117,23 +125,28 @@ class Inference:
         """The number of unknowns. Under a prior it is the effective number, the trace of H⁻¹·H_data."""
         if not self.problem.structure.penalized:
             return float(len(self.parameters.free))
-        _, _, bend, loose = self._local
-        if self.solution.irregular or (root := self._inverse_root) is None:
-            return float(len(loose))
-        return float(len(loose) - np.sum(root * (bend[loose][:, loose] @ root)))
+        _, hessian, bend, loose = self._local
+        with np.errstate(all="ignore"):
+            return effective_unknowns(self.problem, self.solution, hessian, bend, loose)
 
     @np.errstate(all="ignore")
     def profile_limit(self, at: int, reach: float) -> float:
         """Where the signed root of twice the rise of the profile equals `reach`."""
-        from scipy.optimize import brentq
-
         problem, centre, root = self.problem, self.theta, self._root
-        if any(at == moved for moved, _ in self.centring.moves):
+        if uncentred := any(at == moved for moved, _ in self.centring.moves):
             problem = replace(problem, data=self.centring.original)
             centre, root = self.centring.undone(centre), self.centring.undone(root)
         profile = _Profile(replace(problem, precision=1e-7), centre, root @ root[at], at, self.value, self.unit)
-        end = self.parameters.ends[int(reach > 0), at]
-        inner, step = centre[at], reach * float(np.linalg.norm(root[at]))
+        try:
+            return self._limit(profile, centre, reach * float(np.linalg.norm(root[at])), reach)
+        except LowerPoint as lower:
+            raise LowerPoint(self.centring.redone(lower.theta) if uncentred else lower.theta) from None
+
+    def _limit(self, profile: _Profile, centre: np.ndarray, step: float, reach: float) -> float:
+        from scipy.optimize import brentq
+
+        at = profile.at
+        inner, end = centre[at], self.parameters.ends[int(reach > 0), at]
         for _ in range(_WIDENINGS):
             outer = inner + step
             if (end - outer) * reach <= 0:
@@ -169,11 +182,8 @@ class _Profile:
             for start in starts:
                 start[self.at] = value
             theta, rise = self._lowest(min(starts, key=self.problem.value))
-            label = self.problem.parameters.labels[self.at]
             if rise < -1e-4:
-                raise WhylossError(
-                    f"Profiling found a better optimum, near {label} = {value:g}. Fit again from there (start)."
-                )
+                raise LowerPoint(theta)
             self.known[value] = min(math.sqrt(2 * max(rise, 0)), 1e3), theta
         return self.known[value][0]
 
@@ -185,7 +195,8 @@ class _Profile:
             return solution.theta, self.unit * (solution.value - self.least)
         except Failure as failure:
             if failure.kind in ("infeasible", "runaway", "edge"):  # its value is then the infimum
-                return theta, self.unit * (failure.value - self.least)
+                rise = self.unit * (failure.value - self.least)
+                return failure.theta if rise < 0 else theta, rise
             label = self.problem.parameters.labels[self.at]
             raise WhylossError(
                 f'The profile of {label} has no optimum at {theta[self.at]:g}. Use method="wald" instead.'

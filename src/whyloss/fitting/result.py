@@ -13,9 +13,11 @@ import numpy as np
 from ..derive.errors import WhylossError, quoted
 from .binding import symbol_named
 from .centring import Centring
-from .estimation import Estimation
+from .diagnosis import explained
+from .estimation import Estimation, improved
 from .formulas import evaluated
-from .inference import Inference
+from .inference import Inference, LowerPoint
+from .outcomes import Failure
 from .penalty_weights import Penalties
 from .prediction import Predictor
 from .structure import structure_of
@@ -38,12 +40,39 @@ class Fit:
     def __init__(self, penalties: Penalties, found: Estimation, centring: Centring, record: Record) -> None:
         # As fitted: with the per-row symbols and estimated constants that the data implied.
         self.model = penalties.model
-        self.method, self.rows, self.dropped = found.solution.method, found.problem.data.count, record.dropped
-        self.cross_validation = found.paths
-        self._penalties, self._found, self._record = penalties, found, record
-        self._parameters, self._inference = found.problem.parameters, Inference(found, centring)
-        self._theta = centring.undone(found.solution.theta)
+        self.rows, self.dropped, self.cross_validation = found.problem.data.count, record.dropped, found.paths
+        self._penalties, self._centring, self._record = penalties, centring, record
+        self._parameters, self.moves = found.problem.parameters, 0
+        self._adopt(found)
+
+    def _adopt(self, found: Estimation) -> None:
+        self._found, self._inference = found, Inference(found, self._centring)
+        self._theta, self.method = self._centring.undone(found.solution.theta), found.solution.method
         self.estimates = self._by_name(self._theta)
+
+    @np.errstate(all="ignore")
+    def _move_below(self, theta: np.ndarray, label: str) -> None:
+        """Take the optimum beyond a lower point that the profile of `label` has found."""
+        problem = self._found.problem
+        try:
+            found = improved(self._found, theta, self._penalties)
+        except Failure as failure:
+            cause = explained(failure, problem, started=False)
+            raise WhylossError(
+                f"The profile of {label} leaves this local optimum, and finds no other. {cause}"
+            ) from None
+        if found is None:
+            raise WhylossError(f'The profile of {label} has its minimum elsewhere. Use method="wald" instead.')
+        for name, member in vars(Fit).items():
+            if isinstance(member, cached_property):
+                vars(self).pop(name, None)
+        self._adopt(found)
+        self.moves += 1
+
+    @property
+    def local(self) -> bool:
+        """Whether this is only the best optimum found, of an objective that may have better ones or be unbounded."""
+        return self._found.solution.local
 
     def _by_name(self, flat: np.ndarray) -> dict[str, Any]:
         parts = {name: flat[self._parameters.shown(name)] for name in self._parameters.spans}
@@ -77,6 +106,7 @@ class Fit:
         """(lower, upper) for a scalar, and an array with those two on its last axis otherwise.
 
         `name` is an unknown, or one label from `names`. `method` is "profile", or "wald" for estimate ± z·stderr.
+        If a profile comes upon a better optimum, the whole fit moves there, and `moves` counts that.
         """
         if method not in ("profile", "wald"):
             raise WhylossError(f'method must be "profile" or "wald"; got {quoted(method)}.')
@@ -93,9 +123,13 @@ class Fit:
             error = np.sqrt(self._inference.covariance[position, position])
             if method == "wald" or error == 0:
                 limits.append([self._theta[position] - reach * error, self._theta[position] + reach * error])
-            else:
-                with self._found.problem.threads():
+                continue
+            with self._found.problem.threads():
+                try:
                     limits.append([self._inference.profile_limit(position, side * reach) for side in (-1, 1)])
+                except LowerPoint as lower:
+                    self._move_below(lower.theta, self._parameters.labels[position])
+                    return self.interval(name, level, method)
         return np.reshape(limits, (*at.shape, 2)) if at.ndim else tuple(map(float, limits[0]))
 
     @property
@@ -160,7 +194,11 @@ class Fit:
         """What `summary`, `to_dict` and `report` show, with the intervals computed once for all three."""
         from .summary import Summary
 
-        return Summary(self, self._penalties, self._found, level, intervals)
+        while True:
+            found = self._found
+            summary = Summary(self, self._penalties, found, level, intervals)
+            if self._found is found:  # or else a profile has moved the fit, and the earlier intervals are stale
+                return summary
 
     def summary(self, level: float = 0.95, intervals: str | None = None) -> str:
         """A readable account. `intervals` is "profile", "wald" or "none"; by default, profile unless that is slow."""

@@ -94,10 +94,18 @@ def _from_sample(problem: Problem, given: np.ndarray, free: np.ndarray, identify
     if cheap and (model := sample.local_model(rough.theta, 2, single=False)) is not None:
         hessian = model[2][np.ix_(free, free)]
     solution = descend(problem, rough.theta, free, hessian, identify)
-    return replace(settled(problem, solution, free, identify), local=rough.local, unbounded=rough.unbounded)
+    return replace(_settled(problem, solution, free, identify), local=rough.local, unbounded=rough.unbounded)
 
 
-def settled(problem: Problem, solution: Solution, free: np.ndarray, identify: bool = True) -> Solution:
+def optimum_below(problem: Problem, theta: np.ndarray, free: np.ndarray) -> Solution:
+    """The confirmed optimum that lies downhill from `theta`."""
+    try:
+        return _settled(problem, descend(problem, theta, free), free, identify=True)
+    except Failure as failure:
+        raise clarified(problem, failure, free) from None
+
+
+def _settled(problem: Problem, solution: Solution, free: np.ndarray, identify: bool) -> Solution:
     """Where a search has stopped, or a lower point near it, once that is known to be a true optimum."""
     refuse_spike(problem, solution.theta, free)
     if not identify:
@@ -131,7 +139,10 @@ class _Contest:
         return 8 if structure.nonlinear or not predictors else 2 if predictors == 1 else 2 + 3 * len(structure.curves)
 
     def run(self, starts: Iterable[np.ndarray], least: int) -> None:
-        """Go on until `least` starts have been tried, and the best optimum has been reached twice."""
+        """Go on until `least` starts have been tried, and the best optimum has been reached twice.
+
+        Once two starts disagree, there are likely more optima, and it takes three times as many.
+        """
         hits = 0
         for tried, theta in enumerate(islice(starts, _MOST_STARTS), 1):
             try:
@@ -148,7 +159,7 @@ class _Contest:
                     self.best, hits = solution, 1
                 elif gain >= -self.tie(solution):
                     hits += 1
-            if tried >= least and hits >= min(least, 2):
+            if tried >= (3 * least if self.disputed else least) and hits >= min(least, 2):
                 return
 
     def tie(self, solution: Solution) -> float:
@@ -165,7 +176,7 @@ class _Contest:
         solution = self.pursued(theta)
         if best is not None and solution.value >= best.value - self.tie(solution):
             return solution
-        return settled(problem, solution, self.free, self.identify)
+        return _settled(problem, solution, self.free, self.identify)
 
     def pursued(self, theta: np.ndarray) -> Solution:
         """A search gives up after many powers of ten. In some units the optimum does lie that far off."""

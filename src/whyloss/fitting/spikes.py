@@ -48,7 +48,11 @@ def clarified(problem: Problem, failure: Failure, free: np.ndarray) -> Failure:
         return Failure("unbounded", theta, -np.inf, direction)
     in_ridge = np.abs(direction * failure.direction).max() > 1e-3
     if (failure.kind == "stalled" and direction.any()) or (failure.kind == "flat" and in_ridge):
-        return Failure("runaway", theta, failure.value, direction)
+        # Towards a limit, the objective levels off in the logarithm. If it has not, the search shows nothing.
+        slopes = (problem.data_term(theta, 1)[1] + problem.penalty(theta, 1)[1]) * theta
+        return Failure(
+            "runaway" if np.abs(slopes @ np.abs(direction)) < 0.25 else "stalled", theta, failure.value, direction
+        )
     return failure
 
 

@@ -72,6 +72,8 @@ class Starts:
         if len(fits) == 1 and not direct:
             yield self.tuned(fits[0].solved(level), self.knobs)
         while True:
+            if len(self._locations) > 1:
+                yield self._placed(fits)
             theta = self._scattered(level)
             for fit in fits:
                 theta = fit.on_few_rows(self.random).solved(theta)
@@ -209,6 +211,29 @@ class Starts:
                 slots[slot] = levels[:, None] * (self._probes[0].designs[design] @ ones)
                 theta[slopes] = levels[np.argmin(self._losses(slots))] * ones
         yield self.tuned(self.parameters.inside(theta, self.natural), self.knobs)
+
+    @cached_property
+    def _locations(self) -> dict[int, Unit]:
+        """The knobs that have no ends and move with the response, by position."""
+        free_ends = np.isinf(self.parameters.ends).all(axis=0)
+        units = {at: self.structure.units.get(slot) for slot, at in self.knobs.items() if free_ends[at]}
+        return {at: unit for at, unit in units.items() if unit and not unit.is_pure_number}
+
+    def _placed(self, fits: list[CurveFit]) -> np.ndarray:
+        """A start for the parts of a mixture: narrow ones, on responses that lie far apart, as k-means++ seeds them."""
+        theta, y = self.natural.copy(), self.problem.glance.y
+        distances = np.full(len(y), np.inf)
+        for at, unit in self._locations.items():
+            chances = distances**2 if 0 < distances.max() < np.inf else np.ones(len(y))
+            observed = self.random.choice(y, p=chances / chances.sum())
+            theta[at], distances = unit.of(observed), np.minimum(distances, np.abs(y - observed))
+        narrowing = self.random.choice([1 / 8, 1 / 3])
+        for slot, at in self.knobs.items():
+            if at not in self._locations and (unit := self.structure.units.get(slot)):
+                theta[at] *= narrowing**unit.power
+        for fit in fits:
+            theta = fit.on_few_rows(self.random).solved(theta)
+        return self.parameters.inside(theta, self.natural)
 
     def _scattered(self, level: np.ndarray) -> np.ndarray:
         theta, block = level.copy(), self.problem.glance.whole

@@ -154,7 +154,14 @@ class Structure:
 
     @cached_property
     def units(self) -> dict[int, Unit]:
-        return slot_units(self.assumptions, self.module) if self.elementwise else {}
+        """How each slot follows the response's unit."""
+        return slot_units(self.assumptions, self.module, self.assumptions.response) if self.elementwise else {}
+
+    @cached_property
+    def column_units(self) -> dict[str, dict[int, Unit]]:
+        """How each slot follows the unit of each per-row constant."""
+        columns = (item.symbol for item in self.assumptions.likelihood_constants if item.kind == "per_row")
+        return {column.name: slot_units(self.assumptions, self.module, column) for column in columns}
 
     @cached_property
     def penalty_bends(self) -> bool:

@@ -135,6 +135,8 @@ class Summary:
             yield f"{scales[0]} is the maximum-likelihood estimate, with no correction for degrees of freedom."
         if not solution.unique:
             yield "Other values reach the same objective; these lie in the middle of them."
+        if self.fit.moves:
+            yield "Profiling found a better optimum than the first search, and the fit has moved there."
         if solution.unbounded:
             yield "The likelihood is unbounded elsewhere, so this is a local maximum: the best one found."
         elif solution.local:
@@ -172,6 +174,7 @@ class Summary:
                 "rows": fit.rows,
                 "dropped_rows": fit.dropped,
                 "method": fit.method,
+                "local": fit.local,
                 "names": fit.names,
                 "estimates": fit.estimates,
                 "stderr": None if fit.withheld else fit.stderr,

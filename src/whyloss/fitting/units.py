@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+import sympy as sp
 
 from ..derive.assumptions import Assumptions
 from ..derive.errors import WhylossError
@@ -33,28 +34,34 @@ class Unit(NamedTuple):
         return lengths**self.power if self.power else self.shift * np.log(lengths)
 
 
-def slot_units(assumptions: Assumptions, module: ModuleType) -> dict[int, Unit]:
-    """By position, for each slot whose unit the density determines."""
-    likelihood = assumptions.likelihood
-    if assumptions.response_domain.discrete:
+def slot_units(assumptions: Assumptions, module: ModuleType, measured: sp.Symbol) -> dict[int, Unit]:
+    """By position, for each slot whose unit the density determines, as the unit of `measured` changes.
+
+    With the response, constants such as limits may change too. With a per-row constant, only the slots do.
+    """
+    likelihood, response = assumptions.likelihood, assumptions.response
+    if assumptions.domains[measured].discrete:
         return {}
-    symbols = [assumptions.response, *(slot.symbol for slot in likelihood.slots)]
-    symbols += [constant.symbol for constant in assumptions.likelihood_constants]
-    movable = [at for at, symbol in enumerate(symbols) if not assumptions.domains[symbol].discrete]
+    slots = [slot.symbol for slot in likelihood.slots]
+    constants = [constant.symbol for constant in assumptions.likelihood_constants]
+    symbols, moving = [response, *slots, *constants], [measured, *slots]
+    if measured == response:
+        moving += [symbol for symbol in constants if not assumptions.domains[symbol].discrete]
     domains = {symbol: assumptions.domains[symbol] for symbol in symbols[1:]}
-    sampler = Sampler(domains | {assumptions.response: likelihood.law.support}, likelihood.requirements)
+    sampler = Sampler(domains | {response: likelihood.law.support}, likelihood.requirements)
+    positions = [symbols.index(symbol) for symbol in moving]
     try:
         # Two responses share each draw of the rest. Their difference is free of the normalising factor, where a
         # limit that is typed as a number would keep its own unit.
-        firsts = [sampler.draw() for _ in range(4 * len(movable) + 8)]
+        firsts = [sampler.draw() for _ in range(4 * len(moving) + 8)]
         seconds = [sampler.draw({symbol: first[symbol] for symbol in domains}) for first in firsts]
         points = np.array([[[point[symbol] for point in half] for half in (firsts, seconds)] for symbol in symbols])
-        slopes = np.array([_slope(module, points, at) for at in movable])
+        slopes = np.array([_slope(module, points, at) for at in positions])
     except (ValueError, WhylossError):  # the module refuses a point, or there is no room for a second response
         return {}
-    stretches = points[movable] * slopes
+    stretches = points[positions] * slopes
     speeds = _speeds(np.diff([*stretches[1:], *slopes[1:]], axis=1)[:, 0].T, -np.diff(stretches[0], axis=0)[0])
-    pairs = speeds.reshape(2, -1).T[: len(likelihood.slots)]
+    pairs = speeds.reshape(2, -1).T[: len(slots)]
     return {at: Unit(*pair.tolist()) for at, pair in enumerate(pairs) if np.isfinite(pair).all()}
 
 
