@@ -126,3 +126,13 @@ def test_cross_validation_matches_separate_fits(name, capsys):
 def test_the_report_holds_the_derivation_and_the_results(tmp_path):
     (path,) = OLS.fit({"50% & more": X[:, 0], "y": Y}).report(tmp_path / "fit.tex")
     assert "Fitted results" in path.read_text() and r"50\% \& more" in path.read_text()
+
+
+@pytest.mark.parametrize("noise", ["Normal", "Laplace"])
+def test_effective_unknowns_of_a_wide_fit_are_how_far_the_fitted_values_follow_the_response(noise):
+    random = np.random.default_rng(0)
+    X, model = random.normal(size=(15, 40)), Model(f"y ~ {noise}(w @ x, s)", "w ~ Normal(0, sigma_w)")
+    y = 2 * X[:, :5].sum(axis=1) + random.normal(size=15)
+    fit, *nudged = (model.fit({"x": X, "y": y + step}, lam=10) for step in (0, *(1e-6 * np.eye(15))))
+    following = np.trace([other.predict({"x": X}) - fit.predict({"x": X}) for other in nudged]) / 1e-6
+    assert fit.degrees_of_freedom == pytest.approx(following + 1, rel=1e-6)

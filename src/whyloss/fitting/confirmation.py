@@ -7,26 +7,26 @@ objective itself can.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
+from .descent import descend
 from .newton import rounding_error
 from .outcomes import Failure, Solution
 from .problem import Problem
 from .quadratic_model import cholesky, sizes
 from .ridges import ridge_direction
-
-Descent = Callable[..., Solution]
+from .spikes import refuse_spike
 
 _MOVES = 6  # to a lower point, after which the objective is taken to fall for ever
 _REACHES = (1 / 64, 1 / 8, 1)  # of a profile, as shares of the longest move
 _RISE = 1e-10  # of the objective, at which it is compared with its quadratic model
 
 
-def confirmed(problem: Problem, solution: Solution, free: np.ndarray, descend: Descent) -> Solution:
+def confirmed(problem: Problem, solution: Solution, free: np.ndarray, identify: bool) -> Solution:
     """`solution` if the objective rises all around it, or else the optimum that lies beyond it."""
-    if _is_evident(problem, solution, free):
+    refuse_spike(problem, solution.theta, free)
+    if not identify or _is_evident(problem, solution, free):
         return solution
     _refuse_ridge(problem, solution, free)
     if problem.precision:
@@ -34,10 +34,11 @@ def confirmed(problem: Problem, solution: Solution, free: np.ndarray, descend: D
     first = solution
     for _ in range(_MOVES):
         weakest = _doubtful_direction(problem, solution, free)
-        lower = None if weakest is None else _lower_point(problem, solution, free, weakest, descend)
+        lower = None if weakest is None else _lower_point(problem, solution, free, weakest)
         if lower is None:
             return solution
         solution = descend(problem, lower, free)
+        refuse_spike(problem, solution.theta, free)
     drift = (solution.theta - first.theta) / (np.abs(solution.theta) + np.abs(first.theta) + 1e-300)
     raise Failure("runaway", solution.theta, solution.value, drift)
 
@@ -52,10 +53,15 @@ def _is_evident(problem: Problem, solution: Solution, free: np.ndarray) -> bool:
 def _refuse_ridge(problem: Problem, solution: Solution, free: np.ndarray) -> None:
     if (direction := ridge_direction(problem, solution.theta, free)) is None:
         return
+    theta = solution.theta
+    value, gradient, hessian = problem.data_term(theta, 2)
+    pressed = (theta == problem.parameters.box).any(axis=0) & (gradient**2 > 1e-12 * np.abs(value * hessian.diagonal()))
+    if (np.abs(direction[pressed]) > 1e-6).any():
+        return  # the data holds an unknown against its bound, where the ridge ends
     # Fewer kinds of row than unknowns always have dependent gradients, and may yet have a single optimum.
     few = len(np.unique(problem.glance.y)) <= len(free)
-    if not (few and cholesky(problem.data_term(solution.theta, 2)[2][np.ix_(free, free)])[1] > 1e-2):
-        raise Failure("flat", solution.theta, solution.value, direction)
+    if not (few and cholesky(hessian[np.ix_(free, free)])[1] > 1e-2):
+        raise Failure("flat", theta, solution.value, direction)
 
 
 def _doubtful_direction(problem: Problem, solution: Solution, free: np.ndarray) -> np.ndarray | None:
@@ -80,9 +86,7 @@ def _doubtful_direction(problem: Problem, solution: Solution, free: np.ndarray) 
     return weakest
 
 
-def _lower_point(
-    problem: Problem, solution: Solution, free: np.ndarray, weakest: np.ndarray, descend: Descent
-) -> np.ndarray | None:
+def _lower_point(problem: Problem, solution: Solution, free: np.ndarray, weakest: np.ndarray) -> np.ndarray | None:
     """Profile the coordinate that leads along `weakest`: hold it a little way off, and let the others follow."""
     assert solution.hessian is not None
     theta, value, size = solution.theta, problem.value(solution.theta), np.ones(len(weakest))
@@ -106,6 +110,6 @@ def _lower_point(
                 return point
             if not rise <= noise:
                 level_sides.remove(side)
-    if level_sides:
+    if level_sides and noise < 1e-8 * abs(value):  # with more rounding error, any objective looks level
         raise Failure("flat", theta, value, weakest)
     return None

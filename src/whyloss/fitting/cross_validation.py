@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..derive.errors import WhylossError, quoted
+from .descent import descend
 from .outcomes import Failure, Solution
 from .problem import Problem
-from .solve import descend, optimum
+from .solve import optimum
 
 _PER_DECADE = 8
 _MOST_VALUES = 100

@@ -11,7 +11,7 @@ from .problem import Problem
 from .quadratic_model import cholesky, sizes, solved
 from .rows import Rows
 
-_ON_CORNER = 1e-9  # a gap that is a smaller share of the usual one is 0 but for rounding
+_ON_CORNER = 1e-11  # a gap that is a smaller share of its terms is 0 but for rounding
 
 
 def effective_unknowns(
@@ -47,7 +47,9 @@ def _corner_normals(problem: Problem, theta: np.ndarray) -> np.ndarray:
     assert isinstance(problem.data, Rows)
     found = [np.zeros((0, len(theta)))]
     for block in problem.data.blocks():
+        slots = problem.chain.slots(theta, block)
         for hinge in hinges(problem, theta, block)[0]:
-            closed = (np.abs(hinge.gap) <= _ON_CORNER * np.abs(hinge.gap).mean()) & (hinge.cap > 0)
+            terms = sum(np.abs(slope * slot) for slope, slot in zip(hinge.slopes, slots, strict=True))
+            closed = (np.abs(hinge.gap) <= _ON_CORNER * np.mean(terms + np.abs(hinge.gap))) & (hinge.cap > 0)
             found.append(problem.chain.jacobian(hinge.slopes, block)[closed])
     return np.vstack(found)

@@ -11,6 +11,7 @@ from scipy.linalg import solve_triangular
 
 from ..derive.errors import WhylossError
 from .centring import Centring
+from .descent import descend
 from .effective_unknowns import effective_unknowns
 from .estimation import Estimation, stages
 from .formulas import evaluated
@@ -18,7 +19,6 @@ from .least_squares import triangle
 from .outcomes import Failure, Solution
 from .problem import Problem
 from .quadratic_model import cholesky
-from .solve import descend
 
 _WIDENINGS = 40
 

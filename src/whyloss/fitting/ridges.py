@@ -21,9 +21,10 @@ _JITTER = 1e-3
 
 
 def ridge_direction(problem: Problem, theta: np.ndarray, free: np.ndarray) -> np.ndarray | None:
-    """A direction in which no row's loss changes, among the unknowns that have no prior; None if there is none."""
+    """A direction in which no row's loss changes, among the unknowns that no prior acts on; None if there is none."""
     structure = problem.structure
-    at = free[~problem.parameters.among(structure.in_priors)[free] | np.isin(free, problem.parameters.intercepts)]
+    _, pull, bend = problem.one_sided_penalty(theta, 2)[0]
+    at = free[((pull == 0) & (bend.diagonal() == 0))[free]]
     if not structure.elementwise or len(at) < 2:
         return None
     # Away from the optimum itself, where the gradient of a row that fits perfectly is 0.
@@ -46,13 +47,16 @@ def ridge_direction(problem: Problem, theta: np.ndarray, free: np.ndarray) -> np
 
 def _jittered(problem: Problem, theta: np.ndarray, at: np.ndarray) -> np.ndarray:
     """A point nearby at which the objective is finite, or else `theta`."""
-    shares = np.zeros_like(theta)
-    shares[at] = _JITTER * np.cos(np.arange(len(at)))
+    value, _, hessian = problem.glance.total(partial(problem.chain.data_term, 2, theta))
+    # A small share of a location that is far from 0 could take the density away from all the data.
+    reach = np.fmin(np.maximum(np.abs(theta), 1e-30), np.sqrt((1 + abs(value)) / np.abs(hessian.diagonal())))
+    move = np.zeros_like(theta)
+    move[at] = _JITTER * np.cos(np.arange(len(at))) * reach[at]
     for _ in range(4):
-        point = problem.parameters.inside(theta + shares * np.maximum(np.abs(theta), 1e-30), theta)
+        point = problem.parameters.inside(theta + move, theta)
         if np.isfinite(problem.glance.total(partial(problem.chain.data_term, 0, point))[0]):
             return point
-        shares /= -30
+        move /= -30
     return theta
 
 

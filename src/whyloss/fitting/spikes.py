@@ -30,10 +30,14 @@ def refuse_spike(problem: Problem, theta: np.ndarray, free: np.ndarray) -> None:
         if low < high < 1e8 and low > -1e8 and all(1e-5 < abs(factor) < 1e5 for factor in theta[free].tolist()):
             return
         spiked = _rests_on_rounding(problem, theta, 8 * _EPSILON) or (low == high and _values_in_spike(problem, theta))
+    elif _is_in_proportion(problem, theta, free):
+        return
     else:
-        spanned = _values_in_spike(problem, theta)
+        if not (spanned := _values_in_spike(problem, theta)):
+            return
         weights = problem.parameters.size - len(problem.structure.scalars)
-        spiked = bool(spanned) and (spanned <= max(1, weights) or _rests_on_rounding(problem, theta, 256 * _EPSILON))
+        spiked = spanned <= max(1, weights) or _rests_on_rounding(problem, theta, 256 * _EPSILON)
+        spiked = spiked or _rests_on_pole(problem, theta)
     if spiked:
         raise Failure("unbounded", theta, -np.inf, _disproportion(problem, theta, free))
 
@@ -70,9 +74,18 @@ def _may_spike(problem: Problem, free: np.ndarray) -> bool:
     return not parameters.among(structure.location_unknowns)[free].all()
 
 
+def _is_in_proportion(problem: Problem, theta: np.ndarray, free: np.ndarray) -> bool:
+    """Beside one convex predictor, a spike takes a scale or a shape that is out of all proportion to the data."""
+    structure = problem.structure
+    simple = structure.plain and not structure.has_moving_support and len(structure.units) == len(structure.slots)
+    return simple and not _disproportion(problem, theta, free).any()
+
+
 def _rows(problem: Problem) -> Block:
-    """All of them where that is possible, since a spike may be on only one."""
-    return (problem.data if isinstance(problem.data, Rows) and not problem.sample_size else problem.glance).whole
+    """A spike may be on only one row. Large data is searched on a sample, but any row may be at a pole."""
+    if isinstance(problem.data, Rows) and (problem.structure.has_moving_support or not problem.sample_size):
+        return problem.data.whole
+    return problem.glance.whole
 
 
 def _rises(problem: Problem, theta: np.ndarray, steps: dict[int, Any]) -> Iterator[np.ndarray]:
@@ -92,6 +105,14 @@ def _rests_on_rounding(problem: Problem, theta: np.ndarray, share: float) -> boo
     steps = {at: after - before for at, (before, after) in enumerate(zip(slots, grown, strict=True))}
     changes = (np.abs(rises).min(axis=0) for rises in _rises(problem, theta, steps))
     return any(change.mean() > 0.5 or change.max() > 5 for change in changes)
+
+
+def _rests_on_pole(problem: Problem, theta: np.ndarray) -> bool:
+    """Whether a row is on an edge, and its loss rises at once inside it. A finite density's would hardly change."""
+    steps = {at: 1e-11 * slot for at, slot in enumerate(problem.chain.slots(theta, _rows(problem)))}
+    return any(
+        (np.isinf(rises).any(axis=0) & (rises > 0.05).all(axis=0)).any() for rises in _rises(problem, theta, steps)
+    )
 
 
 def _narrow_steps(problem: Problem, theta: np.ndarray) -> dict[int, Any]:

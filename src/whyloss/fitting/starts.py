@@ -64,7 +64,9 @@ class Starts:
         fits = [] if structure.convex else self._curve_fits(always=True)
         if direct := len(fits) == 1 and len(fits[0].linear) == len(fits[0].at):
             yield self.tuned(fits[0].solved(self.natural), self._outside_curves)
-        level = self.natural if direct and self._is_level() else self.tuned(self.natural, self.knobs)
+        # Where the loss is convex and every knob is on the data's scale, Newton's steps do better than more sweeps.
+        sweeps = 1 if structure.plain and self.knobs and self.knobs.keys() <= structure.units.keys() else 3
+        level = self.natural if direct and self._is_level() else self.tuned(self.natural, self.knobs, sweeps)
         yield level
         if not self.parameters.intercept and structure.elementwise:
             yield from self._level_by_slopes()
@@ -223,10 +225,10 @@ class Starts:
         """A start for the parts of a mixture: narrow ones, on responses that lie far apart, as k-means++ seeds them."""
         theta, y = self.natural.copy(), self.problem.glance.y
         distances = np.full(len(y), np.inf)
-        for at, unit in self._locations.items():
+        for at, location in self._locations.items():
             chances = distances**2 if 0 < distances.max() < np.inf else np.ones(len(y))
             observed = self.random.choice(y, p=chances / chances.sum())
-            theta[at], distances = unit.of(observed), np.minimum(distances, np.abs(y - observed))
+            theta[at], distances = location.of(observed), np.minimum(distances, np.abs(y - observed))
         narrowing = self.random.choice([1 / 8, 1 / 3])
         for slot, at in self.knobs.items():
             if at not in self._locations and (unit := self.structure.units.get(slot)):
