@@ -124,19 +124,36 @@ class WhylossRegressor(RegressorMixin, _Estimator):
     model: a Model, a named model, or statements.
     lam: the penalty weight, or "cv". It is 1 where neither it nor the prior's scale is given.
     constants: values of the model's constants. Those of the likelihood are estimated if they are left out.
+    kind: what `predict` gives, as in `Fit.predict`. By default that is the mean, or a quantile model's quantile.
     columns: the columns of X, by position or name, for a per-row symbol or a design row. Other rows take the rest.
 
     After `fit`, `coef_` and `intercept_` hold the first weight vector, `estimates_` all, and `result_` the `Fit`.
     """
 
     _DEFAULT = ("ridge",)
+    kind: str | None = None
+
+    def __init__(
+        self,
+        model: Model | str | list[str] | tuple[str, ...] | None = None,
+        *,
+        lam: Any = None,
+        constants: Mapping[str, Any] | None = None,
+        columns: Mapping[str, Any] | None = None,
+        fit_intercept: bool = True,
+        start: Mapping[str, Any] | None = None,
+        kind: str | None = None,
+    ) -> None:
+        super().__init__(model, lam=lam, constants=constants, columns=columns, fit_intercept=fit_intercept, start=start)
+        self.kind = kind
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = validate_data(self, X, y, accept_sparse="csr", y_numeric=True, ensure_min_samples=2)
         return self._fit(X, y, None if sample_weight is None else _weights(sample_weight, X))
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._predicted(X, "mean")
+        check_is_fitted(self)
+        return self._predicted(X, self.kind or self._predictor.usual_centre)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

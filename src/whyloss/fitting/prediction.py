@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+import sympy as sp
 
 from ..derive.errors import WhylossError, quoted
 from ..tables import open_table
@@ -15,6 +18,21 @@ from .coding import Coding, Columns
 from .formulas import Formula
 from .problem import Problem
 from .rows import Block
+
+_KINDS = ("mean", "quantile", "location", "linear", "probabilities")
+
+
+class Centre(NamedTuple):
+    formula: Formula
+    needs: frozenset[str]  # the constants that it depends on
+
+
+class Tails(NamedTuple):
+    """The loss far out on the sides, -1 or 1, where the density may fall too slowly for a mean."""
+
+    loss: Formula
+    sides: list[int]
+    distances: tuple[float, float, float]  # in geometric progression
 
 
 @dataclass(frozen=True)
@@ -26,32 +44,68 @@ class Predictor:
     mean: Formula | None
     mean_needs: frozenset[str]  # the constants that the mean depends on
     decimal: str | None
+    tails: Tails | None = None
+    quantile: Centre | None = None
+    location: Centre | None = None
+    symmetric: bool = False
 
     @staticmethod
     def of(problem: Problem, theta: np.ndarray, decimal: str | None) -> Predictor:
-        structure, parameters = problem.structure, problem.parameters
+        structure, parameters, centres = problem.structure, problem.parameters, problem.structure.centres
         outcomes = tuple(map(float, range(parameters.classes) or structure.assumptions.response_domain.values))
-        mean, needs = None, frozenset[str]()
-        if structure.expectation is not None:
-            mean, needs = (
-                structure.predictor,
-                frozenset(symbol.name for symbol in structure.expectation[1].free_symbols),
-            )
+
+        def centre(expr: sp.Expr | None) -> Centre | None:
+            return None if expr is None else Centre(structure.row_formula(expr), _names(expr))
+
+        mean, needs = centre(centres.mean) or (None, frozenset[str]())
+        tails = None
+        if centres.heavy_sides:
+            # A count's loss is a difference of log-gammas, which loses its digits further out.
+            distances = (1e4, 1e7, 1e10) if centres.law.support.discrete else (1e40, 1e80, 1e120)
+            tails = Tails(structure.row_formula(centres.loss), centres.heavy_sides, distances)
+            needs |= _names(centres.loss)
         chain = Chain(structure, parameters, problem.numbers)  # without compiled kernels, which need numba to load
-        return Predictor(parameters.coding, chain, theta, outcomes, mean, needs, decimal)
+        return Predictor(
+            *(parameters.coding, chain, theta, outcomes, mean, needs, decimal),
+            tails=tails,
+            quantile=centre(centres.quantile),
+            location=centre(centres.location),
+            symmetric=centres.is_symmetric,
+        )
+
+    @property
+    def usual_centre(self) -> str:
+        """The kind of number that predicts the response. A symmetric density's location is its mean, if it has one."""
+        if self.quantile is not None:
+            return "quantile"
+        return "location" if self.symmetric else "mean"
+
+    def _obstacle(self, kind: str) -> str | None:
+        """Why the model has no prediction of this kind; None if it has."""
+        if kind == "mean" and self.mean is None:
+            return "The distribution states no mean. Add `mean` to its definition, or use"
+        if kind == "quantile" and self.quantile is None:
+            return "The model does not estimate a quantile, as AsymmetricLaplace does. Use"
+        if kind == "location" and self.location is None:
+            return "The density has no single location. Use"
+        if kind == "probabilities" and not self.outcomes:
+            return "The response has no finite set of classes, so use"
+        if kind == "linear" and not self.coding.design_rows:
+            return "The model has no linear predictor, so use"
+        return None
 
     def __call__(self, table: Any, kind: str | None = None) -> np.ndarray:
-        kind = kind or ("probabilities" if self.mean is None and self.outcomes else "mean")
+        kind = kind or ("probabilities" if self.mean is None and self.outcomes else self.usual_centre)
+        if kind not in _KINDS:
+            raise WhylossError(f"kind must be one of {', '.join(_KINDS)}; got {quoted(kind)}.")
+        if obstacle := self._obstacle(kind):
+            others = " or ".join(f'kind="{other}"' for other in _KINDS if not self._obstacle(other))
+            raise WhylossError(f"{obstacle} {others or 'the estimates themselves'}.")
+        methods: dict[str, Callable[[Block], np.ndarray]]
         methods = {"mean": self._mean, "linear": self._linear, "probabilities": self._probabilities}
-        if kind not in methods:
-            raise WhylossError(f"kind must be one of {', '.join(methods)}; got {quoted(kind)}.")
-        if kind == "mean" and self.mean is None:
-            raise WhylossError('The distribution states no mean. Add `mean` to its definition, or use kind="linear".')
-        if kind == "probabilities" and not self.outcomes:
-            raise WhylossError('The response has no finite set of classes, so use kind="mean".')
-        if kind == "linear" and not self.coding.design_rows:
-            raise WhylossError('The model has no linear predictor, so use kind="mean".')
         needs = {"mean": self.mean_needs, "linear": ()}.get(kind, self.coding.binding.columns)
+        if centre := {"quantile": self.quantile, "location": self.location}.get(kind):
+            methods[kind], needs = partial(self._evaluated, centre.formula), centre.needs
         coding, opened = self.coding.for_prediction(needs), open_table(table, self.decimal)
         labels = {
             name: None
@@ -67,10 +121,27 @@ class Predictor:
             blocks = (block._replace(constants=unused | block.constants) for block in coding.rows(columns).blocks())
             return np.concatenate([methods[kind](block) for block in blocks])
 
+    def _evaluated(self, formula: Formula, block: Block) -> np.ndarray:
+        (values,) = self.chain.formula(formula, block.y, self.chain.slots(self.theta, block), block)
+        return np.broadcast_to(values, len(block.y))
+
     def _mean(self, block: Block) -> np.ndarray:
+        """It is infinite where one tail falls no faster than 1/y², and there is none where both do."""
         assert self.mean is not None
-        (mean,) = self.chain.formula(self.mean, block.y, self.chain.slots(self.theta, block), block)
-        return np.broadcast_to(mean, len(block.y))
+        mean = self._evaluated(self.mean, block)
+        if self.tails is None:
+            return mean
+        pull = sum(np.where(self._is_heavy(self.tails, side, block), side * np.inf, 0) for side in self.tails.sides)
+        if np.isnan(pull).any():
+            other = '"location"' if self.location else '"linear"'
+            raise WhylossError(f"The fitted distribution has no mean: its tails are too heavy. Use kind={other}.")
+        return np.where(pull == 0, mean, pull)
+
+    def _is_heavy(self, tails: Tails, side: int, block: Block) -> np.ndarray:
+        far = (block._replace(y=np.full(len(block.y), side * distance)) for distance in tails.distances)
+        losses = [self._evaluated(tails.loss, rows) for rows in far]
+        inner, outer = np.diff(losses, axis=0) / np.log(tails.distances[1] / tails.distances[0])
+        return (np.abs(outer - inner) < 1e-2) & (outer > 0) & (outer < 2 + 1e-9)
 
     def _linear(self, block: Block) -> np.ndarray:
         slots = zip(self.chain.kinds, self.chain.slots(self.theta, block), strict=True)
@@ -80,3 +151,7 @@ class Predictor:
     def _probabilities(self, block: Block) -> np.ndarray:
         each = (block._replace(y=np.full(len(block.y), outcome)) for outcome in self.outcomes)
         return np.exp(-np.column_stack([self.chain.nll(self.theta, case) for case in each]))
+
+
+def _names(expr: sp.Expr) -> frozenset[str]:
+    return frozenset(symbol.name for symbol in expr.free_symbols)

@@ -62,7 +62,10 @@ class Fit:
                 f"The profile of {label} leaves this local optimum, and finds no other. {cause}"
             ) from None
         if found is None:
-            raise WhylossError(f'The profile of {label} has its minimum elsewhere. Use method="wald" instead.')
+            raise WhylossError(
+                f"With lam given, the estimate is not the mode that the profile of {label} needs. "
+                'Use method="wald" instead.'
+            )
         for name, member in vars(Fit).items():
             if isinstance(member, cached_property):
                 vars(self).pop(name, None)
@@ -187,7 +190,10 @@ class Fit:
         return Predictor.of(self._found.problem, self._theta, self._record.decimal)
 
     def predict(self, table: Any, kind: str | None = None) -> np.ndarray:
-        """Each row's "mean", "linear" predictor, or class "probabilities". The default is the mean, if there is one."""
+        """Each row's "mean", "quantile", "location", "linear" predictor, or class "probabilities".
+
+        The default is a quantile model's quantile, a symmetric density's location, and otherwise the mean.
+        """
         return self.predictor(table, kind)
 
     def summarised(self, level: float = 0.95, intervals: str | None = None) -> Summary:

@@ -16,6 +16,7 @@ from ..codegen.row_terms import has_kinks
 from ..derive.calculus import derivative, switches, symbols_of
 from ..derive.domains import Domain, Requirement
 from ..derive.totals import ROW_COUNT
+from .centres import Centres
 from .factors import factor_estimate, is_factor
 from .formulas import Formula, generated
 from .units import Unit, slot_units
@@ -81,6 +82,7 @@ class Structure:
         self.shared = {constant.symbol for constant in assumptions.constants if constant.kind == "shared"}
         self.elementwise = all(slot.kind in ("linear", "scalar") for slot in self.slots)
         self.has_classes = not self.elementwise
+        self._row_formulas: dict[sp.Expr, Formula] = {}
         self.has_cutpoints = any(unknown.kind == "cutpoints" for unknown in assumptions.unknowns)
 
     @cached_property
@@ -249,6 +251,8 @@ class Structure:
         for side in self._positive_sides:
             body = body.xreplace(side.inside)
         kinked = self.elementwise and has_kinks(body, self.variables, self.assumptions.knowledge)
+        # The sides of a maximum cannot always be told apart in symbols, and the solver tests them in numbers.
+        kinked |= self.elementwise and body.has(sp.Max, sp.Min)
         return _pieces(body, self.variables) if kinked else []
 
     @cached_property
@@ -290,27 +294,21 @@ class Structure:
         return list(dict.fromkeys(found))
 
     @cached_property
-    def expectation(self) -> tuple[str, sp.Expr] | None:
-        """What a prediction is, and its formula."""
-        law, y, meaning = self.assumptions.likelihood.law, self.assumptions.response, "the mean"
-        while law.mean is None and hasattr(law, "base") and not hasattr(law, "q"):
-            law, meaning = law.base, "the mean before censoring or truncation"
-        if law.mean is not None and not law.mean.has(y):
-            return meaning, law.mean
-        if len(self._locations) == 1 and not (location := y - self._locations[0]).has(y):
-            return "the location, since the distribution states no mean", location
-        return None
+    def centres(self) -> Centres:
+        return Centres(self.assumptions, self._locations)
 
-    @cached_property
-    def predictor(self) -> Formula:
-        assert self.expectation is not None
-        return generated(self.derivation, self.expectation[1], order=0)
+    def row_formula(self, expr: sp.Expr) -> Formula:
+        """The code for a formula of each row, generated once."""
+        if expr not in self._row_formulas:
+            self._row_formulas[expr] = generated(self.derivation, expr, order=0)
+        return self._row_formulas[expr]
 
     @cached_property
     def curves(self) -> list[Curve]:
         if self.has_classes:
             return []
-        expected = [self.assumptions.response - self.expectation[1]] if self.expectation else []
+        mean = self.centres.stated_mean
+        expected = [] if mean is None else [self.assumptions.response - mean]
         bare = set(self.assumptions.likelihood.law.expressions)
         found = []
         for residual in self._locations or expected:
