@@ -101,7 +101,7 @@ class Case:
             if found is None:
                 return None
             values = found
-        return values
+        return values if allowed(values) else None
 
 
 @lru_cache(maxsize=8192)
