@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 import sympy as sp
 
-from whyloss import Model, WhylossError
+from whyloss import Distribution, Model, WhylossError
 from whyloss.derive import rules
 from whyloss.derive.algebra import Algebra
 from whyloss.derive.closed_form import closed_form, for_one_row
@@ -211,3 +211,8 @@ def test_a_case_that_was_not_reached_is_named():
     assert model.steps[-1].check.unreached == ("sin(z) + cos(z) > 3/2",)
     assert "No test point was found where sin(z) + cos(z) > 3/2" in model.text(columns=1000)
     assert Model("y ~ Censored(Poisson(exp(w @ x)), lower=L, upper=U)").steps[-1].check.unreached == ()
+
+
+def test_a_case_in_which_the_density_is_zero_is_left_alone():
+    own = Distribution("Ramp", "where(y > m, (y - m)*exp(m - y), 0)", "real", {"m": "real"}, built_in=True)
+    assert Model("y ~ Ramp(m)", distributions=[own]).steps[-1].check.unreached == ()
