@@ -63,9 +63,9 @@ def _in_pieces(
     return Accumulated(cumulative, sp.Piecewise(*zip(above, cases, strict=True)), sp.Add(*totals))
 
 
-def branch_at(expr: sp.Expr, x: sp.Symbol, point: Point) -> sp.Expr:
-    """The formula, smooth in x, that `expr` follows near a point."""
-    if x not in symbols_of(expr) or expr == x:
+def branch_at(expr: sp.Expr, x: sp.Symbol | None, point: Point) -> sp.Expr:
+    """The formula that `expr` follows near a point, smooth in x; or in every symbol, if x is None."""
+    if not expr.args or (x is not None and x not in symbols_of(expr)):
         return expr
     if isinstance(expr, sp.Piecewise):
         return branch_at(next(value for value, condition in expr.args if point(condition)), x, point)

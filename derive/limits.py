@@ -13,7 +13,7 @@ from whyloss.derive.calculus import symbols_of
 from whyloss.derive.standard_integrals import IsPositive, NoClosedForm
 from whyloss.derive.tidying import factored
 
-_STEP = fn.Auxiliary("step", positive=True)  # the distance from the end, or the reciprocal of the distance out
+_STEP = fn.Auxiliary("distance", positive=True)  # the distance from the end, or the reciprocal of the distance out
 _BEYOND = fn.Auxiliary("beyond", positive=True)  # the order of an exponential, which is above every power
 
 # The values at the ends of the range of the last argument, where SymPy does not know them.
@@ -41,6 +41,14 @@ def limit(expr: sp.Expr, x: sp.Symbol, end: sp.Expr, side: int, positive: IsPosi
     if found.has(sp.nan, sp.zoo, sp.I, sp.AccumBounds) or (found.has(sp.oo, -sp.oo) and not found.is_Number):
         raise NoClosedForm
     return found
+
+
+def order_at_zero(expr: sp.Expr, x: sp.Symbol, positive: IsPositive) -> sp.Expr:
+    """The power of x that `expr` goes as, when x falls to 0. It raises NoClosedForm if there is none."""
+    order = _Approach(positive).leading(expr.xreplace({x: _STEP})).order
+    if order.has(_BEYOND, sp.nan):
+        raise NoClosedForm
+    return sp.expand_mul(order)
 
 
 class _Approach:

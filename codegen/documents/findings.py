@@ -1,4 +1,4 @@
-"""Sentences on the shape of the objective: its kinks, and whether it is convex."""
+"""Sentences on the shape of the objective: its kinks, and whether it is convex and bounded."""
 
 import sympy as sp
 
@@ -8,6 +8,8 @@ from whyloss.codegen.documents.page import SHORT_INLINE, Page
 from whyloss.derive.calculus import derivative, switches, symbols_of
 from whyloss.derive.convexity import convexity
 from whyloss.derive.term_derivatives import MOST_SLOTS_FOR_HESSIAN, Derivatives
+from whyloss.derive.totals import index_of
+from whyloss.derive.unboundedness import unboundedness
 
 
 def kinks_sentence(page: Page) -> Paragraph:
@@ -77,3 +79,37 @@ def convexity_sentence(page: Page) -> Paragraph:
             f"{culprit} is not convex in the unknowns, so {{}} need not be, and may have several local minima.", name
         )
     return say("We have not proved that {} is convex, so a local minimum may not be the global one.", name)
+
+
+def unbounded_sentence(page: Page) -> Paragraph:
+    found = unboundedness(page.assumptions)
+    if found is None:
+        return Paragraph()
+    escape, name = found.escape, page.notation.own("J").math()
+    moves = [
+        page.inline(one.left) + ts.relation("=" if one.right == one.value else "→") + page.inline(one.right)
+        for one in escape.settings
+    ]
+    path = say("as {}", moves[0]) + (say("with {}", moves[1]) if moves[1:] else Paragraph())
+    vectors = {prior.variable for prior in page.assumptions.priors if index_of(prior, page.assumptions) is not None}
+    if escape.settings[-1].symbol in vectors:
+        path += say("in every element" if escape.companion else "in one element")
+    if found.one_row:
+        which = "the outermost row" if symbols_of(escape.approach.value) & page.assumptions.per_row else "one row"
+        path += say(f"for {which} {{}}", page.notation.i)
+    if found.row_case is not None:
+        path += say("if that row has {}", in_words(page.inline(test.stated) for test in found.row_case.tests))
+    page.remarks += say("The rate at which {} falls was measured numerically.", name)
+    if not found.rates:
+        lead = say("{} is unbounded below: it falls without limit {}.", name, path)
+        return lead + say("So it has no global minimum, and an estimate can only be a local one.")
+    total = sp.Add(*(page.summed(rate, index) for rate, index in found.rates))
+    conditions = [_above_zero(page, expr) for expr in (*found.positive, -total)]
+    return say("Where {}, {} is unbounded below: it falls without limit {}.", in_words(conditions), name, path)
+
+
+def _above_zero(page: Page, expr: sp.Expr) -> ts.Math:
+    """As people write it: a < 1, and not 1 - a > 0."""
+    expr = expr if expr.is_Add else sp.Mul(*expr.as_numer_denom())
+    taken, added = sp.sift(sp.Add.make_args(expr), lambda term: term.could_extract_minus_sign(), binary=True)
+    return page.inline(-sp.Add(*taken)) + ts.relation("<") + page.inline(sp.Add(*added))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from whyloss.codegen.documents.blocks import Block, Paragraph, Row, equation, in_words, say
 from whyloss.codegen.documents.conditions import requirement
+from whyloss.codegen.documents.findings import unbounded_sentence
 from whyloss.codegen.documents.page import Page
 from whyloss.derive.domains import REAL
 from whyloss.derive.errors import listed
@@ -91,7 +92,7 @@ class Headline:
         opening = say(f"The {kind} {verb} {{}}:", page.unknowns_in_words(), self.description())
         result = replace(equation(page.objective_name, page.objective()), boxed=True)
         rows, limits = [result, *self.lambdas()], self.constraints()
-        return [opening, *page.explained(rows), limits]
+        return [opening, *page.explained(rows), limits, unbounded_sentence(page), *page.defined("Here")]
 
     def constraints(self) -> Paragraph:
         page = self.page

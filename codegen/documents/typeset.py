@@ -108,7 +108,9 @@ def prose(text: str) -> Math:
 
 
 def relation(text: str) -> Math:
-    tex = {"≤": r"\le", "≥": r"\ge", "≠": r"\ne", "∈": r"\in", "~": r"\sim", "∝": r"\propto"}.get(text, text)
+    tex = {"≤": r"\le", "≥": r"\ge", "≠": r"\ne", "∈": r"\in", "~": r"\sim", "∝": r"\propto", "→": r"\to"}.get(
+        text, text
+    )
     return gap(f" {tex} ", f" {text} ", 1.36, -2)
 
 
