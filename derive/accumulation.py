@@ -9,6 +9,7 @@ import sympy as sp
 from whyloss.derive import functions as fn
 from whyloss.derive.antiderivatives import antiderivative, plainest
 from whyloss.derive.calculus import derivative, switches, symbols_of
+from whyloss.derive.cases import branch_at
 from whyloss.derive.domains import Domain
 from whyloss.derive.equations import roots
 from whyloss.derive.expressions import tree_size
@@ -61,20 +62,6 @@ def _in_pieces(
         return Accumulated(cumulative, None, None)
     above = [sp.Add(piece.above, *totals[at + 1 :]) for at, piece in enumerate(pieces)]
     return Accumulated(cumulative, sp.Piecewise(*zip(above, cases, strict=True)), sp.Add(*totals))
-
-
-def branch_at(expr: sp.Expr, x: sp.Symbol | None, point: Point) -> sp.Expr:
-    """The formula that `expr` follows near a point, smooth in x; or in every symbol, if x is None."""
-    if not expr.args or (x is not None and x not in symbols_of(expr)):
-        return expr
-    if isinstance(expr, sp.Piecewise):
-        return branch_at(next(value for value, condition in expr.args if point(condition)), x, point)
-    if isinstance(expr, (sp.Max, sp.Min)):
-        return branch_at((max if isinstance(expr, sp.Max) else min)(expr.args, key=point), x, point)
-    if isinstance(expr, (sp.Abs, sp.sign)):
-        sign = sp.S.One if point(expr.args[0]) > 0 else sp.S.NegativeOne
-        return sign * branch_at(expr.args[0], x, point) if isinstance(expr, sp.Abs) else sign
-    return expr.func(*(branch_at(argument, x, point) for argument in expr.args))
 
 
 def _zeros(cuts: list[sp.Expr], y: sp.Symbol, support: Domain, parameters: dict[sp.Symbol, Domain]) -> list[sp.Expr]:

@@ -127,6 +127,20 @@ def cases_of(expr: sp.Basic) -> tuple[Case, ...]:
     return tuple(map(Case, dict.fromkeys(possible)))
 
 
+def branch_at(expr: sp.Expr, x: sp.Symbol | None, point: Point) -> sp.Expr:
+    """The formula that `expr` follows near a point, smooth in x; or in every symbol, if x is None."""
+    if not expr.args or (x is not None and x not in symbols_of(expr)):
+        return expr
+    if isinstance(expr, sp.Piecewise):
+        return branch_at(next(value for value, condition in expr.args if point(condition)), x, point)
+    if isinstance(expr, (sp.Max, sp.Min)):
+        return branch_at((max if isinstance(expr, sp.Max) else min)(expr.args, key=point), x, point)
+    if isinstance(expr, (sp.Abs, sp.sign)):
+        sign = sp.S.One if point(expr.args[0]) > 0 else sp.S.NegativeOne
+        return sign * branch_at(expr.args[0], x, point) if isinstance(expr, sp.Abs) else sign
+    return expr.func(*(branch_at(argument, x, point) for argument in expr.args))
+
+
 def _tests(condition: sp.Basic, truth: bool) -> list[Test]:
     if isinstance(condition, sp.And if truth else sp.Or):
         return [test for part in condition.args for test in _tests(part, truth)]

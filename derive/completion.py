@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import sympy as sp
 
 from whyloss.derive import functions as fn
-from whyloss.derive.accumulation import Accumulated, accumulate
 from whyloss.derive.calculus import derivative
 from whyloss.derive.definition_checks import check_tail
 from whyloss.derive.errors import WhylossError
@@ -16,6 +15,7 @@ from whyloss.derive.expressions import tree_size
 from whyloss.derive.standard_integrals import NoClosedForm
 
 if TYPE_CHECKING:
+    from whyloss.derive.accumulation import Accumulated
     from whyloss.derive.distribution import Definition
 
 
@@ -66,6 +66,8 @@ def search_tails(definition: Definition, density: sp.Expr) -> tuple[sp.Expr, sp.
 
 
 def _accumulated(definition: Definition, formula: sp.Expr) -> Accumulated:
+    from whyloss.derive.accumulation import accumulate  # few models need it, so start-up does not wait for it
+
     return accumulate(formula, definition.variable, definition.support, definition.parameters)
 
 

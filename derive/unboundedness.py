@@ -15,10 +15,9 @@ from typing import Any, NamedTuple
 import sympy as sp
 
 from whyloss.derive import functions as fn
-from whyloss.derive.accumulation import branch_at
 from whyloss.derive.assumptions import Assumptions, Factor
 from whyloss.derive.calculus import symbols_of
-from whyloss.derive.cases import Case, Test, cases_of
+from whyloss.derive.cases import Case, Test, branch_at, cases_of
 from whyloss.derive.errors import WhylossError
 from whyloss.derive.escapes import STEP, Setting, anchors, approaches, widenings
 from whyloss.derive.limits import order_at_zero
@@ -68,7 +67,7 @@ class _Part(NamedTuple):
     """One density along an escape, at one sample."""
 
     role: str  # "singled", "row" or "prior"
-    index: sp.Symbol | None
+    summed_over: sp.Symbol | None
     density: sp.Expr  # in the step
     values: Values
     growth: _Growth
@@ -84,7 +83,7 @@ def unboundedness(assumptions: Assumptions) -> Unbounded | None:
     with mp.workprec(_BITS):
         conditional = None
         for escape in islice(search.escapes(), _MOST_ESCAPES):
-            if (found := search.verdict(escape)) is not None and not found.rates:
+            if (found := search.verdict(escape, with_conditions=conditional is None)) is not None and not found.rates:
                 return found
             conditional = conditional or found
     return conditional
@@ -206,7 +205,7 @@ class _Search:
                 raise _Rejected
             part = self._part("prior", prior, others[0], singled)
             # One element alone runs to a pole of its prior.
-            parts.append(part._replace(index=None) if escape.approach.symbol == prior.variable else part)
+            parts.append(part._replace(summed_over=None) if escape.approach.symbol == prior.variable else part)
         return parts
 
     def _measured(self, escape: Escape, rows: list[Values]) -> list[_Part] | None:
@@ -219,7 +218,7 @@ class _Search:
                 return self._parts(escape, rows, singled)
         return None
 
-    def verdict(self, escape: Escape) -> Unbounded | None:
+    def verdict(self, escape: Escape, with_conditions: bool) -> Unbounded | None:
         one_row = self._singles_out(escape)
         if one_row and not self.continuous:
             return None
@@ -233,7 +232,7 @@ class _Search:
             if totals[1:] and all(other is not None and abs(other - total) < _TOLERANCE for other in totals):
                 return found
         with suppress(NoClosedForm, Undefined):
-            return self._with_conditions(found, first)
+            return self._with_conditions(found, first) if with_conditions else None
         return None
 
     def _with_conditions(self, found: Unbounded, parts: list[_Part]) -> Unbounded | None:
@@ -244,7 +243,7 @@ class _Search:
         if len(by_rows) != 1:
             return None
         (row,) = by_rows
-        others: Rates = [(rate, part.index) for part, rate in formulas if part.role != "row"]
+        others: Rates = [(rate, part.summed_over) for part, rate in formulas if part.role != "row"]
         if found.one_row and symbols_of(row) & assumptions.per_row:
             return None
         # Enough rows outweigh the rest, unless the data or the unknowns can bring each row's rate down to 0.
@@ -278,7 +277,7 @@ class _Search:
 
 def _total(parts: Sequence[_Part]) -> float | None:
     """The rate of J, or its slow rate where that is 0; None if it would rise with the number of rows or elements."""
-    repeated = [part.growth for part in parts if part.index is not None or part.role == "row"]
+    repeated = [part.growth for part in parts if part.summed_over is not None or part.role == "row"]
     once = [part.growth for part in parts if part.role != "row"]
     if any(growth.rate > _TOLERANCE for growth in repeated):
         return None

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import sympy as sp
 
-from ..derive.accumulation import branch_at
+from ..derive.cases import branch_at
 from ..derive.domains import REAL, Domain, read_domain
 from ..derive.errors import WhylossError
 from ..derive.knowledge import Knowledge

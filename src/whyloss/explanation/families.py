@@ -18,9 +18,9 @@ from scipy.special import expit, logit
 
 from ..codegen.verify.reference import Array
 from ..derive import catalogue
-from ..derive.accumulation import branch_at
 from ..derive.algebra import Algebra
 from ..derive.calculus import derivative, symbols_of
+from ..derive.cases import branch_at
 from ..derive.distribution import Distribution
 from ..derive.domains import Requirement
 from ..derive.equations import roots
