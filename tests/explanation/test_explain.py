@@ -52,7 +52,8 @@ def test_the_statement_derives_the_loss_again():
 def test_the_range_of_a_parameter_is_where_the_density_exists():
     explanation = explain("a*log(1 + r^2)")
     assert explanation.domains == {"a": "(1/2, inf)"}
-    assert str(explanation.parameters["nu"]) == "2*a - 1"
+    (a,) = explanation.parameters["nu"].free_symbols
+    assert explanation.parameters["nu"] == 2 * a - 1
 
 
 def test_a_users_distribution_is_matched_by_its_density():
