@@ -9,6 +9,7 @@ from typing import Any
 import sympy as sp
 
 from whyloss.derive.assumptions import Assumptions
+from whyloss.derive.calculus import switches
 from whyloss.derive.cases import Case, Test, cases_of
 from whyloss.derive.closed_form import Estimate
 from whyloss.derive.derivation import Derivation
@@ -84,6 +85,12 @@ def check_estimates(derivation: Derivation, estimates: Sequence[Estimate]) -> bo
     return False
 
 
+def _vanishes(expr: sp.Expr, point: Point) -> bool:
+    with suppress(Undefined):  # it belongs to another case
+        return bool(point(expr) == 0)
+    return False
+
+
 class SpotChecker:
     """Seeded points at which every density is positive, with each case of the densities among them if it is found."""
 
@@ -98,9 +105,14 @@ class SpotChecker:
         sampler = self.assumptions.sampler(seed=1)
         free = sorted(sampler.domains, key=lambda symbol: symbol not in self.assumptions.variables)
 
+        kinks = switches(sp.Tuple(*densities), self.assumptions.variables)
+
         def usable(values: Values) -> bool:
+            """A kink has no derivative to check."""
+            point = Point(values)
             with suppress(Undefined):
-                return sampler.allows(values) and all(1e-200 < Point(values)(p) < mp.inf for p in densities)
+                sizeable = sampler.allows(values) and all(1e-200 < point(density) < mp.inf for density in densities)
+                return sizeable and not any(_vanishes(kink, point) for kink in kinks)
             return False
 
         with mp.workdps(WORKING_DIGITS):

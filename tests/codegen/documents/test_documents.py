@@ -217,3 +217,11 @@ def test_save_never_overwrites_someones_work(tmp_path):
     assert load("coin").save(path, force=True) == [path]
     with pytest.raises(WhylossError, match="Cannot tell the format"):
         load("coin").save(tmp_path / "notes.docx")
+
+
+def test_a_case_that_is_only_a_kink_is_not_differentiated():
+    assert "score" in said(Model("y ~ Truncated(Uniform(0, m), lower=1, upper=9)"))
+
+
+def test_a_mean_that_may_be_infinite():
+    assert "score" in said(Model("y ~ Hurdle(Mixture(q, InverseGamma(k, exp(m)), Normal(m, 1)), q)", estimate="k, m"))
