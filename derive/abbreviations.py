@@ -149,7 +149,7 @@ class Abbreviations:
                     call = 1 / call
                 value = argument if argument in means and not symbols_of(argument / call) & linear else call
                 finite = (mean for mean in means if mean is not None and not mean.has(sp.oo, -sp.oo))
-            is_mean = any(tidied(mean - value, self.nonnegative) == 0 for mean in finite)
+                is_mean = any(tidied(mean - value, self.nonnegative) == 0 for mean in finite)
                 hint = "mu" if is_mean else parameter if value == argument else ""
                 self.add(self.shortened(value), "link", hint)
 
