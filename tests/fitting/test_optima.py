@@ -67,6 +67,17 @@ def test_an_optimum_on_an_edge_that_the_density_writes_as_a_case():
     assert "boundary" in fit.withheld
 
 
+def test_only_observed_rows_bind_such_an_edge():
+    late = Distribution(
+        "Late", survival="where(y >= g, exp(l*(g - y)), 1)", support=REAL, parameters={"g": REAL, "l": POSITIVE}
+    )
+    y = np.append(3, 5 + np.random.default_rng(0).exponential(size=199))
+    seen = np.arange(200) % 4 > 0
+    fit = Model("y ~ RightCensored(Late(g, l), seen)", distributions=[late]).fit({"y": y, "seen": seen})
+    g = y[seen].min()
+    assert fit.estimates == pytest.approx({"g": g, "l": seen.sum() / np.maximum(y - g, 0).sum()}, rel=1e-9)
+
+
 @pytest.mark.parametrize("start", [None, {"a": -0.5}])
 def test_a_point_of_inflection_is_left(start):
     truth = stats.skewnorm(3, 400, 80)

@@ -28,6 +28,7 @@ def confirmed(problem: Problem, solution: Solution, free: np.ndarray, identify: 
     refuse_spike(problem, solution.theta, free)
     if not identify or _is_evident(problem, solution, free):
         return solution
+    _refuse_idle(problem, solution, free)
     _refuse_ridge(problem, solution, free)
     if problem.precision:
         return solution
@@ -48,6 +49,22 @@ def _is_evident(problem: Problem, solution: Solution, free: np.ndarray) -> bool:
     if not problem.structure.plain:
         return False
     return problem.only_weights(free) or (solution.hessian is not None and cholesky(solution.hessian)[1] > 1e-3)
+
+
+def _refuse_idle(problem: Problem, solution: Solution, free: np.ndarray) -> None:
+    """One unknown on its bound may leave another with no effect, as a share of 1 does a mixture's second part."""
+    theta, parameters = solution.theta, problem.parameters
+    resting = (theta == parameters.box).any(axis=0)
+    if not resting.any():
+        return
+    value, idle = problem.value(theta), np.zeros(len(theta))
+    # Halving alone would not move a location that is all but 0.
+    trials = [parameters.inside(moved, theta) for moved in (theta / 2, theta + 1 + np.abs(problem.glance.y).max())]
+    for at in free[(parameters.among(problem.structure.scalars) & ~resting)[free]]:
+        moves = [np.where(np.arange(len(theta)) == at, trial, theta) for trial in trials if trial[at] != theta[at]]
+        idle[at] = bool(moves) and all(problem.value(point) == value for point in moves)
+    if idle.any():
+        raise Failure("flat", theta, value, idle)
 
 
 def _refuse_ridge(problem: Problem, solution: Solution, free: np.ndarray) -> None:

@@ -62,8 +62,16 @@ class Contest:
                     self.best, hits = solution, 1
                 elif gain >= -self.tie(solution):
                     hits += 1
-            if tried >= (3 * least if self.disputed else least) and hits >= min(least, 2):
+            doubtful = self.disputed or self.lower_failures
+            if tried >= (3 * least if doubtful else least) and hits >= min(least, 2):
                 return
+
+    @property
+    def lower_failures(self) -> list[Failure]:
+        """Those that got further down than the best optimum."""
+        if self.best is None:
+            return []
+        return [failure for failure in self.failures if failure.value < self.best.value - 1e-6 * abs(self.best.value)]
 
     def tie(self, solution: Solution) -> float:
         return max(1e-9, 10 * self.problem.tolerance**2) * abs(solution.value)
@@ -97,14 +105,12 @@ class Contest:
         if self.best is None:
             order = ("unbounded", "edge", "runaway", "flat", "stalled", "infeasible")
             raise min(self.failures, key=lambda failure: (failure.value, order.index(failure.kind)))
-        structure = self.problem.structure
-        # Where the likelihood is unbounded, as a mixture's is, its best regular maximum is the accepted estimate.
-        level = self.best.value - 1e-6 * abs(self.best.value)
-        better = [failure for failure in self.failures if failure.value < level]
-        unbounded = any(failure.kind == "unbounded" for failure in better)
+        better = self.lower_failures
         for failure in better:
-            if failure.kind in ("runaway", "flat") and not (unbounded or structure.nonlinear):
+            if failure.kind in ("runaway", "flat") and not self.problem.structure.nonlinear:
                 raise failure
+        # Where the likelihood is unbounded, as a mixture's is, its best regular maximum is the accepted estimate.
+        unbounded = any(failure.kind == "unbounded" for failure in better)
         if self.disputed or better or self.has_hollows:
             return replace(self.best, local=True, unbounded=unbounded)
         return self.best

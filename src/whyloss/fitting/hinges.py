@@ -35,16 +35,17 @@ def _crossing(problem: Problem, switch: Switch, arguments: list[Any], block: Blo
     kink = knob - distance
     nudge = np.sign(rate) * (beside * (np.abs(knob) + np.abs(distance) + np.abs(distance).mean()) + 1e-100)
 
-    def slopes_at(place: np.ndarray) -> tuple[Any, ...]:
+    def terms_at(place: np.ndarray) -> tuple[Any, ...]:
         y, *slots = (place if at == switch.knob else argument for at, argument in enumerate(arguments))
-        return chain.row_terms(1, y, slots, block)[1:]
+        return chain.row_terms(1, y, slots, block)
 
-    pairs = zip(slopes_at(kink + nudge), slopes_at(kink - nudge), slopes, strict=True)
+    (above, *slopes_above), (below, *slopes_below) = terms_at(kink + nudge), terms_at(kink - nudge)
+    pairs = zip(slopes_above, slopes_below, slopes, strict=True)
     jump = sum((right - left) * slope for right, left, slope in pairs) / sum(slope**2 for slope in slopes)
     # A row on its kink gets the same side however its predictor was rounded, which varies from block to block.
     side = np.where(value < -0.1 * np.abs(nudge * rate), -1.0, 1.0)
     # Where the slope falls, or a side is outside the support, there is no minimum to rest on.
-    cap = weighted(np.where((jump > 0) & (jump < np.inf), jump, 0), block) * problem.share
+    cap = weighted(np.where((jump > 0) & np.isfinite(jump + above + below), jump, 0), block) * problem.share
     clear = np.where(np.abs(distance) < np.abs(nudge), kink + side * nudge, knob)
     return Hinge(side * value, [side * slope for slope in slopes], cap, side), clear
 

@@ -29,7 +29,8 @@ def refuse_spike(problem: Problem, theta: np.ndarray, free: np.ndarray) -> None:
         low, high = problem.glance.y.min(), problem.glance.y.max()
         if low < high < 1e8 and low > -1e8 and all(1e-5 < abs(factor) < 1e5 for factor in theta[free].tolist()):
             return
-        spiked = _rests_on_rounding(problem, theta, 8 * _EPSILON) or (low == high and _values_in_spike(problem, theta))
+        constant = low == high and (_values_in_spike(problem, theta) or _disproportion(problem, theta, free).any())
+        spiked = constant or _rests_on_rounding(problem, theta, 8 * _EPSILON)
     elif _is_in_proportion(problem, theta, free):
         return
     else:

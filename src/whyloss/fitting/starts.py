@@ -199,6 +199,17 @@ class Starts:
             theta[at], slots[slot] = best, rest + best
             if settled >= len(knobs):
                 break
+        return self._feasible(theta, knobs) if self.structure.has_moving_support else theta
+
+    def _feasible(self, theta: np.ndarray, knobs: dict[int, int]) -> np.ndarray:
+        """`theta`, or the nearest change of one knob that takes in the rows which the probes did not stand for."""
+        if np.isfinite(self.problem.value(theta)):
+            return theta
+        for slot, at in knobs.items():
+            for value in sorted(self._candidates(slot, theta[at]), key=lambda value: abs(value - theta[at])):
+                trial = np.where(np.arange(len(theta)) == at, value, theta)
+                if np.isfinite(self.problem.value(trial)):
+                    return trial
         return theta
 
     def _level_by_slopes(self) -> Iterator[np.ndarray]:

@@ -20,7 +20,7 @@ from .centres import Centres
 from .factors import factor_estimate, is_factor
 from .formulas import Formula, generated
 from .units import Unit, slot_units
-from .zero_regions import Side, positive_sides
+from .zero_regions import Side, inside_support, positive_sides
 
 if TYPE_CHECKING:
     from ..model import Model
@@ -247,9 +247,7 @@ class Structure:
 
     @cached_property
     def _switches(self) -> list[sp.Expr]:
-        body = self.body
-        for side in self._positive_sides:
-            body = body.xreplace(side.inside)
+        body = inside_support(self.assumptions.likelihood, self.body) if self._positive_sides else self.body
         kinked = self.elementwise and has_kinks(body, self.variables, self.assumptions.knowledge)
         # The sides of a maximum cannot always be told apart in symbols, and the solver tests them in numbers.
         kinked |= self.elementwise and body.has(sp.Max, sp.Min)

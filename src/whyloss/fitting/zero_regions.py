@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import sympy as sp
@@ -20,13 +21,37 @@ class Side(NamedTuple):
 
 def positive_sides(likelihood: Factor) -> list[Side]:
     density, found = likelihood.density, []
+    for side, outside in _comparisons(density):
+        beyond = density.xreplace(outside)
+        if beyond == 0:
+            found.append(side)
+        elif isinstance(beyond, sp.Piecewise) and any(value == 0 for value, _ in beyond.args):
+            # Only some rows have the edge: under censoring, those that were observed.
+            if not any(symbols_of(condition) & likelihood.variables for _, condition in beyond.args):
+                gap = sp.Piecewise(*((side.gap if value == 0 else 1, condition) for value, condition in beyond.args))
+                found.append(side._replace(gap=gap))
+    return [side for side in found if symbols_of(side.gap) & likelihood.variables]
+
+
+def inside_support(likelihood: Factor, expr: sp.Expr) -> sp.Expr:
+    """`expr` where the response and the limits are on the positive side of every edge."""
+    sides = positive_sides(likelihood)
+    for law in likelihood.law.family():
+        for density in (law.base.density(limit) for limit in law.own_limits):  # type: ignore[attr-defined]
+            sides += [side for side, outside in _comparisons(density) if density.xreplace(outside) == 0]
+    for side in sides:
+        expr = expr.xreplace(side.inside)
+    return expr
+
+
+def _comparisons(density: sp.Expr) -> Iterator[tuple[Side, dict[sp.Basic, sp.Basic]]]:
+    """Each side of each comparison, and what the comparison comes to on the other."""
     for test in sorted(density.atoms(sp.Lt, sp.Le, sp.Gt, sp.Ge), key=sp.default_sort_key):
         for holding, failing in ((test, test.negated), (test.negated, test)):
-            if density.xreplace({holding: sp.false, failing: sp.true}) == 0:
-                closed = isinstance(holding, (sp.Le, sp.Ge))
-                found.append(Side(holding.gts - holding.lts, closed, {holding: sp.true, failing: sp.false}))
+            closed = isinstance(holding, (sp.Le, sp.Ge))
+            side = Side(holding.gts - holding.lts, closed, {holding: sp.true, failing: sp.false})
+            yield side, {holding: sp.false, failing: sp.true}
     for larger in sorted(density.atoms(sp.Max), key=sp.default_sort_key):
-        if sp.S.Zero in larger.args and density.xreplace({larger: sp.S.Zero}) == 0:
+        if sp.S.Zero in larger.args:
             gap = sp.Max(*(part for part in larger.args if part != 0))
-            found.append(Side(gap, False, {larger: gap}))
-    return [side for side in found if symbols_of(side.gap) & likelihood.variables]
+            yield Side(gap, False, {larger: gap}), {larger: sp.S.Zero}
