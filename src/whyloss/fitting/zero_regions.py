@@ -25,10 +25,11 @@ def positive_sides(likelihood: Factor) -> list[Side]:
         beyond = density.xreplace(outside)
         if beyond == 0:
             found.append(side)
-        elif isinstance(beyond, sp.Piecewise) and any(value == 0 for value, _ in beyond.args):
-            # Only some rows have the edge: under censoring, those that were observed.
-            if not any(symbols_of(condition) & likelihood.variables for _, condition in beyond.args):
-                gap = sp.Piecewise(*((side.gap if value == 0 else 1, condition) for value, condition in beyond.args))
+        elif isinstance(beyond, sp.Piecewise):
+            # Only some rows may have the edge: under censoring, those that were observed.
+            chosen_by_data = not any(symbols_of(condition) & likelihood.variables for _, condition in beyond.args)
+            gap = sp.Piecewise(*((side.gap if value == 0 else 1, condition) for value, condition in beyond.args))
+            if chosen_by_data:
                 found.append(side._replace(gap=gap))
     return [side for side in found if symbols_of(side.gap) & likelihood.variables]
 
