@@ -12,9 +12,9 @@ from whyloss.codegen.kernel import Local
 from whyloss.codegen.printer import Printer, wrapped
 from whyloss.codegen.prior_code import whitening_lines
 from whyloss.codegen.row_terms import satisfied
-from whyloss.derive.closed_form import Estimate, MaxOver, MinOver, NormalEquations, closed_form
+from whyloss.derive.closed_form import Estimate, NormalEquations, closed_form
 from whyloss.derive.domains import REAL, Requirement
-from whyloss.derive.totals import ROW_COUNT, SumOver
+from whyloss.derive.totals import ROW_COUNT, MaxOver, MinOver, SumOver
 from whyloss.derive.vector_laws import MultivariateNormal
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from whyloss.derive.expressions import tree_size
 from whyloss.derive.functions import Auxiliary
 from whyloss.derive.knowledge import Knowledge
 from whyloss.derive.tidying import as_polynomials, factored, rebuilt, term_counts
-from whyloss.derive.totals import ROW_COUNT, ROWS, SumOver
+from whyloss.derive.totals import ROW_COUNT, ROWS, MaxOver, MinOver, SumOver
 
 _LARGEST_EQUATION, _MOST_PIECES = 120, 200
 
@@ -34,18 +34,6 @@ class NormalEquations:
 
     data: Quadratic
     penalties: tuple[Quadratic, ...]
-
-
-class MaxOver(sp.Function):
-    """MaxOver(body, index)."""
-
-    is_real = True
-
-
-class MinOver(sp.Function):
-    """MinOver(body, index)."""
-
-    is_real = True
 
 
 @dataclass(frozen=True)
@@ -260,9 +248,11 @@ def _separated(slope: sp.Expr, unknown: sp.Symbol, per_row: frozenset[sp.Symbol]
         mixed = next((factor for factor in varying if unknown in symbols_of(factor)), None)
         if mixed is None:
             shared = sp.Mul(*(factor for factor in factors if factor not in varying))
-            pieces.append(
-                shared * (SumOver(sp.powsimp(sp.Mul(*varying), combine="exp"), ROWS) if varying else ROW_COUNT)
-            )
+            flags = [factor for factor in varying if isinstance(factor, sp.Piecewise)]
+            if flags and not all(factor.is_polynomial(*per_row) for factor in varying if factor not in flags):
+                break  # a case's formula may have no value in the other rows
+            body = sp.powsimp(sp.Mul(*varying), combine="exp")
+            pieces.append(shared * (ROW_COUNT if body == 1 else SumOver(body, ROWS)))
         elif (parts := _opened(mixed, unknown)) != [mixed]:
             waiting += [sp.Mul(part, *(factor for factor in factors if factor != mixed)) for part in parts]
         else:

@@ -13,6 +13,7 @@ from whyloss.derive.calculus import switches
 from whyloss.derive.cases import Case, Test, cases_of
 from whyloss.derive.closed_form import Estimate
 from whyloss.derive.derivation import Derivation
+from whyloss.derive.domains import Requirement
 from whyloss.derive.multiprecision import mp
 from whyloss.derive.precise import Point, Undefined
 from whyloss.derive.rules import FailedStep
@@ -73,6 +74,12 @@ def check_estimates(derivation: Derivation, estimates: Sequence[Estimate]) -> bo
         found: dict[sp.Symbol, Any] = {}
         for estimate in estimates:
             (found[estimate.unknown],) = at(found, estimate.value)
+        # The claim holds under its conditions, and on an end of a domain J need not be level.
+        inside = [Requirement(x, assumptions.domains[x], "") for x in found]
+        for need in (*inside, *(need for estimate in estimates for need in estimate.conditions)):
+            lower, value, upper = (at(found, part)[0] for part in (need.domain.lower, need.expr, need.domain.upper))
+            if not lower < value < upper:
+                raise Undefined
         for x in found:
             require_close(slope_at(found, x, at)[0], 0, "The closed form")
 

@@ -22,13 +22,14 @@ from whyloss.derive.laws import Shifted
 from whyloss.derive.multiprecision import mp
 from whyloss.derive.precise import Point, Undefined
 from whyloss.derive.sampling import Values
-from whyloss.derive.totals import EVIDENCE, ROW_COUNT, ROWS, ProductOver, SumOver, index_of
+from whyloss.derive.totals import EVIDENCE, ROW_COUNT, ROWS, MaxOver, MinOver, ProductOver, SumOver, index_of
 
 DIGITS = 50
 _GUARD_DIGITS = 40
 _ROWS, _DATA_SETS, _SETTINGS = 3, 2, 3
 _FRESH_STARTS = 12
 _LARGEST_PROOF = 400
+_REDUCTIONS = {SumOver: mp.fsum, ProductOver: mp.fprod, MinOver: min, MaxOver: max}
 
 
 class Instance:
@@ -42,9 +43,9 @@ class Instance:
         point = self.points[row]
         for node in form.atoms(fn.Auxiliary) & self.definitions.keys():
             point.known[node] = point(self.definitions[node])
-        for node in form.atoms(SumOver, ProductOver) - point.known.keys():
+        for node in form.atoms(*_REDUCTIONS) - point.known.keys():
             values = [self.value(node.args[0], other) for other in range(len(self.points))]
-            point.known[node] = mp.fsum(values) if isinstance(node, SumOver) else mp.fprod(values)
+            point.known[node] = _REDUCTIONS[node.func](values)
         return point(form)
 
 

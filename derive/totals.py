@@ -26,6 +26,18 @@ class ProductOver(sp.Function):
     is_positive = True
 
 
+class MaxOver(sp.Function):
+    """MaxOver(body, index)."""
+
+    is_real = True
+
+
+class MinOver(sp.Function):
+    """MinOver(body, index)."""
+
+    is_real = True
+
+
 class ElementOf(sp.Function):
     """ElementOf(row, index): one entry of a design row."""
 

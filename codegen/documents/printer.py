@@ -11,10 +11,9 @@ from whyloss.codegen.documents.notation import RESPONSE, Notation
 from whyloss.codegen.documents.typeset import Math, atom, bracketed, joined
 from whyloss.derive import functions as fn
 from whyloss.derive.calculus import symbols_of
-from whyloss.derive.closed_form import MaxOver, MinOver
 from whyloss.derive.expressions import tree_size
 from whyloss.derive.tidying import Indicator
-from whyloss.derive.totals import ProductOver, SumOver
+from whyloss.derive.totals import MaxOver, MinOver, ProductOver, SumOver
 
 Signed = tuple[bool, Math]  # whether it is negated, and its magnitude
 _OPERATORS = {sp.atan: "arctan"} | {call: call.__name__ for call in (sp.sin, sp.cos, sp.tan, sp.sinh, sp.cosh, sp.tanh)}

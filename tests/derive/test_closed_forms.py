@@ -56,3 +56,11 @@ def test_a_condition_is_stated_and_enforced(statements, y, condition):
     assert condition in model.text(columns=1000).partition("provided that")[2]
     with pytest.raises(ValueError, match="For the closed form"):
         model.compile().solve(y, *map(float, model.penalty_weights.values()))
+
+
+def test_the_solution_is_checked_only_on_data_that_keep_it_inside():
+    assert "the solution checked" in Model("y ~ Hurdle(Exponential(r), q)").text(columns=1000)
+
+
+def test_a_case_is_never_evaluated_in_the_rows_of_another():
+    assert not hasattr(Model("y ~ Hurdle(LogNormal(m, 1), q)").compile(), "solve")  # it would take log 0
