@@ -9,10 +9,12 @@ import sympy as sp
 
 from whyloss.derive import functions as fn
 from whyloss.derive.calculus import symbols_of
+from whyloss.derive.incomplete import Tail, beta_tail, gamma_tail, log_gamma
 from whyloss.derive.multiprecision import mp
 
 _GAP_BITS = 24
-_LARGEST_EXPONENT_BITS = 20_000
+_LARGEST_EXPONENT_BITS, _LARGEST_SHAPE_BITS = 20_000, 5_000
+_LARGE_ORDER = 200
 
 
 class Undefined(ArithmeticError):
@@ -94,43 +96,46 @@ def _odd_to_one(function: Callable[[Any], Any], gap: Callable[[Any], Any]) -> Ca
     return lambda x: function(x) if abs(x) < 3 else _times(_one_minus(gap(abs(x))), mp.sign(x))
 
 
+def _lower(tail: Tail) -> Any:
+    return tail.mass if tail.is_lower else _one_minus(tail.mass)
+
+
 def _gammainc(a: Any, x: Any) -> Any:
-    if x <= a:
-        return mp.gammainc(a, 0, x, regularized=True)
-    if mp.mag(x) > _LARGEST_EXPONENT_BITS:
+    if x < 0 or a <= 0:
+        raise Undefined
+    if x in (0, mp.inf):
+        return mp.one if x else mp.zero
+    if max(mp.mag(x), abs(mp.mag(a))) > _LARGEST_SHAPE_BITS:
         raise TooLarge
-    return _one_minus(mp.gammainc(a, x, regularized=True))
+    return _lower(gamma_tail(a, x))
 
 
 def _betainc(a: Any, b: Any, x: Any) -> Any:
-    """By the continued fraction of DLMF 8.17.22, on the side where it converges fast."""
-    a, b, rest = plain(a), plain(b), _one_minus(x)
-    if plain(x) * (b + 1) > plain(rest) * (a + 1):
-        return _one_minus(_betainc(b, a, rest))
-    if not plain(x) > 0:
-        return mp.zero
-    front = _exp(a * plain(_log(x)) + b * plain(_log(rest)) + _loggamma(a + b) - _loggamma(a + 1) - _loggamma(b))
-    x, fraction, upper, lower = plain(x), mp.one, mp.one, mp.zero
-    for step in range(1, 20_000):
-        m = step // 2
-        term = (-(a + m) * (a + b + m) if step % 2 else m * (b - m)) * x / ((a + step - 1) * (a + step))
-        upper, lower = 1 + term / upper, 1 / (1 + term * lower)
-        fraction *= upper * lower
-        if abs(upper * lower - 1) < 8 * mp.eps:
-            return plain(front) / fraction
-    raise Undefined
+    a, b, x, rest = plain(a), plain(b), plain(x), plain(_one_minus(x))
+    if x <= 0 or rest <= 0:
+        return mp.one if x > 0 else mp.zero
+    if min(a, b) <= 0:
+        raise Undefined
+    if max(abs(mp.mag(a)), abs(mp.mag(b))) > _LARGEST_SHAPE_BITS:
+        raise TooLarge
+    return _lower(beta_tail(a, b, x, rest))
 
 
-def _loggamma(x: Any) -> Any:
-    """Shifted to where Stirling's series serves: at many digits, mpmath's other method takes seconds to set up."""
-    shift = mp.prec // 4
-    if mp.prec < 400 or not 0 < x < shift:
-        return mp.loggamma(x)
-    return mp.zero if x in (1, 2) else mp.loggamma(x + shift) - mp.log(mp.fprod(x + k for k in range(shift)))
+def _besseli(order: Any, x: Any) -> Any:
+    """At a large order, by the trapezoid rule on a circle through the saddle point, where mpmath's series stall."""
+    if order < _LARGE_ORDER or x < mp.sqrt(order):
+        return mp.besseli(order, x)
+    radius = mp.hypot(order, x)
+    with mp.extraprec(mp.mag(radius)):
+        radius = mp.hypot(order, x)
+        step = 1 / (3 * mp.sqrt(radius))  # the integrand is a bell of width 1/√radius
+        angles = (k * step for k in range(1, 48))
+        heights = (mp.exp(radius * (mp.cos(t) - 1)) * mp.cos(order * (mp.sin(t) - t)) for t in angles)
+        return plain(_exp(radius - order * mp.asinh(order / x))) * step * (mp.fsum(heights) + 0.5) / mp.pi
 
 
 def _gamma(x: Any) -> Any:
-    return mp.gamma(x) if x <= 0 or (x < 100 and mp.isint(x)) else plain(_exp(_loggamma(x)))
+    return mp.gamma(x) if x <= 0 or (x < 100 and mp.isint(x)) else plain(_exp(log_gamma(x)))
 
 
 def _binomial(n: Any, k: Any) -> Any:
@@ -159,14 +164,15 @@ _EXACT: dict[Any, Callable[..., Any]] = {
 }
 _PLAIN: dict[Any, Callable[..., Any]] = {
     **{getattr(sp, name): getattr(mp, name) for name in ("atan", "asinh", "sign", "floor", "asin", "acos")},
-    **{getattr(sp, name): _bounded(getattr(mp, name)) for name in ("sin", "cos", "tan", "sinh", "cosh", "besseli")},
+    **{getattr(sp, name): _bounded(getattr(mp, name)) for name in ("sin", "cos", "tan", "sinh", "cosh")},
+    sp.besseli: _bounded(_besseli),
     sp.Abs: abs,
     sp.Max: max,
     sp.Min: min,
     sp.gamma: _gamma,
     sp.factorial: lambda x: _gamma(x + 1),
     sp.polygamma: lambda order, x: mp.psi(int(order), x),
-    sp.loggamma: _loggamma,
+    sp.loggamma: log_gamma,
     sp.beta: lambda a, b: _gamma(a) * _gamma(b) / _gamma(a + b),
     sp.binomial: _binomial,
     sp.erfc: _erfc,
