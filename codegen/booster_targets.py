@@ -11,6 +11,7 @@ from whyloss.codegen.curvature import Curvature, curvatures
 from whyloss.codegen.input_checks import call_lines, text
 from whyloss.codegen.library import RUNTIME, Library
 from whyloss.codegen.printer import wrapped
+from whyloss.codegen.ranges import Ranges
 from whyloss.codegen.stable.primitives import Digamma, Trigamma
 from whyloss.derive.calculus import symbols_of
 from whyloss.derive.combinators import Censored, RightCensored
@@ -39,8 +40,8 @@ class BoosterModule(BorrowingModule):
     template = "code/boosters.py.j2"
     target: ClassVar[str]
 
-    def __init__(self, derivation: Derivation, name: str | None) -> None:
-        super().__init__(derivation, name)
+    def __init__(self, derivation: Derivation, name: str | None, ranges: Ranges) -> None:
+        super().__init__(derivation, name, ranges)
         if not self.kinds & {"linear", "chosen"}:
             raise WhylossError(
                 f"{self.target} needs a linear predictor, such as w @ x, for its trees to replace; this model has none."

@@ -31,7 +31,9 @@ def curvatures(derivation: Derivation) -> dict[sp.Symbol, Curvature]:
     for position, slot in enumerate(data.factor.slots):
         if slot.kind != "linear":
             continue
-        terms = differentiate(data.nll, [slot.symbol], assumptions.knowledge, response=assumptions.response)
+        terms = differentiate(
+            data.nll, (slot.symbol,), assumptions.knowledge, response=assumptions.response, orders=(1, 2)
+        )
         positive = _positive(terms, assumptions.knowledge)
         matrix = information() if not positive or _fades(derivation, slot.symbol) else None
         entry = None if matrix is None else matrix[position, position]

@@ -7,6 +7,7 @@ from sympy.printing.str import StrPrinter
 
 from whyloss.codegen.documents.escaping import printable
 from whyloss.codegen.layout import Layout
+from whyloss.codegen.ranges import Ranges, in_words
 from whyloss.codegen.row_terms import has_kinks
 from whyloss.derive import vector_laws as vectors
 from whyloss.derive.derivation import Term
@@ -53,7 +54,8 @@ def as_docstring_text(text: str) -> str:
 
 
 class Description:
-    def __init__(self, layout: Layout, name: str | None) -> None:
+    def __init__(self, layout: Layout, name: str | None, ranges: Ranges) -> None:
+        self.ranges = ranges
         self.layout, self.derivation, self.assumptions = layout, layout.derivation, layout.assumptions
         self.formula = _PlainPrinter(layout).doprint
         self.title = as_docstring_text(name[:60]) if name else "a model"
@@ -140,4 +142,14 @@ class Description:
                 "A density here leaves out a factor that is free of the unknowns, so `nll` and `neg_log_posterior` "
                 "lack that term too. They are not log-likelihoods to compare between models."
             )
-        return [textwrap.fill(note, _WIDTH) for note in notes]
+        if self.ranges:
+            notes.append(
+                "Accuracy was confirmed only in this range. Outside it, a function raises a ValueError, or gives NaN "
+                "where it can be traced:"
+            )
+        bounds = [self._indented(self.range_lines)] if self.ranges else []
+        return [textwrap.fill(note, _WIDTH) for note in notes] + bounds
+
+    @property
+    def range_lines(self) -> list[str]:
+        return in_words(self.ranges, self.formula)

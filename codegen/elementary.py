@@ -7,14 +7,11 @@ import sympy as sp
 
 from whyloss.codegen.row_terms import SIGN
 from whyloss.codegen.stable import primitives as p
+from whyloss.codegen.stable.primitives import Group
 
 
 class Decay(p.Primitive):
     """exp(-|t|), which softplus and sigmoid of ±t all share."""
-
-
-class Group(p.Primitive):
-    """Brackets that SymPy cannot multiply out, so that 2·(y - η) and (y - η)² share their y - η."""
 
 
 class SoftplusGroup(Group): ...
@@ -42,11 +39,15 @@ def elementary(expr: sp.Expr, response: sp.Symbol | None) -> sp.Expr:
         if isinstance(node, p.Sigmoid):
             positive = p.Less(-t, 0) if _is_negated(t := visit(first)) else p.Less(0, t)
             return SigmoidGroup(p.Larger(decay(first), positive) / Group(1 + decay(first)))
+        if isinstance(node, Group):
+            return visit(first)
+        if isinstance(node, p.Regime):
+            return p.Where(*map(visit, node.args))
         if isinstance(node, p.LogAddExp):
             return p.LogAddExp(*map(visit, node.args[:2]))
         if isinstance(node, sp.Abs):
             return sp.Abs((inner := visit(first)) * (-1 if inner.could_extract_minus_sign() else 1), evaluate=False)
-        if node.is_Add:
+        if node.is_Add:  # in brackets, so that 2·(y - η) and (y - η)² share their y - η
             multiple, total = _content(node, response)
             return multiple * Group(sp.Add(*map(visit, total.args)))
         sigmoids = [factor for factor in node.args if isinstance(factor, p.Sigmoid)] if node.is_Mul else []

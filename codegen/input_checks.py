@@ -1,18 +1,20 @@
 """The lines of a numpy module that convert and check its arguments."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import sympy as sp
 
 from whyloss.codegen.layout import Layout
-from whyloss.codegen.printer import LINE_LENGTH, Printer
+from whyloss.codegen.printer import LINE_LENGTH, Printer, wrapped
+from whyloss.codegen.ranges import Bound
 from whyloss.codegen.row_terms import satisfied
 from whyloss.codegen.stable import primitives as p
 from whyloss.codegen.stable.stabiliser import Stabiliser
 from whyloss.derive.assumptions import Constant
 from whyloss.derive.catalogue import built_in
 from whyloss.derive.domains import REAL, Domain, Requirement
+from whyloss.derive.knowledge import Knowledge
 
 
 def text(words: str) -> str:
@@ -68,6 +70,20 @@ class InputChecks:
     def jointly(self, needs: Iterable[Requirement], constants: Sequence[Constant]) -> list[str]:
         at_hand = {self.layout.response, *(constant.symbol for constant in constants)}
         return [line for need in needs if need.free_symbols <= at_hand for line in self._require(need)]
+
+    def in_range(
+        self, bounds: Iterable[Bound], constraints: Sequence[Requirement], formula: Callable[[sp.Expr], str]
+    ) -> list[str]:
+        """Outside the constraints J is inf, which needs no confirming."""
+        lines = []
+        for bound in bounds:
+            holds = p.Either(bound.condition(), p.Not(satisfied(constraints))) if constraints else bound.condition()
+            value = self.print(Stabiliser(Knowledge({}), frozenset()).value(bound.measure))
+            lines += wrapped(f"confirmed = {self.print(holds)}", "")
+            lines += call_lines(
+                "_require_range", ["confirmed", text(formula(bound.measure)), value, text(bound.demand())]
+            )
+        return lines
 
     def _require(self, need: Requirement, also: Sequence[sp.Expr] = ()) -> list[str]:
         tests = p.All(*satisfied([need]).args, *also)

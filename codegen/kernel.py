@@ -7,9 +7,10 @@ from itertools import count
 
 import sympy as sp
 
-from whyloss.codegen.elementary import Group, elementary
+from whyloss.codegen.elementary import elementary
 from whyloss.codegen.local_names import describe
 from whyloss.codegen.row_terms import SIGN, Cases, Derivatives
+from whyloss.codegen.stable.primitives import Group, Regime
 from whyloss.derive.calculus import symbols_of
 from whyloss.derive.functions import Auxiliary
 
@@ -42,10 +43,12 @@ class Branch:
     condition: sp.Expr
     if_true: "Branch | Kernel"
     if_false: "Branch | Kernel"
+    regime: type[Regime] | None = None
+    statements: tuple[tuple[sp.Symbol, sp.Expr], ...] = ()  # those that the condition needs
 
     @property
     def symbols(self) -> frozenset[sp.Symbol]:
-        return symbols_of(self.condition) | self.if_true.symbols | self.if_false.symbols
+        return symbols_of(sp.Tuple(self.condition, *self.statements)) | self.if_true.symbols | self.if_false.symbols
 
 
 def build(
@@ -53,10 +56,15 @@ def build(
 ) -> Branch | Kernel:
     """`labels` names the results, stage by stage. A stage with no labels is left out."""
     if isinstance(terms, Cases):
-        return Branch(
-            elementary(terms.condition, response),
-            *(build(case, labels, response) for case in (terms.if_true, terms.if_false)),
-        )
+        if_true, if_false = (build(case, labels, response) for case in (terms.if_true, terms.if_false))
+        if terms.regime is None:
+            return Branch(elementary(terms.condition, response), if_true, if_false)
+        (test,) = _straight(Derivatives(((terms.condition,),)), [["is_special"]], response).stages
+        return Branch(test.results[0], if_true, if_false, terms.regime, test.statements)
+    return _straight(terms, labels, response)
+
+
+def _straight(terms: Derivatives, labels: Sequence[Sequence[str]], response: sp.Symbol | None) -> Kernel:
     wanted = [(stage, names) for stage, names in zip(terms.stages, labels, strict=False) if names]
     flat, sign = [entry for stage, _ in wanted for entry in stage], terms.sign
     if sign is not None and not sign.is_Symbol and _always_negated(SIGN, flat[0]):

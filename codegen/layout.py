@@ -9,11 +9,12 @@ import sympy as sp
 from whyloss.codegen.kernel import Branch, Kernel, build
 from whyloss.codegen.naming import Names
 from whyloss.codegen.row_terms import differentiate
+from whyloss.codegen.stable.gammas import HUGE_COUNT
 from whyloss.derive.assumptions import Constant, Factor
 from whyloss.derive.derivation import Derivation, Term
-from whyloss.derive.functions import Auxiliary
+from whyloss.derive.functions import GAMMA_FAMILY, Auxiliary, Literal
 from whyloss.derive.totals import ROW_COUNT
-from whyloss.derive.vector_laws import DETERMINANT
+from whyloss.derive.vector_laws import DETERMINANT, DIMENSION
 
 LOG_DETERMINANT = Auxiliary("log_determinant", real=True)
 
@@ -76,6 +77,34 @@ class Layout:
         """Whether `penalty_term` then takes a tuple of the designs' widths, to tell the unknowns apart."""
         return len(self.assumptions.unknowns) > 1 and bool(self.designs)
 
+    @cached_property
+    def mean(self) -> sp.Expr | None:
+        mean = self.assumptions.likelihood.law.mean
+        return None if mean is None or mean.has(self.response) else mean
+
+    @property
+    def numbered_priors(self) -> list[tuple[str, Term]]:
+        """Each prior, after the suffix of its functions' names. A lone prior needs none."""
+        penalties = self.derivation.penalties
+        return [(str(number) if len(penalties) > 1 else "", term) for number, term in enumerate(penalties, 1)]
+
+    def prior_arguments(self, term: Term, expr: sp.Expr) -> list[sp.Symbol]:
+        used = in_logs(expr).free_symbols.union(*(need.free_symbols for need in term.factor.constraints))
+        summaries = [symbol for symbol in (LOG_DETERMINANT, DIMENSION) if symbol in used]
+        return [slot.symbol for slot in term.factor.slots] + [one.symbol for one in self.among(used)] + summaries
+
+    def _dropped_from(self, expr: sp.Expr, factor: Factor) -> sp.Expr:
+        """If `expr` is a term of J: what it drops from the log-density, as far as that needs no further symbol."""
+        terms = [term for term in self.derivation.terms if term.factor is factor and term.body == expr]
+        parts = (part / term.weight for term in terms for part in sp.Add.make_args(term.dropped))
+        return sp.Add(*(part for part in parts if part.free_symbols <= expr.free_symbols))
+
+    def _with_shapes_held(self, expr: sp.Expr, factor: Factor) -> sp.Expr:
+        """A saddle-point form must see a huge literal shape in each term. In `nll` it has been multiplied out."""
+        shapes = (literal.value for call in expr.atoms(*GAMMA_FAMILY) for literal in call.atoms(Literal))
+        is_nll = any(term.factor is factor and term.nll == expr for term in self.derivation.terms)
+        return -sp.log(factor.density) if is_nll and any(shape > HUGE_COUNT for shape in shapes) else expr
+
     def kernel(
         self,
         expr: sp.Expr,
@@ -88,7 +117,13 @@ class Layout:
         variables = [slot.symbol for slot in factor.slots] if variables is None else variables
         response = self.response if factor is self.assumptions.likelihood else None
         terms = differentiate(
-            in_logs(expr), variables, self.assumptions.knowledge, factor.constraints, response, max(stages)
+            in_logs(self._with_shapes_held(expr, factor)),
+            tuple(variables),
+            self.assumptions.knowledge,
+            factor.constraints,
+            response,
+            tuple(stages),
+            self._dropped_from(expr, factor),
         )
         short = [symbol.name.removeprefix("eta_") for symbol in variables]
         pairs = combinations_with_replacement(short, 2)

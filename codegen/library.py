@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 RUNTIME = Path(__file__).with_name("runtime")
-PRIMITIVE_FILES = ("links.py", "gammas.py", "tails.py")
+PRIMITIVE_FILES = ("links.py", "gammas.py", "deviances.py", "tails.py", "bessel.py")
 NUMPY_FILES = (
     "arrays.py",
     "inputs.py",

@@ -2,9 +2,10 @@
 
 import sympy as sp
 
-from whyloss.codegen.elementary import Decay, Group, SigmoidGroup, SoftplusGroup
+from whyloss.codegen.elementary import Decay, SigmoidGroup, SoftplusGroup
 from whyloss.codegen.row_terms import SIGN
 from whyloss.codegen.stable import primitives as p
+from whyloss.codegen.stable.primitives import Group
 from whyloss.derive.calculus import symbols_of
 from whyloss.derive.functions import Auxiliary
 

@@ -14,6 +14,7 @@ from whyloss.codegen.kernel import Branch, Kernel
 from whyloss.codegen.library import RUNTIME, Library, Routine, names_used
 from whyloss.codegen.numpy_target import NumpyModule
 from whyloss.codegen.printer import LINE_LENGTH, wrapped
+from whyloss.codegen.ranges import LOSS, bounds_on
 from whyloss.codegen.row_validity import valid_row
 from whyloss.derive.assumptions import Constant, Slot
 
@@ -81,14 +82,22 @@ class NumbaModule(NumpyModule):
         return _Scalars(self.names, self.assumptions.per_row)
 
     def _compiled(self, routine: Routine) -> Routine:
-        on_nodes = "_across" in names_used(routine.source)
+        on_nodes = "_across" in names_used(routine.source) or routine.name.startswith("_node_")
         routine = (_Nodes(self.names) if on_nodes else self._scalars).translated(routine)
         return replace(routine, source=f"@{'_called' if on_nodes else '_inlined'}\n{routine.source}")
 
     def kernel_source(
-        self, name: str, kernel: Branch | Kernel, parameters: Sequence[sp.Symbol], doc: str, staged: bool
+        self,
+        name: str,
+        kernel: Branch | Kernel,
+        parameters: Sequence[sp.Symbol],
+        doc: str,
+        staged: bool,
+        guard: Sequence[str] = (),
     ) -> list[str]:
-        shared = [] if name in _COMPILED_KERNELS else super().kernel_source(name, kernel, parameters, doc, staged)
+        shared = (
+            [] if name in _COMPILED_KERNELS else super().kernel_source(name, kernel, parameters, doc, staged, guard)
+        )
         if shared and not (name.startswith("prior_loss") and self.compiled_priors):
             return shared
         about = {
@@ -111,7 +120,12 @@ class NumbaModule(NumpyModule):
 
     def validity_lines(self, constants: Sequence[Constant]) -> list[str]:
         inputs = [self.layout.response, *(constant.symbol for constant in constants), *self.slots]
-        return wrapped(f"return {self._scalars(valid_row(self.assumptions, self.assumptions.likelihood, inputs))}", "")
+        valid = valid_row(self.assumptions, self.assumptions.likelihood, inputs, bounds_on(self.ranges, LOSS, inputs))
+        return wrapped(f"return {self._scalars(valid)}", "")
+
+    def row_guard(self, constants: Sequence[Constant]) -> list[str]:
+        inputs = [self.layout.response, *(constant.symbol for constant in constants), *self.slots]
+        return self.guard(LOSS, self.assumptions.likelihood, inputs)
 
     @property
     def fuses(self) -> bool:
@@ -125,11 +139,11 @@ class NumbaModule(NumpyModule):
         On small data, numpy would spend longer on such a prior than the fused loop spends on the rows.
         """
         kinds = [[slot.kind for slot in term.factor.slots] for term in self.derivation.penalties]
-        if not self.fuses or self.several or self.scale or any(kind != ["element"] for kind in kinds):
+        if not self.fuses or self.several or self.scale or self.ranges or any(kind != ["element"] for kind in kinds):
             return []
         return [
-            (number, self.plain(term.coefficient), self.spelled(self.prior_arguments(term, term.body)[1:]))
-            for number, term in self.numbered_priors
+            (number, self.plain(term.coefficient), self.spelled(self.layout.prior_arguments(term, term.body)[1:]))
+            for number, term in self.layout.numbered_priors
         ]
 
     def _offset(self, unknown: sp.Symbol) -> str:

@@ -11,18 +11,19 @@ from whyloss.codegen.description import Description
 from whyloss.codegen.elementary import elementary
 from whyloss.codegen.input_checks import InputChecks, call_lines, text
 from whyloss.codegen.kernel import Branch, Kernel
-from whyloss.codegen.layout import LOG_DETERMINANT, Layout, in_logs
+from whyloss.codegen.layout import Layout
 from whyloss.codegen.library import NUMPY_FILES, RUNTIME, Library
 from whyloss.codegen.naming import MARK
 from whyloss.codegen.pooling import POOLED, pooled
 from whyloss.codegen.printer import Printer, signature
 from whyloss.codegen.prior_code import prior_lines
+from whyloss.codegen.ranges import LOSS, MEAN, Ranges, bounds_on, prior_key
 from whyloss.codegen.rendering import render
-from whyloss.codegen.stable.primitives import BetaTailJet, GammaTailJet, Sigmoid, Softplus
+from whyloss.codegen.stable.primitives import QuadratureJet, Sigmoid, Softplus
 from whyloss.codegen.stable.stabiliser import Stabiliser
 from whyloss.derive import vector_laws as vectors
 from whyloss.derive.assumptions import Constant, Factor
-from whyloss.derive.derivation import Derivation, Term
+from whyloss.derive.derivation import Derivation
 from whyloss.derive.domains import NON_NEGATIVE, POSITIVE
 from whyloss.derive.totals import ROW_COUNT
 
@@ -36,7 +37,7 @@ class _NumpyPrinter(Printer):
         return f"{self.spell(symbol)}: bool = False" if symbol == POOLED else super().parameter(symbol)
 
     def call(self, function: str, *arguments: str) -> str:
-        if function in (GammaTailJet.routine, BetaTailJet.routine):
+        if any(function == jet.routine for jet in QuadratureJet.__subclasses__()):
             return super().call("_in_batches", function, *arguments)
         return super().call("_log1p" if function == "np.log1p" else function, *arguments)
 
@@ -46,11 +47,11 @@ class NumpyModule:
 
     template = "code/numpy.py.j2"
 
-    def __init__(self, derivation: Derivation, name: str | None) -> None:
-        self.derivation, self.assumptions = derivation, derivation.assumptions
+    def __init__(self, derivation: Derivation, name: str | None, ranges: Ranges) -> None:
+        self.derivation, self.assumptions, self.ranges = derivation, derivation.assumptions, ranges
         self.layout = layout = Layout(derivation)
         layout.designs = {row: MARK + name for row, name in layout.designs.items()}  # these are users' names too
-        self.about, self.checks, self.names = Description(layout, name), InputChecks(layout), layout.names
+        self.about, self.checks, self.names = Description(layout, name, ranges), InputChecks(layout), layout.names
         self.w, self.y = layout.unknowns_name, self.names(layout.response)
         self.designs = list(layout.designs.values())
         self.weights, self.unpenalized = self.names.ours("weights"), self.names.ours("unpenalized")
@@ -86,14 +87,20 @@ class NumpyModule:
     # Kernels
 
     def kernel_source(
-        self, name: str, kernel: Branch | Kernel, parameters: Sequence[sp.Symbol], doc: str, staged: bool
+        self,
+        name: str,
+        kernel: Branch | Kernel,
+        parameters: Sequence[sp.Symbol],
+        doc: str,
+        staged: bool,
+        guard: Sequence[str] = (),
     ) -> list[str]:
         if name == "row_loss" and self.pools:
             kernel, parameters = self._pooled_row_loss, [*parameters, POOLED]
             doc += f" With `{self.names(POOLED)}`, only the sum of the terms is right."
         elements = {slot.symbol for prior in self.assumptions.priors for slot in prior.slots if slot.kind == "element"}
         return _NumpyPrinter(self.names, self.assumptions.per_row | elements).functions(
-            name, kernel, parameters, doc, staged
+            name, kernel, parameters, doc, staged, guard
         )
 
     @cached_property
@@ -113,26 +120,43 @@ class NumpyModule:
         layout, data = self.layout, self.derivation.data
         row, every = [layout.response, *self.slots], _symbols(self.likelihood_constants)
 
-        def defined(name: str, kernel: Branch | Kernel, inputs: list[sp.Symbol], doc: str) -> list[str]:
-            return self.kernel_source(name, kernel, inputs, doc, staged=not name.startswith("_"))
+        def defined(
+            name: str,
+            kernel: Branch | Kernel,
+            inputs: list[sp.Symbol],
+            doc: str,
+            key: str = LOSS,
+            factor: Factor = data.factor,
+        ) -> list[str]:
+            return self.kernel_source(
+                name, kernel, inputs, doc, not name.startswith("_"), self.guard(key, factor, inputs)
+            )
 
         doc = "Each row's term of J, then its derivatives up to `order`. Unchecked."
         sources = defined("row_loss", self._row_loss, row + _symbols(layout.data_constants), doc)
         value, derivatives = (layout.kernel(data.nll, data.factor, stages) for stages in ((0,), (1, 2)))
         sources += defined("_nll", value, row + every, "-log of each row's density.")
         sources += defined("_nll_derivatives", derivatives, row + every, "Its first and second derivatives.")
-        for number, term in self.numbered_priors:
+        for number, term in self.layout.numbered_priors:
             about = f"the prior {term.factor.variable} ~ {term.factor.law.name}"
             for name, expr, stages, doc in (
                 ("prior_loss", term.body, (0, 1, 2), f"The term of J from {about}, then its derivatives. Unchecked."),
                 ("_prior_nll", term.nll, (0,), f"-log of {about}."),
             ):
                 kernel = layout.kernel(expr, term.factor, stages)
-                sources += defined(name + number, kernel, self.prior_arguments(term, expr), doc)
+                sources += defined(
+                    name + number, kernel, layout.prior_arguments(term, expr), doc, prior_key(number), term.factor
+                )
         if self.mean is not None:
             kernel = layout.kernel(self.mean, self.unconstrained, (0,), result="expected")
-            sources += defined("_mean", kernel, self.slots + every, "The expected response of each row.")
+            sources += defined(
+                "_mean", kernel, self.slots + every, "The expected response of each row.", MEAN, self.unconstrained
+            )
         return sources
+
+    def guard(self, key: str, factor: Factor, inputs: Sequence[sp.Symbol]) -> list[str]:
+        """The lines that refuse inputs outside the confirmed range."""
+        return self.checks.in_range(bounds_on(self.ranges, key, inputs), factor.constraints, self.about.formula)
 
     @property
     def unconstrained(self) -> Factor:
@@ -143,18 +167,7 @@ class NumpyModule:
 
     @cached_property
     def mean(self) -> sp.Expr | None:
-        mean = self.assumptions.likelihood.law.mean
-        return None if mean is None or mean.has(self.layout.response) else mean
-
-    @property
-    def numbered_priors(self) -> list[tuple[str, Term]]:
-        penalties = self.derivation.penalties
-        return [(str(number) * (len(penalties) > 1), term) for number, term in enumerate(penalties, 1)]
-
-    def prior_arguments(self, term: Term, expr: sp.Expr) -> list[sp.Symbol]:
-        used = in_logs(expr).free_symbols.union(*(need.free_symbols for need in term.factor.constraints))
-        summaries = [symbol for symbol in (LOG_DETERMINANT, vectors.DIMENSION) if symbol in used]
-        return [slot.symbol for slot in term.factor.slots] + _symbols(self.layout.among(used)) + summaries
+        return self.layout.mean
 
     # From the flat array of unknowns to the slots
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import sympy as sp
 
-from whyloss.codegen.elementary import Group
 from whyloss.codegen.kernel import Branch, Kernel, Stage
 from whyloss.codegen.stable import primitives as p
+from whyloss.codegen.stable.primitives import Group
 from whyloss.derive.calculus import symbols_of
 from whyloss.derive.functions import Auxiliary
 

@@ -1,14 +1,16 @@
 """Kernels as Python source. `Printer` writes numpy; another target overrides how it spells calls and choices."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from itertools import count
 
 import sympy as sp
 
-from whyloss.codegen.elementary import Decay, Group
+from whyloss.codegen.elementary import Decay
 from whyloss.codegen.kernel import Branch, Kernel
 from whyloss.codegen.stable import primitives as p
+from whyloss.codegen.stable.primitives import Group
 from whyloss.derive.calculus import symbols_of
 from whyloss.derive.functions import Literal
 
@@ -120,6 +122,8 @@ class Printer:
     def _function(self, expr: sp.Expr) -> str:
         if isinstance(expr, p.Entry):
             return f"{self(expr.args[0], _ATOM)}[{expr.args[1]}]"
+        if isinstance(expr, p.Series):
+            return self.call(expr.routine, self(expr.args[0]), f"({', '.join(map(self._fraction, expr.args[1:]))})")
         arguments = [self(argument) for argument in expr.args]
         if isinstance(expr, Decay):
             return self.call("np.exp", "-" + self.call("np.abs", *arguments))
@@ -128,6 +132,10 @@ class Printer:
         if isinstance(expr, p.ArcCot):
             return self.call("np.arctan2", self.number(1.0), *arguments)
         return self.call(getattr(expr, "routine", "") or _CALLS[expr.func], *arguments)
+
+    def _fraction(self, number: sp.Expr) -> str:
+        is_short = number.is_Rational and not number.is_Integer and number.q < 10**9
+        return f"{number.p} / {number.q}" if is_short else repr(float(number))
 
     def _varies(self, expr: sp.Expr) -> bool:
         return not self.varying.isdisjoint(symbols_of(expr))
@@ -160,24 +168,42 @@ class Printer:
         return sign + "".join(operator + self(factor, _POWER) for operator, factor in steps)[3:]
 
     def functions(
-        self, name: str, kernel: Branch | Kernel, parameters: Sequence[sp.Symbol], doc: str, staged: bool = False
+        self,
+        name: str,
+        kernel: Branch | Kernel,
+        parameters: Sequence[sp.Symbol],
+        doc: str,
+        staged: bool = False,
+        guard: Sequence[str] = (),
     ) -> list[str]:
         """The source of a kernel, after that of its cases. A staged kernel takes first the order at which to stop."""
-        numbers, sources = count(1), []
+        numbers, sources, times_used = count(1), [], Counter[str]()
+
+        def unique(title: str) -> str:
+            times_used[title] += 1
+            return title if times_used[title] == 1 else f"{title}_{times_used[title]}"
 
         def define(title: str, node: Branch | Kernel, inputs: Sequence[sp.Symbol], about: str) -> str:
             if isinstance(node, Branch):
                 test, used = self(node.condition), node.if_true.symbols | node.if_false.symbols
                 passed = [symbol for symbol in inputs if symbol in used or symbol == inputs[0]]
-                first, second = (
-                    define(f"_{name.lstrip('_')}_case{next(numbers)}", case, passed, f"Where {test} {truth}.")
-                    for case, truth in ((node.if_true, "holds"), (node.if_false, "fails"))
-                )
-                body = wrapped(
-                    f"return {self.branch(test, first, second, ['order'] * staged + [*map(self.spell, passed)])}"
-                )
+                stem, body = f"_{name.lstrip('_')}", []
+                if node.regime:
+                    first = define(unique(f"{stem}_{node.regime.label}"), node.if_true, passed, node.regime.about)
+                    second = define(unique(f"{stem}_usual"), node.if_false, passed, "For the other rows.")
+                    body = [
+                        line for at, expr in node.statements for line in wrapped(f"{self.spell(at)} = {self(expr)}")
+                    ]
+                else:
+                    first, second = (
+                        define(f"{stem}_case{next(numbers)}", case, passed, f"Where {test} {truth}.")
+                        for case, truth in ((node.if_true, "holds"), (node.if_false, "fails"))
+                    )
+                arguments = (["order"] if staged else []) + [*map(self.spell, passed)]
+                body += wrapped(f"return {self.branch(test, first, second, arguments)}")
             else:
                 body = self._body(node, staged)
+            body[:0] = [f"    {line}" for line in guard if title == name]
             typed = ["order: int"] * staged + [*map(self.parameter, inputs)]
             described = textwrap.fill(f'"""{about}"""', LINE_LENGTH, initial_indent="    ", subsequent_indent="    ")
             sources.append("\n".join([signature(title, typed, "tuple[Values, ...]"), described, *body]))

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def prior_lines(m: NumpyModule, whole_density: bool) -> list[str]:
     """Add each prior to `totals`: its term of J, or all of its negative log-density."""
     lines: list[str] = []
-    for number, term in m.numbered_priors:
+    for number, term in m.layout.numbered_priors:
         variable, slots = term.factor.variable, term.factor.slots
         covered = f"covered = _penalized({m.span(variable)}, len({m.w}), {m.unpenalized})"
         if covered != next((line for line in reversed(lines) if line.startswith("covered =")), None):
@@ -45,7 +45,7 @@ def prior_lines(m: NumpyModule, whole_density: bool) -> list[str]:
             )
         arguments = [
             values.get(symbol) or m.names(symbol)
-            for symbol in m.prior_arguments(term, term.nll if whole_density else term.body)
+            for symbol in m.layout.prior_arguments(term, term.nll if whole_density else term.body)
         ]
         lines += (
             call_lines(f"terms = _prior_nll{number}", arguments)

@@ -1,17 +1,19 @@
 """One row's term and its derivatives in computed form: split into cases, stabilised, and right at the kinks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement, permutations
+from functools import lru_cache
+from itertools import combinations_with_replacement
 
 import sympy as sp
 
 from whyloss.codegen.stable import primitives as p
+from whyloss.codegen.stable.derivatives import collected, whole_numbers_first
 from whyloss.codegen.stable.stabiliser import Stabiliser
 from whyloss.codegen.stable.values import stable_sum
 from whyloss.derive.calculus import derivative, switches, symbols_of
-from whyloss.derive.domains import POSITIVE, Domain, Requirement
-from whyloss.derive.functions import Auxiliary
+from whyloss.derive.domains import NON_NEGATIVE, POSITIVE, Domain, Requirement
+from whyloss.derive.functions import Auxiliary, gammainc
 from whyloss.derive.knowledge import Knowledge
 
 SIGN = Auxiliary("sign", real=True)  # +1 for the larger of two labels, and -1 for the smaller
@@ -28,26 +30,41 @@ class Derivatives:
 
 @dataclass(frozen=True)
 class Cases:
-    """A split on the data, so that each row computes only its own case."""
+    """A split on the data, or between two forms of one formula, so that each row computes only its own case."""
 
     condition: sp.Expr
     if_true: "Cases | Derivatives"
     if_false: "Cases | Derivatives"
+    regime: type[p.Regime] | None = None
 
 
+@lru_cache(maxsize=64)  # a module with a range, and each further target, asks again
 def differentiate(
     term: sp.Expr,
-    variables: Sequence[sp.Symbol],
+    variables: tuple[sp.Symbol, ...],
     knowledge: Knowledge,
-    constraints: Sequence[Requirement] = (),
+    constraints: tuple[Requirement, ...] = (),
     response: sp.Symbol | None = None,
-    order: int = 2,
+    orders: tuple[int, ...] = (0, 1, 2),
+    dropped: sp.Expr = sp.S.Zero,
 ) -> Cases | Derivatives:
-    """Outside the constraints the value is inf, and the derivatives, which do not exist, are NaN."""
-    moving = frozenset(variables)
+    """Outside the constraints the value is inf, and the derivatives, which do not exist, are NaN.
+
+    `dropped` are the constant terms that would make `term` a whole log-density, as far as they are at hand.
+    """
+    moving, order = frozenset(variables), max(orders)
+
+    def by_regime(value: sp.Expr, readable: sp.Expr, s: Stabiliser) -> Cases | Derivatives:
+        if isinstance(value, p.Regime) and value.is_for_value_only and 0 not in orders:
+            return by_regime(value.args[2], readable, s)
+        if isinstance(value, p.Regime):
+            special, usual = (by_regime(form, readable, s) for form in value.args[1:])
+            return Cases(value.args[0], special, usual, type(value))
+        return finish(value, readable, s)
 
     def finish(value: sp.Expr, readable: sp.Expr, s: Stabiliser, sign: sp.Expr | None = None) -> Derivatives:
         stages = _stages(s, s.guarded(value), variables, switches(readable, moving), order)
+        stages = [[whole_numbers_first(s, entry) for entry in stage] for stage in stages]
         if constraints:
             inside = satisfied(constraints)
             stages = [
@@ -55,7 +72,7 @@ def differentiate(
             ]
         return Derivatives(tuple(map(tuple, stages)), sign)
 
-    def split(expr: sp.Expr, known: Knowledge, depth: int) -> Cases | Derivatives:
+    def split(expr: sp.Expr, lacking: sp.Expr, known: Knowledge, depth: int) -> Cases | Derivatives:
         expr, s = known.settled(expr), Stabiliser(known, moving)
         conditions = [
             case.cond for node in sp.preorder_traversal(expr) if isinstance(node, sp.Piecewise) for case in node.args
@@ -64,18 +81,24 @@ def differentiate(
         if condition is None and response is not None and _has_power_of_zero(expr, response, s):
             condition = sp.Eq(response, 0)
         if condition is None or depth == _DEEPEST_SPLIT:
-            return finish(stable_sum(s, expr), expr, s)
-        holds, fails, otherwise = expr.xreplace({condition: sp.true}), expr.xreplace({condition: sp.false}), known
+            lacking = sp.Add(*(part for part in sp.Add.make_args(lacking) if not part.has(sp.Piecewise)))
+            return by_regime(stable_sum(s, expr, lacking), expr, s)
+        holds, fails = expr.xreplace({condition: sp.true}), expr.xreplace({condition: sp.false})
+        known, otherwise = _learning(known, condition), _learning(known, ~condition)
         if isinstance(condition, sp.Eq) and condition.lhs.is_Symbol and condition.rhs.is_number:
             holds = _at(holds, condition.lhs, condition.rhs)
             if condition.rhs == 0 and known.nonnegative(condition.lhs):
                 beyond = Domain(sp.S.One, lower_closed=True) if known.integer(condition.lhs) else POSITIVE
                 otherwise = known.given(Requirement(condition.lhs, beyond, ""))
-        return Cases(s.condition(condition), split(holds, known, depth + 1), split(fails, otherwise, depth + 1))
+        return Cases(
+            s.condition(condition),
+            split(holds, lacking.xreplace({condition: sp.true}), known, depth + 1),
+            split(fails, lacking.xreplace({condition: sp.false}), otherwise, depth + 1),
+        )
 
     labels = list(knowledge.domains[response].values) if response is not None and term.has(response) else []
     if response is None or len(labels) != 2:
-        return split(term, knowledge, 0)
+        return split(term, dropped, knowledge, 0)
     low, high = (_at(term, response, label) for label in labels)
     s = Stabiliser(knowledge, moving)
     joined = (
@@ -84,13 +107,23 @@ def differentiate(
         else _join(stable_sum(s, low), stable_sum(s, high))
     )
     if joined is None:
-        return Cases(p.Equal(response, labels[1]), split(high, knowledge, 1), split(low, knowledge, 1))
+        return Cases(
+            p.Equal(response, labels[1]), split(high, dropped, knowledge, 1), split(low, dropped, knowledge, 1)
+        )
     return finish(joined, high, s, (2 * response - sum(labels)) / (labels[1] - labels[0]))
+
+
+def _learning(known: Knowledge, condition: sp.Basic) -> Knowledge:
+    if not isinstance(condition, (sp.Lt, sp.Le, sp.Gt, sp.Ge)):
+        return known
+    room = POSITIVE if condition.rel_op in "<>" else NON_NEGATIVE
+    return known.given(Requirement(condition.gts - condition.lts, room, ""))
 
 
 def _has_power_of_zero(expr: sp.Expr, y: sp.Symbol, s: Stabiliser) -> bool:
     """yᵏ is 0 at y = 0 for every k > 0, but its derivative in k is 0·log 0 until that case is split off."""
     powers = [power for power in expr.atoms(sp.Pow) if y in sp.Mul.make_args(power.base) and s.moves(power.exp)]
+    powers += [call for call in expr.atoms(gammainc) if y in sp.Mul.make_args(call.args[1])]  # which starts as one
     return bool(powers) and not s.knowledge.positive(y) and not _at(expr, y, sp.S.Zero).has(y)
 
 
@@ -122,7 +155,7 @@ def _stages(
 ) -> list[list[sp.Expr]]:
     def settled(expr: sp.Expr) -> sp.Expr:
         squares = {power: power.base ** (power.exp % 2) for power in expr.atoms(sp.Pow) if _is_sign(power)}
-        return s.guarded(_collected(s, s.value(expr.xreplace(squares))))
+        return s.guarded(collected(s, s.value(expr.xreplace(squares))))
 
     firsts = [derivative(value, x) for x in variables] if order else []
     pairs = combinations_with_replacement(range(len(variables)), 2) if order > 1 else ()
@@ -131,35 +164,6 @@ def _stages(
     for kink in kinks:
         slopes = [_least(s, slope, kink, x) for slope, x in zip(slopes, variables, strict=False)]
     return [[value], slopes, seconds][: order + 1]
-
-
-def _collected(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
-    """r·f + y·f = (r + y)·f, and then the same for terms that share their sigmoids."""
-
-    def gathered(terms: Sequence[sp.Expr], common: Callable[[sp.Expr], bool]) -> sp.Expr:
-        groups: dict[sp.Expr, list[sp.Expr]] = {}
-        for term in terms:
-            shared, rest = sp.sift(sp.Mul.make_args(term), common, binary=True)
-            groups.setdefault(sp.Mul(*shared), []).append(sp.Mul(*rest))
-        return sp.Add(*(sp.Add(*rests) * shared for shared, rests in groups.items()))
-
-    if not expr.is_Add:
-        return expr
-    once = gathered(_over_one_denominator(list(expr.args)), s.moves)
-    return gathered(sp.Add.make_args(once), lambda factor: isinstance(factor, p.Sigmoid))
-
-
-def _over_one_denominator(terms: list[sp.Expr]) -> list[sp.Expr]:
-    """a/(1 + u) + k·a·u/(1 + u)² = a·(1 + (1 + k)·u)/(1 + u)², whose two halves would cancel for large u."""
-    for first, second in permutations(terms, 2):
-        for factor in sp.Mul.make_args(first):
-            below = factor.as_base_exp()[0]
-            if factor == 1 / below and below.as_coeff_Add()[0] == 1 and below**-2 in sp.Mul.make_args(second):
-                multiple = sp.signsimp(sp.factor_terms(second * below / first / (below - 1)))
-                if multiple.is_Number:
-                    rest = [term for term in terms if term not in (first, second)]
-                    return _over_one_denominator([*rest, first * (1 + (1 + multiple) * (below - 1)) / below])
-    return terms
 
 
 def _is_sign(power: sp.Pow) -> bool:

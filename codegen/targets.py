@@ -1,13 +1,13 @@
 """The libraries that a module can be written for."""
 
 from importlib import import_module
-from types import ModuleType
 from typing import Any
 
+from whyloss.codegen.ranges import Ranges
 from whyloss.derive.derivation import Derivation
 from whyloss.derive.errors import WhylossError, did_you_mean
 
-# target: "module:class", loaded only when asked for. The class takes (derivation, name), and has `source()`.
+# target: "module:class", loaded only when asked for. The class takes (derivation, name, ranges), and has `source()`.
 TARGETS = {
     "numpy": "numpy_target:NumpyModule",
     "numba": "numba_target:NumbaModule",
@@ -28,14 +28,5 @@ def _target(target: str) -> Any:
     return getattr(import_module(f"whyloss.codegen.{module}"), name)
 
 
-def module_source(derivation: Derivation, target: str, name: str | None) -> str:
-    return str(_target(target)(derivation, name).source())
-
-
-def as_numpy(module: ModuleType, target: str) -> Any:
-    """The module's functions as they would be in a numpy module, for verification."""
-    from whyloss.codegen.verify import numpy_views
-
-    views = {"jax": numpy_views.of_jax, "torch": numpy_views.of_torch}
-    views |= dict.fromkeys(["xgboost", "lightgbm"], numpy_views.of_booster)
-    return views[target](module) if target in views else module
+def module_source(derivation: Derivation, target: str, name: str | None, ranges: Ranges) -> str:
+    return str(_target(target)(derivation, name, ranges).source())

@@ -44,7 +44,7 @@ class TensorDialect(Dialect):
         return f"_chosen({condition}, {if_true}({listed}), {if_false}({listed}))"
 
     def call(self, function: str, *arguments: str) -> str:
-        if function == BesselJet.routine and arguments[0] not in ("0.0", "1.0"):
+        if function.startswith(BesselJet.routine) and arguments[0] not in ("0.0", "1.0"):
             raise WhylossError(
                 f"{self.target} has besseli only of the orders 0 and 1, and this model needs another. "
                 "Use the numpy or the numba target."

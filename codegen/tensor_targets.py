@@ -12,6 +12,7 @@ from whyloss.codegen.input_checks import call_lines, text
 from whyloss.codegen.layout import LOG_DETERMINANT
 from whyloss.codegen.library import RUNTIME, Library
 from whyloss.codegen.printer import signature, wrapped
+from whyloss.codegen.ranges import MEAN, bounds_on, prior_key
 from whyloss.codegen.row_validity import valid_row
 from whyloss.codegen.stable.stabiliser import Stabiliser
 from whyloss.codegen.tensor_dialects import JaxDialect, TensorDialect, TorchDialect
@@ -56,14 +57,20 @@ class TensorModule(BorrowingModule):
             TensorTerm("nll", data.nll, data.factor, row + every, "-log of each row's density"),
             TensorTerm("row_loss", data.body, data.factor, row + kept, "Each row's term of J"),
         ]
-        for number, term in self.numbered_priors:
+        for number, term in self.layout.numbered_priors:
             prior = f"the prior {term.factor.variable} ~ {term.factor.law.name}"
             for name, expr, about in (("nll", term.nll, "-log of"), ("loss", term.body, "The term of J from")):
-                inputs = self.prior_arguments(term, expr)
-                found.append(TensorTerm(f"prior_{name}{number}", expr, term.factor, inputs, f"{about} {prior}"))
+                inputs = self.layout.prior_arguments(term, expr)
+                found.append(
+                    TensorTerm(
+                        f"prior_{name}{number}", expr, term.factor, inputs, f"{about} {prior}", prior_key(number)
+                    )
+                )
         if self.mean is not None:
             inputs = self.slots + self.mean_constants
-            found.append(TensorTerm("mean", self.mean, self.unconstrained, inputs, "The expected response", "expected"))
+            found.append(
+                TensorTerm("mean", self.mean, self.unconstrained, inputs, "The expected response", MEAN, "expected")
+            )
         # Where J drops nothing, one set of kernels serves both.
         first = {(term.expr, term.factor, *term.inputs): term for term in reversed(found)}
         return {term.name: first[term.expr, term.factor, *term.inputs] for term in found}
@@ -85,7 +92,8 @@ class TensorModule(BorrowingModule):
                 kernels += dialect.functions(name, kernel, term.inputs, doc, staged=True)
                 choices.append(f"({_tuple(list(map(text, listed)))}, {name})")
             arguments = [_tuple(list(map(text, inputs))), f"_{term.name}_is_valid", _tuple(choices)]
-            valid = dialect(valid_row(self.assumptions, term.factor, term.inputs))
+            bounds = bounds_on(self.ranges, term.range_key, term.inputs)
+            valid = dialect(valid_row(self.assumptions, term.factor, term.inputs, bounds))
             sources += [
                 "\n    ".join([f'def _{term.name}_term() -> "_Term":', *call_lines("return _Term", arguments)]),
                 "\n".join(
@@ -143,7 +151,7 @@ class TensorModule(BorrowingModule):
             lines.append(f"{self.n} = {self.rows} if {self.weights} is None else {self.weights}.sum()")
         scale = 1 if whole_density else self.derivation.data.coefficient
         lines.append(f"total = {'' if scale == 1 else f'{self.formula(scale)} * '}losses.sum()")
-        for number, term in self.numbered_priors:
+        for number, term in self.layout.numbered_priors:
             name, variable = f"prior_{'nll' if whole_density else 'loss'}{number}", term.factor.variable
             covered = f"covered = {self.w}[_penalized({self.span(variable)}, len({self.w}), {self.unpenalized})]"
             lines += [covered] * (covered != next((line for line in lines[::-1] if line.startswith("covered")), None))

@@ -7,6 +7,7 @@ import sympy as sp
 
 from whyloss.codegen.kernel import Branch, Kernel
 from whyloss.codegen.layout import LOG_DETERMINANT, Layout
+from whyloss.codegen.ranges import LOSS
 from whyloss.derive.assumptions import Factor
 from whyloss.derive.calculus import symbols_of
 from whyloss.derive.errors import WhylossError
@@ -20,6 +21,7 @@ class TensorTerm:
     factor: Factor
     inputs: Sequence[sp.Symbol]
     about: str
+    range_key: str = LOSS
     result: str = "loss"
 
     def kernels(self, layout: Layout) -> Iterator[tuple[list[sp.Symbol], Branch | Kernel]]:

@@ -109,6 +109,10 @@ class gammainc(RealFunction):
 
     nargs = 2
 
+    @classmethod
+    def eval(cls, a: sp.Expr, x: sp.Expr) -> sp.Expr | None:
+        return x if x == 0 else None
+
     def fdiff(self, argindex: int = 2) -> sp.Expr:
         a, x = self.args
         return x ** (a - 1) * sp.exp(-x) / sp.gamma(a) if argindex == 2 else super().fdiff(argindex)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
+from itertools import combinations
 from typing import NamedTuple
 
 import sympy as sp
@@ -111,6 +112,10 @@ class Knowledge:
                 self._learn(domain.upper - need.expr, FROM_ZERO if domain.upper_closed else ABOVE_ZERO)
             if domain.free_symbols:
                 self._learn(need.expr, self._extent(domain))
+        gaps = [(expr, fact) for expr, fact in self._facts.items() if expr.is_Add and fact.low.value >= 0]
+        for (first, a), (second, b) in combinations(gaps, 2):  # y ≤ U and U ≤ n give y ≤ n
+            if len(first.args) == len(second.args) == len((first + second).args) == 2 and (first + second).is_Add:
+                self._learn(first + second, _sum(a, b))
 
     def given(self, *requirements: Requirement) -> "Knowledge":
         return Knowledge(self.domains, (*self.requirements, *requirements))

@@ -46,6 +46,7 @@ _BLOCK_ROWS = 100_000
 # system after every call, which makes a call up to four times slower.
 np.empty(32 * _BLOCK_ROWS)
 _BLOCK_ENTRIES = 400_000  # of a design matrix; BLAS starts threads of its own on more
+_STIRLING_FROM = 2.5  # log a; from there on, seven terms reach double precision
 
 
 def objective(
@@ -176,8 +177,50 @@ def data_term(
     return _through_design(terms, weights, X)
 
 
-def row_loss(order: int, y: Values, eta: Values, phi: Values) -> tuple[Values, ...]:
-    """Each row's term of J, then its derivatives up to `order`. Unchecked."""
+def _row_loss_saddle_point(order: int, y: Values, eta: Values, phi: Values) -> tuple[Values, ...]:
+    """For huge counts or shapes: a deviance, plus Stirling's remainders."""
+    log_phi = np.log(phi)
+    decay = np.exp(-np.abs(eta))
+    log1p_decay = _log1p(decay)
+    difference = log_phi - (log1p_decay - np.minimum(eta, 0.0))
+    gamma_remainder = _gamma_remainder(difference)
+    difference_2 = log_phi - (log1p_decay + np.maximum(eta, 0.0))
+    gamma_remainder_2 = _gamma_remainder(difference_2)
+    log_y = np.log(y)
+    logarithm = _log1p(-y)
+    split_deviance = _split_deviance(difference_2, difference, eta + logarithm - log_y)
+    entry = _gamma_remainder(log_phi)[0]
+    entry_2 = gamma_remainder_2[0]
+    entry_3 = gamma_remainder[0]
+    entry_4 = split_deviance[0]
+    loss = entry_2 + entry_3 + entry_4 + log_y + logarithm + (special.gammaln(phi) - entry)
+    if order == 0:
+        return (loss,)
+    total = gamma_remainder[1] + split_deviance[2]
+    one_plus_decay = decay + 1.0
+    sigmoid = np.maximum(decay, eta < 0.0) / one_plus_decay
+    total_2 = gamma_remainder_2[1] + split_deviance[1]
+    sigmoid_2 = np.maximum(decay, eta > 0.0) / one_plus_decay
+    slope = sigmoid * total + split_deviance[3] - sigmoid_2 * total_2
+    if order == 1:
+        return loss, slope
+    entry_5 = split_deviance[5]
+    product = sigmoid_2 * split_deviance[4]
+    difference_3 = entry_5 * sigmoid + 2.0 * split_deviance[6] - product
+    product_2 = difference_3 * sigmoid_2
+    product_3 = sigmoid * split_deviance[7]
+    difference_4 = product_3 + 2.0 * split_deviance[8] - entry_5 * sigmoid_2
+    product_4 = difference_4 * sigmoid
+    product_5 = decay * (total + total_2) / one_plus_decay**2
+    product_6 = sigmoid_2**2 * gamma_remainder_2[2]
+    product_7 = sigmoid**2 * gamma_remainder[2]
+    entry_6 = split_deviance[9]
+    curvature = entry_6 + product_4 + product_6 + product_7 - product_2 - product_5
+    return loss, slope, curvature
+
+
+def _row_loss_usual(order: int, y: Values, eta: Values, phi: Values) -> tuple[Values, ...]:
+    """For the other rows."""
     decay = np.exp(-np.abs(eta))
     one_plus_decay = decay + 1.0
     sigmoid = np.maximum(decay, eta > 0.0) / one_plus_decay
@@ -219,8 +262,36 @@ def row_loss(order: int, y: Values, eta: Values, phi: Values) -> tuple[Values, .
     return loss, slope, curvature
 
 
-def _nll(y: Values, eta: Values, phi: Values) -> tuple[Values, ...]:
-    """-log of each row's density."""
+def row_loss(order: int, y: Values, eta: Values, phi: Values) -> tuple[Values, ...]:
+    """Each row's term of J, then its derivatives up to `order`. Unchecked."""
+    decay = np.exp(-np.abs(eta))
+    inverse = 1.0 / (decay + 1.0)
+    holds = np.abs(eta + _log1p(-y) - np.log(y)) < 1.0
+    holds_2 = phi * (inverse * np.maximum(decay, eta < 0.0)) > 300.0
+    holds_3 = phi * (inverse * np.maximum(decay, eta > 0.0)) > 300.0
+    is_special = holds_2 & holds_3 & holds
+    return _branch(is_special, _row_loss_saddle_point, _row_loss_usual, order, y, eta, phi)
+
+
+def _nll_saddle_point(y: Values, eta: Values, phi: Values) -> tuple[Values, ...]:
+    """For huge counts or shapes: a deviance, plus Stirling's remainders."""
+    log_phi = np.log(phi)
+    logarithm = _log1p(np.exp(-np.abs(eta)))
+    difference = log_phi - (logarithm - np.minimum(eta, 0.0))
+    difference_2 = log_phi - (logarithm + np.maximum(eta, 0.0))
+    log_y = np.log(y)
+    logarithm_2 = _log1p(-y)
+    split_deviance = _split_deviance(difference_2, difference, eta + logarithm_2 - log_y)
+    entry = split_deviance[0]
+    entry_2 = _gamma_remainder(log_phi)[0]
+    entry_3 = _gamma_remainder(difference_2)[0]
+    entry_4 = _gamma_remainder(difference)[0]
+    loss = entry + entry_3 + entry_4 + log_y + logarithm_2 - entry_2
+    return (loss,)
+
+
+def _nll_usual(y: Values, eta: Values, phi: Values) -> tuple[Values, ...]:
+    """For the other rows."""
     decay = np.exp(-np.abs(eta))
     inverse = 1.0 / (decay + 1.0)
     scaled_sigmoid = phi * (inverse * np.maximum(decay, eta > 0.0))
@@ -239,8 +310,50 @@ def _nll(y: Values, eta: Values, phi: Values) -> tuple[Values, ...]:
     return (loss,)
 
 
-def _nll_derivatives(y: Values, eta: Values, phi: Values) -> tuple[Values, ...]:
-    """Its first and second derivatives."""
+def _nll(y: Values, eta: Values, phi: Values) -> tuple[Values, ...]:
+    """-log of each row's density."""
+    decay = np.exp(-np.abs(eta))
+    inverse = 1.0 / (decay + 1.0)
+    holds = np.abs(eta + _log1p(-y) - np.log(y)) < 1.0
+    holds_2 = phi * (inverse * np.maximum(decay, eta < 0.0)) > 300.0
+    holds_3 = phi * (inverse * np.maximum(decay, eta > 0.0)) > 300.0
+    is_special = holds_2 & holds_3 & holds
+    return _branch(is_special, _nll_saddle_point, _nll_usual, y, eta, phi)
+
+
+def _nll_derivatives_saddle_point(y: Values, eta: Values, phi: Values) -> tuple[Values, ...]:
+    """For huge counts or shapes: a deviance, plus Stirling's remainders."""
+    decay = np.exp(-np.abs(eta))
+    log1p_decay = _log1p(decay)
+    log_phi = np.log(phi)
+    difference = log_phi - (log1p_decay - np.minimum(eta, 0.0))
+    gamma_remainder = _gamma_remainder(difference)
+    difference_2 = log_phi - (log1p_decay + np.maximum(eta, 0.0))
+    split_deviance = _split_deviance(difference_2, difference, eta + _log1p(-y) - np.log(y))
+    total = gamma_remainder[1] + split_deviance[2]
+    one_plus_decay = decay + 1.0
+    sigmoid = np.maximum(decay, eta < 0.0) / one_plus_decay
+    gamma_remainder_2 = _gamma_remainder(difference_2)
+    total_2 = gamma_remainder_2[1] + split_deviance[1]
+    sigmoid_2 = np.maximum(decay, eta > 0.0) / one_plus_decay
+    slope = sigmoid * total + split_deviance[3] - sigmoid_2 * total_2
+    entry = split_deviance[5]
+    product = sigmoid_2 * split_deviance[4]
+    difference_3 = entry * sigmoid + 2.0 * split_deviance[6] - product
+    product_2 = difference_3 * sigmoid_2
+    product_3 = sigmoid * split_deviance[7]
+    difference_4 = product_3 + 2.0 * split_deviance[8] - entry * sigmoid_2
+    product_4 = difference_4 * sigmoid
+    product_5 = decay * (total + total_2) / one_plus_decay**2
+    product_6 = sigmoid_2**2 * gamma_remainder_2[2]
+    product_7 = sigmoid**2 * gamma_remainder[2]
+    entry_2 = split_deviance[9]
+    curvature = entry_2 + product_4 + product_6 + product_7 - product_2 - product_5
+    return slope, curvature
+
+
+def _nll_derivatives_usual(y: Values, eta: Values, phi: Values) -> tuple[Values, ...]:
+    """For the other rows."""
     decay = np.exp(-np.abs(eta))
     one_plus_decay = decay + 1.0
     sigmoid = np.maximum(decay, eta < 0.0) / one_plus_decay
@@ -264,6 +377,17 @@ def _nll_derivatives(y: Values, eta: Values, phi: Values) -> tuple[Values, ...]:
     product_7 = difference_3 * product_2
     curvature = product_4 * _trigamma(denominator) + product_4 * _trigamma(denominator_2) + product_7
     return slope, curvature
+
+
+def _nll_derivatives(y: Values, eta: Values, phi: Values) -> tuple[Values, ...]:
+    """Its first and second derivatives."""
+    decay = np.exp(-np.abs(eta))
+    inverse = 1.0 / (decay + 1.0)
+    holds = np.abs(eta + _log1p(-y) - np.log(y)) < 1.0
+    holds_2 = phi * (inverse * np.maximum(decay, eta < 0.0)) > 300.0
+    holds_3 = phi * (inverse * np.maximum(decay, eta > 0.0)) > 300.0
+    is_special = holds_2 & holds_3 & holds
+    return _branch(is_special, _nll_derivatives_saddle_point, _nll_derivatives_usual, y, eta, phi)
 
 
 def _mean(eta: Values, phi: Values) -> tuple[Values, ...]:
@@ -301,6 +425,21 @@ def _checked_rows(kernel: Values, y: Values, eta: Values, phi: Values) -> Values
     check_data(y, phi)
     _finite("eta", eta)
     return kernel(y, eta, phi)
+
+
+def _branch(condition: Values, if_true: Callable[..., Any], if_false: Callable[..., Any], *arguments: Values) -> Any:
+    """Evaluate each of two functions only on the rows that need it."""
+    hits = np.count_nonzero(condition)
+    if not hits or hits == np.size(condition):
+        return (if_true if hits else if_false)(*arguments)
+    joined: list[Any] = []
+    for function, rows in ((if_true, np.flatnonzero(condition)), (if_false, np.flatnonzero(~condition))):
+        result = function(*(value.take(rows) if getattr(value, "ndim", 0) else value for value in arguments))
+        parts = result if isinstance(result, tuple) else (result,)
+        joined = joined or [np.empty(len(condition)) for _ in parts]
+        for whole, part in zip(joined, parts, strict=True):
+            whole[rows] = part
+    return tuple(joined) if isinstance(result, tuple) else joined[0]
 
 
 def _log1p(x: Values) -> Values:
@@ -571,6 +710,24 @@ def _through_design(terms: Sequence[Values], weights: Array | None, design: Valu
     return totals
 
 
+def _softplus(t: Values) -> Values:
+    return np.maximum(t, 0.0) + np.log1p(np.exp(-np.abs(t)))
+
+
+def _stirling(u: Values) -> Values:
+    """S(z) = log Γ(z) - (z - ½)·log z + z - ½·log 2π, with u = 1/z."""
+    q = u * u
+    return u * (
+        1 / 12 - q * (1 / 360 - q * (1 / 1260 - q * (1 / 1680 - q * (1 / 1188 - q * (691 / 360360 - q / 156)))))
+    )
+
+
+def _stirling_slope(u: Values) -> Values:
+    """z·S′(z), with u = 1/z."""
+    q = u * u
+    return -u * (1 / 12 - q * (1 / 120 - q * (1 / 252 - q * (1 / 240 - q * (1 / 132 - q * (691 / 32760 - q / 12))))))
+
+
 def _stirling_curvature(u: Values) -> Values:
     """z²·S″(z), with u = 1/z."""
     q = u * u
@@ -584,3 +741,72 @@ def _trigamma(a: Values) -> Values:
     for shift in range(11, -1, -1):
         total = total + 1.0 / (a + shift) ** 2
     return total
+
+
+def _exp_excess_series(u: Values) -> Values:
+    total = 1.0 + u / 13
+    for k in range(12, 2, -1):
+        total = 1.0 + total * u / k
+    return 0.5 * u * u * total
+
+
+def _exp_excess(u: Values) -> Values:
+    """eᵘ - 1 - u, from its power series where that would cancel."""
+    return np.where(np.abs(u) < 0.25, _exp_excess_series(u), np.expm1(u) - u)
+
+
+def _gamma_remainder_small(t: Values) -> tuple[Values, Values, Values]:
+    a = np.exp(t)
+    rate = a * (special.digamma(1.0 + a) - t)
+    return special.gammaln(1.0 + a) - t - a * (t - 1.0), rate - 1.0, rate + a * (a * _trigamma(1.0 + a) - 1.0)
+
+
+def _gamma_remainder_large(t: Values) -> tuple[Values, Values, Values]:
+    u = np.exp(-t)
+    slope = _stirling_slope(u)
+    return _stirling(u) - 0.5 * t + 0.9189385332046728, slope - 0.5, slope + _stirling_curvature(u)
+
+
+def _gamma_remainder(t: Values) -> tuple[Values, Values, Values]:
+    """log Γ(a) - a·log a + a with a = eᵗ, and its first two derivatives in t."""
+    return _branch(t < _STIRLING_FROM, _gamma_remainder_small, _gamma_remainder_large, t)
+
+
+def _count_deviance(log_count: Values, u: Values) -> tuple[Values, Values]:
+    """a·(eᵘ - 1 - u) and a·(eᵘ - 1), for a count a whose expected value is a·eᵘ. That is finite where eᵘ is not."""
+    count = np.exp(log_count)
+    gap = np.where(u < 1.0, count * np.expm1(u), np.exp(log_count + u) - count)
+    return np.where(u < 1.0, count * _exp_excess(u), gap - count * u), gap
+
+
+def _log_share_change(t: Values, v: Values) -> Values:
+    """log sigmoid(t + v) - log sigmoid(t)."""
+    close = -np.log1p(np.expm1(-v) / (1.0 + np.exp(t)))
+    return np.where(np.abs(v) < 1.0, close, _softplus(-t) - _softplus(-t - v))
+
+
+def _split_deviance(log_a: Values, log_b: Values, v: Values) -> tuple[Values, ...]:
+    """The deviance of counts a and b from shares whose log-odds exceed theirs by v, with its derivatives.
+
+    It is a·log(a/(n·p)) + b·log(b/(n·q)), where n = a + b, q = 1 - p, and log(p/q) = log(a/b) + v.
+    """
+    t = log_a - log_b
+    u_a, u_b = _log_share_change(t, v), _log_share_change(-t, -v)
+    of_a, gap_a = _count_deviance(log_a, u_a)
+    of_b, gap_b = _count_deviance(log_b, u_b)
+    gap = np.where(t < 0.0, gap_a, -gap_b)  # n·p - a, from the smaller count
+    log_n, log_p, log_q = log_a + _softplus(-t), -_softplus(-t - v), -_softplus(t + v)
+    p, q = np.exp(log_p), np.exp(log_q)
+    spread = gap * (gap * np.exp(-log_n))
+    return (
+        of_a + of_b,
+        of_a,
+        of_b,
+        gap,
+        np.where(u_a < 1.0, of_a - spread, gap * (q + np.exp(log_a - log_n)) - np.exp(log_a) * u_a),
+        spread,
+        gap * q,
+        np.where(u_b < 1.0, of_b - spread, -gap * (p + np.exp(log_b - log_n)) - np.exp(log_b) * u_b),
+        gap * p,
+        np.exp(log_n + log_p + log_q),
+    )

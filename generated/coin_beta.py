@@ -169,10 +169,10 @@ def solve(
         raise ValueError("This closed form holds only with every prior in place.")
     sum_k = _total(k, weights, len(k))
     sum_n = _total(n, weights, len(k))
-    sum_3 = _total(n - k, weights, len(k))
-    p = (sum_k + a - 1.0) / (sum_n + a + b - 2.0)
     _require(sum_k + a - 1.0 > 0.0, "For the closed form, a + sum(k) - 1", sum_k + a - 1.0, "positive")
+    sum_3 = _total(n - k, weights, len(k))
     _require(sum_3 + b - 1.0 > 0.0, "For the closed form, b + sum(n - k) - 1", sum_3 + b - 1.0, "positive")
+    p = (sum_k + a - 1.0) / (sum_n + a + b - 2.0)
     return _unknowns("The estimate", [p])
 
 
@@ -253,17 +253,44 @@ def row_loss(order: int, k: Values, p: Values, n: Values) -> tuple[Values, ...]:
     return loss, slope, curvature
 
 
+def _nll_saddle_point(k: Values, p: Values, n: Values) -> tuple[Values, ...]:
+    """For huge counts or shapes: a deviance, plus Stirling's remainders."""
+    one_plus_k = k + 1.0
+    log_one_plus_k = np.log(one_plus_k)
+    denominator = n + 1.0 - k
+    log_denominator = np.log(denominator)
+    logarithm = _log1p(-p)
+    difference = np.log(p * denominator / one_plus_k) - logarithm
+    split_deviance = _split_deviance(log_one_plus_k, log_denominator, difference)
+    entry = split_deviance[0]
+    entry_2 = _gamma_remainder(np.log(n + 2.0))[0]
+    entry_3 = _gamma_remainder(log_denominator)[0]
+    entry_4 = _gamma_remainder(log_one_plus_k)[0]
+    difference_2 = entry + entry_3 + entry_4 + _log1p(n) - entry_2 + (logarithm + np.log(p))
+    loss = np.where((p > 0.0) & (p < 1.0), difference_2, np.inf)
+    return (loss,)
+
+
+def _nll_usual(k: Values, p: Values, n: Values) -> tuple[Values, ...]:
+    """For the other rows."""
+    residual = n - k
+    one_plus_k = k + 1.0
+    denominator = n + 1.0 - k
+    log1p_residual = _log1p(residual)
+    log1p_k = _log1p(k)
+    difference = log1p_k * residual + _log_rising(log1p_k, residual) - special.gammaln(denominator)
+    difference_2 = log1p_residual * k + _log_rising(log1p_residual, k) - special.gammaln(one_plus_k)
+    chosen = np.where(one_plus_k <= denominator, difference_2, difference)
+    total = chosen + _log1p(-p) * residual + np.log(p) * k
+    loss = np.where((p > 0.0) & (p < 1.0), -total, np.inf)
+    return (loss,)
+
+
 def _nll(k: Values, p: Values, n: Values) -> tuple[Values, ...]:
     """-log of each row's density."""
-    residual = n - k
-    log1p_residual = _log1p(residual)
-    scaled_residual = _log1p(-p) * residual
-    log_rising = _log_rising(log1p_residual, k)
-    log_gamma = special.gammaln(k + 1.0)
-    difference = log1p_residual * k + log_rising + scaled_residual + np.log(p) * k - log_gamma
-    holds = (p > 0.0) & (p < 1.0)
-    loss = np.where(holds, -difference, np.inf)
-    return (loss,)
+    holds = np.maximum(k + 1.0, n + 1.0 - k) > 300.0
+    is_special = holds & (k > 0.0) & (n - k > 0.0)
+    return _branch(is_special, _nll_saddle_point, _nll_usual, k, p, n)
 
 
 def _nll_derivatives(k: Values, p: Values, n: Values) -> tuple[Values, ...]:
@@ -296,8 +323,23 @@ def prior_loss(order: int, p: Values, a: Values, b: Values) -> tuple[Values, ...
     return loss, slope, curvature
 
 
-def _prior_nll(p: Values, a: Values, b: Values) -> tuple[Values, ...]:
-    """-log of the prior p ~ Beta."""
+def _prior_nll_saddle_point(p: Values, a: Values, b: Values) -> tuple[Values, ...]:
+    """For huge counts or shapes: a deviance, plus Stirling's remainders."""
+    log_a = np.log(a)
+    factor = b / a
+    log_b = np.log(b)
+    logarithm = _log1p(-p)
+    entry = _split_deviance(log_a, log_b, np.log(factor * p) - logarithm)[0]
+    entry_2 = _gamma_remainder(log_a + _log1p(factor))[0]
+    entry_3 = _gamma_remainder(log_a)[0]
+    entry_4 = _gamma_remainder(log_b)[0]
+    difference = entry + entry_3 + entry_4 + logarithm + np.log(p) - entry_2
+    loss = np.where((p > 0.0) & (p < 1.0), difference, np.inf)
+    return (loss,)
+
+
+def _prior_nll_usual(p: Values, a: Values, b: Values) -> tuple[Values, ...]:
+    """For the other rows."""
     log_a = np.log(a)
     log_b = np.log(b)
     difference = log_a * b + _log_rising(log_a, b) - special.gammaln(b)
@@ -306,6 +348,12 @@ def _prior_nll(p: Values, a: Values, b: Values) -> tuple[Values, ...]:
     difference_3 = (1.0 - a) * np.log(p) + (1.0 - b) * _log1p(-p) - chosen
     loss = np.where((p > 0.0) & (p < 1.0), difference_3, np.inf)
     return (loss,)
+
+
+def _prior_nll(p: Values, a: Values, b: Values) -> tuple[Values, ...]:
+    """-log of the prior p ~ Beta."""
+    is_special = np.maximum(a, b) > 300.0
+    return _branch(is_special, _prior_nll_saddle_point, _prior_nll_usual, p, a, b)
 
 
 def _mean(p: Values, n: Values) -> tuple[Values, ...]:
@@ -648,6 +696,10 @@ def _add_prior(totals: list[Values], factor: Values, terms: Sequence[Values], un
         np.einsum("ii->i", totals[2])[at] += factor * terms[2]
 
 
+def _softplus(t: Values) -> Values:
+    return np.maximum(t, 0.0) + np.log1p(np.exp(-np.abs(t)))
+
+
 def _log1p_excess(x: Values) -> Values:
     """log(1 + x)/x - 1, from the series of atanh(x/(2 + x)) where it would cancel."""
     z = x / (2.0 + x)
@@ -664,6 +716,27 @@ def _stirling(u: Values) -> Values:
     )
 
 
+def _stirling_slope(u: Values) -> Values:
+    """z·S′(z), with u = 1/z."""
+    q = u * u
+    return -u * (1 / 12 - q * (1 / 120 - q * (1 / 252 - q * (1 / 240 - q * (1 / 132 - q * (691 / 32760 - q / 12))))))
+
+
+def _stirling_curvature(u: Values) -> Values:
+    """z²·S″(z), with u = 1/z."""
+    q = u * u
+    return u * (1 / 6 - q * (1 / 30 - q * (1 / 42 - q * (1 / 30 - q * (5 / 66 - q * (691 / 2730 - q * 7 / 6))))))
+
+
+def _trigamma(a: Values) -> Values:
+    """ψ′(a), from ψ′(a) = ψ′(a + 1) + 1/a² and Stirling's series."""
+    u = 1.0 / (a + 12.0)
+    total = u + u * u * (0.5 + _stirling_curvature(u))
+    for shift in range(11, -1, -1):
+        total = total + 1.0 / (a + shift) ** 2
+    return total
+
+
 def _log_rising_small(t: Values, b: Values) -> Values:
     a = np.exp(t)
     return special.gammaln(a + b) - special.gammaln(a) - b * t
@@ -678,3 +751,72 @@ def _log_rising_large(t: Values, b: Values) -> Values:
 def _log_rising(t: Values, b: Values) -> Values:
     """R = log Γ(a + b) - log Γ(a) - b·t, with a = eᵗ. For large a it is a difference of Stirling's series."""
     return _branch(t < _STIRLING_FROM, _log_rising_small, _log_rising_large, t, b)
+
+
+def _exp_excess_series(u: Values) -> Values:
+    total = 1.0 + u / 13
+    for k in range(12, 2, -1):
+        total = 1.0 + total * u / k
+    return 0.5 * u * u * total
+
+
+def _exp_excess(u: Values) -> Values:
+    """eᵘ - 1 - u, from its power series where that would cancel."""
+    return np.where(np.abs(u) < 0.25, _exp_excess_series(u), np.expm1(u) - u)
+
+
+def _gamma_remainder_small(t: Values) -> tuple[Values, Values, Values]:
+    a = np.exp(t)
+    rate = a * (special.digamma(1.0 + a) - t)
+    return special.gammaln(1.0 + a) - t - a * (t - 1.0), rate - 1.0, rate + a * (a * _trigamma(1.0 + a) - 1.0)
+
+
+def _gamma_remainder_large(t: Values) -> tuple[Values, Values, Values]:
+    u = np.exp(-t)
+    slope = _stirling_slope(u)
+    return _stirling(u) - 0.5 * t + 0.9189385332046728, slope - 0.5, slope + _stirling_curvature(u)
+
+
+def _gamma_remainder(t: Values) -> tuple[Values, Values, Values]:
+    """log Γ(a) - a·log a + a with a = eᵗ, and its first two derivatives in t."""
+    return _branch(t < _STIRLING_FROM, _gamma_remainder_small, _gamma_remainder_large, t)
+
+
+def _count_deviance(log_count: Values, u: Values) -> tuple[Values, Values]:
+    """a·(eᵘ - 1 - u) and a·(eᵘ - 1), for a count a whose expected value is a·eᵘ. That is finite where eᵘ is not."""
+    count = np.exp(log_count)
+    gap = np.where(u < 1.0, count * np.expm1(u), np.exp(log_count + u) - count)
+    return np.where(u < 1.0, count * _exp_excess(u), gap - count * u), gap
+
+
+def _log_share_change(t: Values, v: Values) -> Values:
+    """log sigmoid(t + v) - log sigmoid(t)."""
+    close = -np.log1p(np.expm1(-v) / (1.0 + np.exp(t)))
+    return np.where(np.abs(v) < 1.0, close, _softplus(-t) - _softplus(-t - v))
+
+
+def _split_deviance(log_a: Values, log_b: Values, v: Values) -> tuple[Values, ...]:
+    """The deviance of counts a and b from shares whose log-odds exceed theirs by v, with its derivatives.
+
+    It is a·log(a/(n·p)) + b·log(b/(n·q)), where n = a + b, q = 1 - p, and log(p/q) = log(a/b) + v.
+    """
+    t = log_a - log_b
+    u_a, u_b = _log_share_change(t, v), _log_share_change(-t, -v)
+    of_a, gap_a = _count_deviance(log_a, u_a)
+    of_b, gap_b = _count_deviance(log_b, u_b)
+    gap = np.where(t < 0.0, gap_a, -gap_b)  # n·p - a, from the smaller count
+    log_n, log_p, log_q = log_a + _softplus(-t), -_softplus(-t - v), -_softplus(t + v)
+    p, q = np.exp(log_p), np.exp(log_q)
+    spread = gap * (gap * np.exp(-log_n))
+    return (
+        of_a + of_b,
+        of_a,
+        of_b,
+        gap,
+        np.where(u_a < 1.0, of_a - spread, gap * (q + np.exp(log_a - log_n)) - np.exp(log_a) * u_a),
+        spread,
+        gap * q,
+        np.where(u_b < 1.0, of_b - spread, -gap * (p + np.exp(log_b - log_n)) - np.exp(log_b) * u_b),
+        gap * p,
+        np.exp(log_n + log_p + log_q),
+    )

@@ -41,6 +41,7 @@ _BLOCK_ROWS = 100_000
 # system after every call, which makes a call up to four times slower.
 np.empty(32 * _BLOCK_ROWS)
 _BLOCK_ENTRIES = 400_000  # of a design matrix; BLAS starts threads of its own on more
+_STIRLING_FROM = 2.5  # log a; from there on, seven terms reach double precision
 
 
 def objective(
@@ -157,11 +158,25 @@ def row_loss(order: int, y: Values, eta: Values) -> tuple[Values, ...]:
     return loss, slope, margin
 
 
+def _nll_saddle_point(y: Values, eta: Values, k: Values) -> tuple[Values, ...]:
+    """For huge counts or shapes: a deviance, plus Stirling's remainders."""
+    log_y = np.log(y)
+    scaled_exp_excess = k * _exp_excess(log_y - eta)
+    loss = log_y + scaled_exp_excess + _gamma_remainder(np.log(k))[0]
+    return (loss,)
+
+
+def _nll_usual(y: Values, eta: Values, k: Values) -> tuple[Values, ...]:
+    """For the other rows."""
+    product = k * np.log(1.0 / k / y)
+    loss = k * eta + product + k * y * np.exp(-eta) + np.log(y) + special.gammaln(k)
+    return (loss,)
+
+
 def _nll(y: Values, eta: Values, k: Values) -> tuple[Values, ...]:
     """-log of each row's density."""
-    product = (1.0 - k) * np.log(y)
-    loss = k * eta + product + k * y * np.exp(-eta) + (special.gammaln(k) - k * np.log(k))
-    return (loss,)
+    is_special = (k > 300.0) & (np.abs(eta - np.log(y)) < 1.0)
+    return _branch(is_special, _nll_saddle_point, _nll_usual, y, eta, k)
 
 
 def _nll_derivatives(y: Values, eta: Values, k: Values) -> tuple[Values, ...]:
@@ -201,6 +216,21 @@ def _checked_rows(kernel: Values, y: Values, eta: Values, k: Values) -> Values:
     check_data(y, k)
     _finite("eta", eta)
     return kernel(y, eta, k)
+
+
+def _branch(condition: Values, if_true: Callable[..., Any], if_false: Callable[..., Any], *arguments: Values) -> Any:
+    """Evaluate each of two functions only on the rows that need it."""
+    hits = np.count_nonzero(condition)
+    if not hits or hits == np.size(condition):
+        return (if_true if hits else if_false)(*arguments)
+    joined: list[Any] = []
+    for function, rows in ((if_true, np.flatnonzero(condition)), (if_false, np.flatnonzero(~condition))):
+        result = function(*(value.take(rows) if getattr(value, "ndim", 0) else value for value in arguments))
+        parts = result if isinstance(result, tuple) else (result,)
+        joined = joined or [np.empty(len(condition)) for _ in parts]
+        for whole, part in zip(joined, parts, strict=True):
+            whole[rows] = part
+    return tuple(joined) if isinstance(result, tuple) else joined[0]
 
 
 def _floats(name: str, value: ArrayLike) -> Array:
@@ -457,3 +487,61 @@ def _through_design(terms: Sequence[Values], weights: Array | None, design: Valu
     if len(terms) > 2:
         totals.append(_gram(design, _weighted(terms[2], weights, rows), design))
     return totals
+
+
+def _stirling(u: Values) -> Values:
+    """S(z) = log Γ(z) - (z - ½)·log z + z - ½·log 2π, with u = 1/z."""
+    q = u * u
+    return u * (
+        1 / 12 - q * (1 / 360 - q * (1 / 1260 - q * (1 / 1680 - q * (1 / 1188 - q * (691 / 360360 - q / 156)))))
+    )
+
+
+def _stirling_slope(u: Values) -> Values:
+    """z·S′(z), with u = 1/z."""
+    q = u * u
+    return -u * (1 / 12 - q * (1 / 120 - q * (1 / 252 - q * (1 / 240 - q * (1 / 132 - q * (691 / 32760 - q / 12))))))
+
+
+def _stirling_curvature(u: Values) -> Values:
+    """z²·S″(z), with u = 1/z."""
+    q = u * u
+    return u * (1 / 6 - q * (1 / 30 - q * (1 / 42 - q * (1 / 30 - q * (5 / 66 - q * (691 / 2730 - q * 7 / 6))))))
+
+
+def _trigamma(a: Values) -> Values:
+    """ψ′(a), from ψ′(a) = ψ′(a + 1) + 1/a² and Stirling's series."""
+    u = 1.0 / (a + 12.0)
+    total = u + u * u * (0.5 + _stirling_curvature(u))
+    for shift in range(11, -1, -1):
+        total = total + 1.0 / (a + shift) ** 2
+    return total
+
+
+def _exp_excess_series(u: Values) -> Values:
+    total = 1.0 + u / 13
+    for k in range(12, 2, -1):
+        total = 1.0 + total * u / k
+    return 0.5 * u * u * total
+
+
+def _exp_excess(u: Values) -> Values:
+    """eᵘ - 1 - u, from its power series where that would cancel."""
+    return np.where(np.abs(u) < 0.25, _exp_excess_series(u), np.expm1(u) - u)
+
+
+def _gamma_remainder_small(t: Values) -> tuple[Values, Values, Values]:
+    a = np.exp(t)
+    rate = a * (special.digamma(1.0 + a) - t)
+    return special.gammaln(1.0 + a) - t - a * (t - 1.0), rate - 1.0, rate + a * (a * _trigamma(1.0 + a) - 1.0)
+
+
+def _gamma_remainder_large(t: Values) -> tuple[Values, Values, Values]:
+    u = np.exp(-t)
+    slope = _stirling_slope(u)
+    return _stirling(u) - 0.5 * t + 0.9189385332046728, slope - 0.5, slope + _stirling_curvature(u)
+
+
+def _gamma_remainder(t: Values) -> tuple[Values, Values, Values]:
+    """log Γ(a) - a·log a + a with a = eᵗ, and its first two derivatives in t."""
+    return _branch(t < _STIRLING_FROM, _gamma_remainder_small, _gamma_remainder_large, t)

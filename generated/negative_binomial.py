@@ -195,8 +195,22 @@ def row_loss(order: int, y: Values, eta: Values, r: Values) -> tuple[Values, ...
     return loss, slope, curvature
 
 
-def _nll(y: Values, eta: Values, r: Values) -> tuple[Values, ...]:
-    """-log of each row's density."""
+def _nll_saddle_point(y: Values, eta: Values, r: Values) -> tuple[Values, ...]:
+    """For huge counts or shapes: a deviance, plus Stirling's remainders."""
+    log_r = np.log(r)
+    difference = eta - log_r
+    logarithm = np.log(y + 1.0)
+    entry = _split_deviance(log_r, logarithm, logarithm - eta)[0]
+    softplus = _log1p(np.exp(-np.abs(difference))) - np.minimum(difference, 0.0)
+    entry_2 = _gamma_remainder(_log1p(r + y))[0]
+    entry_3 = _gamma_remainder(logarithm)[0]
+    entry_4 = _gamma_remainder(log_r)[0]
+    loss = entry + entry_3 + _log1p(y / r) - entry_2 - softplus + (entry_4 + log_r)
+    return (loss,)
+
+
+def _nll_usual(y: Values, eta: Values, r: Values) -> tuple[Values, ...]:
+    """For the other rows."""
     log_r = np.log(r)
     difference = eta - log_r
     logarithm = _log1p(np.exp(-np.abs(difference)))
@@ -205,6 +219,12 @@ def _nll(y: Values, eta: Values, r: Values) -> tuple[Values, ...]:
     log_rising = _log_rising(log_r, y)
     loss = scaled_softplus + scaled_softplus_2 + special.gammaln(y + 1.0) - log_r * y - log_rising
     return (loss,)
+
+
+def _nll(y: Values, eta: Values, r: Values) -> tuple[Values, ...]:
+    """-log of each row's density."""
+    is_special = (np.maximum(r, y + 1.0) > 300.0) & (y > 0.0)
+    return _branch(is_special, _nll_saddle_point, _nll_usual, y, eta, r)
 
 
 def _nll_derivatives(y: Values, eta: Values, r: Values) -> tuple[Values, ...]:
@@ -538,6 +558,10 @@ def _through_design(terms: Sequence[Values], weights: Array | None, design: Valu
     return totals
 
 
+def _softplus(t: Values) -> Values:
+    return np.maximum(t, 0.0) + np.log1p(np.exp(-np.abs(t)))
+
+
 def _log1p_excess(x: Values) -> Values:
     """log(1 + x)/x - 1, from the series of atanh(x/(2 + x)) where it would cancel."""
     z = x / (2.0 + x)
@@ -554,6 +578,27 @@ def _stirling(u: Values) -> Values:
     )
 
 
+def _stirling_slope(u: Values) -> Values:
+    """z·S′(z), with u = 1/z."""
+    q = u * u
+    return -u * (1 / 12 - q * (1 / 120 - q * (1 / 252 - q * (1 / 240 - q * (1 / 132 - q * (691 / 32760 - q / 12))))))
+
+
+def _stirling_curvature(u: Values) -> Values:
+    """z²·S″(z), with u = 1/z."""
+    q = u * u
+    return u * (1 / 6 - q * (1 / 30 - q * (1 / 42 - q * (1 / 30 - q * (5 / 66 - q * (691 / 2730 - q * 7 / 6))))))
+
+
+def _trigamma(a: Values) -> Values:
+    """ψ′(a), from ψ′(a) = ψ′(a + 1) + 1/a² and Stirling's series."""
+    u = 1.0 / (a + 12.0)
+    total = u + u * u * (0.5 + _stirling_curvature(u))
+    for shift in range(11, -1, -1):
+        total = total + 1.0 / (a + shift) ** 2
+    return total
+
+
 def _log_rising_small(t: Values, b: Values) -> Values:
     a = np.exp(t)
     return special.gammaln(a + b) - special.gammaln(a) - b * t
@@ -568,3 +613,72 @@ def _log_rising_large(t: Values, b: Values) -> Values:
 def _log_rising(t: Values, b: Values) -> Values:
     """R = log Γ(a + b) - log Γ(a) - b·t, with a = eᵗ. For large a it is a difference of Stirling's series."""
     return _branch(t < _STIRLING_FROM, _log_rising_small, _log_rising_large, t, b)
+
+
+def _exp_excess_series(u: Values) -> Values:
+    total = 1.0 + u / 13
+    for k in range(12, 2, -1):
+        total = 1.0 + total * u / k
+    return 0.5 * u * u * total
+
+
+def _exp_excess(u: Values) -> Values:
+    """eᵘ - 1 - u, from its power series where that would cancel."""
+    return np.where(np.abs(u) < 0.25, _exp_excess_series(u), np.expm1(u) - u)
+
+
+def _gamma_remainder_small(t: Values) -> tuple[Values, Values, Values]:
+    a = np.exp(t)
+    rate = a * (special.digamma(1.0 + a) - t)
+    return special.gammaln(1.0 + a) - t - a * (t - 1.0), rate - 1.0, rate + a * (a * _trigamma(1.0 + a) - 1.0)
+
+
+def _gamma_remainder_large(t: Values) -> tuple[Values, Values, Values]:
+    u = np.exp(-t)
+    slope = _stirling_slope(u)
+    return _stirling(u) - 0.5 * t + 0.9189385332046728, slope - 0.5, slope + _stirling_curvature(u)
+
+
+def _gamma_remainder(t: Values) -> tuple[Values, Values, Values]:
+    """log Γ(a) - a·log a + a with a = eᵗ, and its first two derivatives in t."""
+    return _branch(t < _STIRLING_FROM, _gamma_remainder_small, _gamma_remainder_large, t)
+
+
+def _count_deviance(log_count: Values, u: Values) -> tuple[Values, Values]:
+    """a·(eᵘ - 1 - u) and a·(eᵘ - 1), for a count a whose expected value is a·eᵘ. That is finite where eᵘ is not."""
+    count = np.exp(log_count)
+    gap = np.where(u < 1.0, count * np.expm1(u), np.exp(log_count + u) - count)
+    return np.where(u < 1.0, count * _exp_excess(u), gap - count * u), gap
+
+
+def _log_share_change(t: Values, v: Values) -> Values:
+    """log sigmoid(t + v) - log sigmoid(t)."""
+    close = -np.log1p(np.expm1(-v) / (1.0 + np.exp(t)))
+    return np.where(np.abs(v) < 1.0, close, _softplus(-t) - _softplus(-t - v))
+
+
+def _split_deviance(log_a: Values, log_b: Values, v: Values) -> tuple[Values, ...]:
+    """The deviance of counts a and b from shares whose log-odds exceed theirs by v, with its derivatives.
+
+    It is a·log(a/(n·p)) + b·log(b/(n·q)), where n = a + b, q = 1 - p, and log(p/q) = log(a/b) + v.
+    """
+    t = log_a - log_b
+    u_a, u_b = _log_share_change(t, v), _log_share_change(-t, -v)
+    of_a, gap_a = _count_deviance(log_a, u_a)
+    of_b, gap_b = _count_deviance(log_b, u_b)
+    gap = np.where(t < 0.0, gap_a, -gap_b)  # n·p - a, from the smaller count
+    log_n, log_p, log_q = log_a + _softplus(-t), -_softplus(-t - v), -_softplus(t + v)
+    p, q = np.exp(log_p), np.exp(log_q)
+    spread = gap * (gap * np.exp(-log_n))
+    return (
+        of_a + of_b,
+        of_a,
+        of_b,
+        gap,
+        np.where(u_a < 1.0, of_a - spread, gap * (q + np.exp(log_a - log_n)) - np.exp(log_a) * u_a),
+        spread,
+        gap * q,
+        np.where(u_b < 1.0, of_b - spread, -gap * (p + np.exp(log_b - log_n)) - np.exp(log_b) * u_b),
+        gap * p,
+        np.exp(log_n + log_p + log_q),
+    )

@@ -46,6 +46,7 @@ _BLOCK_ROWS = 100_000
 # system after every call, which makes a call up to four times slower.
 np.empty(32 * _BLOCK_ROWS)
 _BLOCK_ENTRIES = 400_000  # of a design matrix; BLAS starts threads of its own on more
+_STIRLING_FROM = 2.5  # log a; from there on, seven terms reach double precision
 
 
 def objective(
@@ -246,11 +247,29 @@ def _nll_case1(y: Values, eta_w: Values, eta_v: Values) -> tuple[Values, ...]:
     return (loss,)
 
 
-def _nll_case2(y: Values, eta_w: Values, eta_v: Values) -> tuple[Values, ...]:
-    """Where y == 0.0 fails."""
+def _nll_saddle_point(y: Values, eta_w: Values, eta_v: Values) -> tuple[Values, ...]:
+    """For huge counts or shapes: a deviance, plus Stirling's remainders."""
+    one_plus_y = y + 1.0
+    log_one_plus_y = np.log(one_plus_y)
+    product = one_plus_y * _exp_excess(eta_w - log_one_plus_y)
+    softplus = np.maximum(eta_v, 0.0) + _log1p(np.exp(-np.abs(eta_v)))
+    loss = eta_w + product + softplus + _gamma_remainder(log_one_plus_y)[0]
+    return (loss,)
+
+
+def _nll_usual(y: Values, eta_w: Values, eta_v: Values) -> tuple[Values, ...]:
+    """For the other rows."""
     softplus = np.maximum(eta_v, 0.0) + _log1p(np.exp(-np.abs(eta_v)))
     loss = softplus + np.exp(eta_w) + special.gammaln(y + 1.0) - eta_w * y
     return (loss,)
+
+
+def _nll_case2(y: Values, eta_w: Values, eta_v: Values) -> tuple[Values, ...]:
+    """Where y == 0.0 fails."""
+    one_plus_y = y + 1.0
+    holds = np.abs(eta_w - np.log(one_plus_y)) < 1.0
+    is_special = (one_plus_y > 300.0) & holds
+    return _branch(is_special, _nll_saddle_point, _nll_usual, y, eta_w, eta_v)
 
 
 def _nll(y: Values, eta_w: Values, eta_v: Values) -> tuple[Values, ...]:
@@ -646,3 +665,61 @@ def _stacked(count: int, derivatives: Sequence[Array]) -> tuple[Array, Array]:
     for (i, j), entry in zip(combinations_with_replacement(range(count), 2), derivatives[count:], strict=True):
         second[:, i, j] = second[:, j, i] = entry
     return np.stack(derivatives[:count], axis=1), second
+
+
+def _stirling(u: Values) -> Values:
+    """S(z) = log Γ(z) - (z - ½)·log z + z - ½·log 2π, with u = 1/z."""
+    q = u * u
+    return u * (
+        1 / 12 - q * (1 / 360 - q * (1 / 1260 - q * (1 / 1680 - q * (1 / 1188 - q * (691 / 360360 - q / 156)))))
+    )
+
+
+def _stirling_slope(u: Values) -> Values:
+    """z·S′(z), with u = 1/z."""
+    q = u * u
+    return -u * (1 / 12 - q * (1 / 120 - q * (1 / 252 - q * (1 / 240 - q * (1 / 132 - q * (691 / 32760 - q / 12))))))
+
+
+def _stirling_curvature(u: Values) -> Values:
+    """z²·S″(z), with u = 1/z."""
+    q = u * u
+    return u * (1 / 6 - q * (1 / 30 - q * (1 / 42 - q * (1 / 30 - q * (5 / 66 - q * (691 / 2730 - q * 7 / 6))))))
+
+
+def _trigamma(a: Values) -> Values:
+    """ψ′(a), from ψ′(a) = ψ′(a + 1) + 1/a² and Stirling's series."""
+    u = 1.0 / (a + 12.0)
+    total = u + u * u * (0.5 + _stirling_curvature(u))
+    for shift in range(11, -1, -1):
+        total = total + 1.0 / (a + shift) ** 2
+    return total
+
+
+def _exp_excess_series(u: Values) -> Values:
+    total = 1.0 + u / 13
+    for k in range(12, 2, -1):
+        total = 1.0 + total * u / k
+    return 0.5 * u * u * total
+
+
+def _exp_excess(u: Values) -> Values:
+    """eᵘ - 1 - u, from its power series where that would cancel."""
+    return np.where(np.abs(u) < 0.25, _exp_excess_series(u), np.expm1(u) - u)
+
+
+def _gamma_remainder_small(t: Values) -> tuple[Values, Values, Values]:
+    a = np.exp(t)
+    rate = a * (special.digamma(1.0 + a) - t)
+    return special.gammaln(1.0 + a) - t - a * (t - 1.0), rate - 1.0, rate + a * (a * _trigamma(1.0 + a) - 1.0)
+
+
+def _gamma_remainder_large(t: Values) -> tuple[Values, Values, Values]:
+    u = np.exp(-t)
+    slope = _stirling_slope(u)
+    return _stirling(u) - 0.5 * t + 0.9189385332046728, slope - 0.5, slope + _stirling_curvature(u)
+
+
+def _gamma_remainder(t: Values) -> tuple[Values, Values, Values]:
+    """log Γ(a) - a·log a + a with a = eᵗ, and its first two derivatives in t."""
+    return _branch(t < _STIRLING_FROM, _gamma_remainder_small, _gamma_remainder_large, t)

@@ -1,4 +1,4 @@
-"""Ratios of gamma functions, and the modified Bessel function, in the logarithm of their argument."""
+"""Ratios of gamma functions, in the logarithm of their argument."""
 
 import numpy as np
 from scipy import special
@@ -118,43 +118,3 @@ def _log_rising_cross_large(t: Values, b: Values) -> Values:
 def _log_rising_cross(t: Values, b: Values) -> Values:
     """∂²R/∂t∂b."""
     return _branch(t < _STIRLING_FROM, _log_rising_cross_small, _log_rising_cross_large, t, b)
-
-
-def _log_bessel_small(nu: Values, t: Values) -> tuple[Values, Values, Values]:
-    """From the power series, whose term k grows as e^(2kt)."""
-    x = np.exp(t)
-    term, total, first, second = 1.0 + 0.0 * x, 0.0 * x, 0.0 * x, 0.0 * x
-    for k in range(1, 21):
-        term = term * 0.25 * x * x / (k * (nu + k))
-        total, first, second = total + term, first + 2 * k * term, second + 4 * k * k * term
-    slope = first / (1.0 + total)
-    front = np.where(nu == 0.0, 0.0, nu * (t - 0.6931471805599453)) - special.gammaln(nu + 1.0)
-    return front + np.log1p(total) - x, nu + slope - x, second / (1.0 + total) - slope * slope - x
-
-
-def _log_bessel_large(nu: Values, t: Values) -> tuple[Values, Values, Values]:
-    """From Hankel's expansion, whose term k falls as e^(-kt)."""
-    u = np.exp(-t)
-    term, total, first, second = 1.0 + 0.0 * u, 0.0 * u, 0.0 * u, 0.0 * u
-    for k in range(1, 25):
-        term = term * ((2 * k - 1) ** 2 - 4.0 * nu * nu) * u / (8 * k)
-        total, first, second = total + term, first - k * term, second + k * k * term
-    slope = first / (1.0 + total)
-    return np.log1p(total) - 0.5 * t - 0.9189385332046728, slope - 0.5, second / (1.0 + total) - slope * slope
-
-
-def _log_bessel_middle(nu: Values, t: Values) -> tuple[Values, Values, Values]:
-    """The second derivative comes from Bessel's equation."""
-    x = np.exp(t)
-    scaled = special.ive(nu, x)
-    slope = nu + x * (special.ive(nu + 1.0, x) / scaled - 1.0)
-    return np.log(scaled), slope, (nu - slope) * (nu + slope) - x * (2.0 * slope + 1.0)
-
-
-def _log_bessel_beyond_series(nu: Values, t: Values) -> tuple[Values, Values, Values]:
-    return _branch(t > np.log(22.0 + 0.5 * nu * nu), _log_bessel_large, _log_bessel_middle, nu, t)
-
-
-def _log_bessel(nu: Values, t: Values) -> tuple[Values, Values, Values]:
-    """log I_ν(x) - x with x = eᵗ, and its first two derivatives in t."""
-    return _branch(2.0 * t < np.log(4.0 + 4.0 * np.abs(nu)), _log_bessel_small, _log_bessel_beyond_series, nu, t)

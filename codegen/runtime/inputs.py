@@ -35,6 +35,10 @@ def _require(holds: Values, name: str, value: Values, wanted: str, hint: str = "
     raise ValueError(f"{name} must be {wanted}, but is {found:.15g}{at}.{hint}")
 
 
+def _require_range(holds: Values, name: str, value: Values, wanted: str) -> None:
+    _require(holds, name, value, wanted, " Outside that range this module's accuracy could not be confirmed.")
+
+
 def _finite(name: str, value: Values) -> Values:
     if 0 in (finite := np.isfinite(value)).tobytes():
         _require(finite, name, value, "finite")

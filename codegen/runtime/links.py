@@ -16,26 +16,22 @@ def _log_cosh(z: Values) -> Values:
     return size + np.log1p(0.5 * np.expm1(-2.0 * size))
 
 
-def _mills_remainder(t: Values) -> Values:
-    """2/(x + 3/(x + ...)) with x = -t: the rest of Laplace's continued fraction, which has converged for t < -7."""
+def _mills_remainder(t: Values, depth: int) -> Values:
+    """2/(x + 3/(x + ...)) with x = -t: the rest of Laplace's continued fraction, to this depth."""
     u = 1.0 / (t * t)
     lower, upper = 1.0 + 0.0 * u, 1.0 + 0.0 * u
-    for k in range(22, 2, -1):  # as a ratio of two polynomials in u, which needs no division
+    for k in range(depth, 2, -1):  # as a ratio of two polynomials in u, which needs no division
         lower, upper = lower + k * u * upper, lower
     return -2.0 * upper / (lower * t)
 
 
 def _mills_gap(t: Values) -> Values:
     """φ(t)/Φ(t) + t, for t < -7."""
-    return 1.0 / (_mills_remainder(t) - t)
-
-
-def _log_mills_far(t: Values) -> Values:
-    return -np.log(_mills_gap(t) - t) - 0.9189385332046728
+    return 1.0 / (_mills_remainder(t, 22) - t)
 
 
 def _log_ndtr_far(t: Values) -> Values:
-    return _log_mills_far(t) - 0.5 * t * t
+    return -np.log(_mills_gap(t) - t) - 0.9189385332046728 - 0.5 * t * t
 
 
 def _log_ndtr_near(t: Values) -> Values:
@@ -77,36 +73,20 @@ def _log_ndtr_bend(t: Values, slope: Values) -> Values:
     return _branch(t < -7.0, _log_ndtr_bend_far, _log_ndtr_bend_near, t, slope)
 
 
-def _log_mills_near(t: Values) -> Values:
-    return _log_ndtr_near(t) + 0.5 * t * t
+def _log_mills_slope(t: Values) -> Values:
+    """φ(t)/Φ(t) + t, for t < -3."""
+    return 1.0 / (_mills_remainder(t, 64) - t)
 
 
 def _log_mills(t: Values) -> Values:
-    """log Φ(t) + t²/2."""
-    return _branch(t < -7.0, _log_mills_far, _log_mills_near, t)
-
-
-def _log_mills_slope_near(t: Values) -> Values:
-    return _log_ndtr_slope_near(t, _log_ndtr_near(t)) + t
-
-
-def _log_mills_slope(t: Values) -> Values:
-    return _branch(t < -7.0, _mills_gap, _log_mills_slope_near, t)
-
-
-def _log_mills_growth_far(t: Values) -> Values:
-    remainder = _mills_remainder(t)
-    return remainder * (remainder - t) - 1.0
-
-
-def _log_mills_growth_near(t: Values) -> Values:
-    gap = _log_mills_slope_near(t)
-    return (1.0 / gap + t) / gap - 1.0
+    """log Φ(t) + t²/2, for t < -3."""
+    return -np.log(_log_mills_slope(t) - t) - 0.9189385332046728
 
 
 def _log_mills_growth(t: Values) -> Values:
     """f″/f′², for f = `_log_mills`."""
-    return _branch(t < -7.0, _log_mills_growth_far, _log_mills_growth_near, t)
+    remainder = _mills_remainder(t, 64)
+    return remainder * (remainder - t) - 1.0
 
 
 def _log_cloglog(t: Values) -> Values:
@@ -145,6 +125,14 @@ def _log_exprel_curvature(u: Values) -> Values:
     q = u * u
     series = 1 / 12 - q * (1 / 240 - q * (1 / 6048 - q * (1 / 172800 - q / 5322240)))
     return np.where(q < 0.015625, series, 1.0 / q - np.exp(-np.abs(u)) / np.expm1(-np.abs(u)) ** 2)
+
+
+def _power_series(x: Values, coefficients: tuple[float, ...]) -> Values:
+    """By Horner's rule, with the highest power first."""
+    total = 0.0 * x
+    for coefficient in coefficients:
+        total = total * x + coefficient
+    return total
 
 
 def _softplus(t: Values) -> Values:

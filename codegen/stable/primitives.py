@@ -5,10 +5,12 @@ A primitive with a `routine` is computed by the function of that name in `codege
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import sympy as sp
 
+from whyloss.derive import functions as fn
 from whyloss.derive.calculus import derivative
 from whyloss.derive.errors import WhylossError
 from whyloss.derive.knowledge import ABOVE_ZERO, ANY, BELOW_ZERO, FROM_ZERO, INSIDE_UNIT, Knowledge, Range, hull
@@ -20,6 +22,8 @@ class Primitive(sp.Function):
     values: ClassVar[Range] = ANY
     like: ClassVar[Any] = None  # a function of the notation that has the same range
     decays: ClassVar[bool] = False  # positive, and may underflow where a partner in a product overflows
+    is_logarithm: ClassVar[bool] = False  # so it joins sums of logarithms, whose coefficients are gathered
+    meaning: ClassVar[Any] = None  # gives the same function in the readable form
 
     def known_range(self, knowledge: Knowledge) -> Range:
         return knowledge.range(self.like(*self.args, evaluate=False)) if self.like else self.values
@@ -72,32 +76,92 @@ class Where(Primitive):
         return hull([*knowledge.range(self.args[1]), *knowledge.range(self.args[2])])
 
 
+class Regime(Where):
+    """A choice between two forms of one function: a special one where the condition holds, and the usual one.
+
+    Each row computes only the form that it needs. A subclass says what a module calls the special one.
+    """
+
+    label: ClassVar[str]
+    about: ClassVar[str]
+    is_for_value_only: ClassVar[bool] = False  # the usual form's derivatives are accurate everywhere
+
+    @classmethod
+    def eval(cls, condition: sp.Expr, special: sp.Expr, usual: sp.Expr) -> sp.Expr | None:
+        """A rule may meet its own work again, and then repeats a test that has been decided."""
+        decided = _decided(special, condition, 1), _decided(usual, condition, 2)
+        if decided != (special, usual):
+            return cls(condition, *decided)
+        return special if special == usual else None
+
+
+def _decided(form: sp.Expr, condition: sp.Expr, side: int) -> sp.Expr:
+    if not isinstance(form, Regime):
+        return form
+    if form.args[0] == condition:
+        return form.args[side]
+    return form.func(form.args[0], *(_decided(branch, condition, side) for branch in form.args[1:]))
+
+
+class Logarithm(Primitive):
+    is_logarithm = True
+
+
 class Exp(Primitive):
     is_positive = True
-    like = sp.exp
+    like = meaning = sp.exp
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return self
 
 
 class Expm1(Primitive):
+    meaning = staticmethod(lambda u: sp.exp(u) - 1)
+
+    def known_range(self, knowledge: Knowledge) -> Range:
+        return knowledge.range(Exp(self.args[0]) - 1)
+
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return Exp(self.args[0])
 
 
-class Log(Primitive):
-    like = sp.log
+class ExpExcess(Primitive):
+    """eᵘ - 1 - u."""
+
+    routine, values = "_exp_excess", FROM_ZERO
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return Expm1(self.args[0])
+
+
+class Series(Primitive):
+    """A polynomial in its first argument. The rest are its coefficients, highest power first."""
+
+    routine = "_power_series"
+
+    def derivative(self, x: sp.Symbol) -> sp.Expr:
+        u, *coefficients = self.args
+        slopes = [power * coefficient for power, coefficient in enumerate(coefficients[::-1])][:0:-1]
+        return Series(u, *slopes) * derivative(u, x)
+
+
+class Log(Logarithm):
+    like = meaning = sp.log
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return 1 / self.args[0]
 
 
-class LogAbs(Primitive):
+class LogAbs(Logarithm):
+    meaning = staticmethod(lambda x: sp.log(abs(x)))
+
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return 1 / self.args[0]
 
 
-class Log1p(Primitive):
+class Log1p(Logarithm):
+    meaning = staticmethod(lambda x: sp.log(1 + x))
+
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return 1 / (1 + self.args[0])
 
@@ -105,15 +169,15 @@ class Log1p(Primitive):
         return knowledge.range(Log(1 + self.args[0]))
 
 
-class Softplus(Primitive):
-    values, decays = ABOVE_ZERO, True
+class Softplus(Logarithm):
+    values, decays, meaning = ABOVE_ZERO, True, fn.softplus
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return Sigmoid(self.args[0])
 
 
 class Sigmoid(Primitive):
-    values, decays = INSIDE_UNIT, True
+    values, decays, meaning = INSIDE_UNIT, True, fn.sigmoid
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return Bell(self.args[0])
@@ -126,24 +190,27 @@ class Bell(Primitive):
         return self * (Sigmoid(-self.args[0]) - Sigmoid(self.args[0]))
 
 
-class LogAddExp(Primitive):
+class LogAddExp(Logarithm):
     """log(eᵃ + eᵇ). The third argument is a - b, with whatever cancels already gone."""
+
+    meaning = staticmethod(lambda a, b, _: sp.log(sp.exp(a) + sp.exp(b)))
 
     def derivative(self, x: sp.Symbol) -> sp.Expr:
         a, b, gap = self.args
         return Sigmoid(gap) * derivative(a, x) + Sigmoid(-gap) * derivative(b, x)
 
 
-class Log1mExp(Primitive):
+class Log1mExp(Logarithm):
     """log(1 - eˣ), for x < 0."""
 
     routine, values = "_log1mexp", BELOW_ZERO
+    meaning = staticmethod(lambda x: sp.log(1 - sp.exp(x)))
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return -Exp(self.args[0] - self)
 
 
-class LogCosh(Primitive):
+class LogCosh(Logarithm):
     routine, values = "_log_cosh", FROM_ZERO
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:
@@ -168,6 +235,7 @@ class ArcCot(Primitive):
     """π/2 - atan(z)."""
 
     values, decays = ABOVE_ZERO, True
+    meaning = staticmethod(lambda z: sp.pi / 2 - sp.atan(z))
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return -1 / (1 + self.args[0] ** 2)
@@ -177,7 +245,7 @@ class Positive(Primitive):
     values, decays = ABOVE_ZERO, True
 
 
-def _concave(name: str, routine: str, values: Range, meaning: str) -> type[Primitive]:
+def _concave(name: str, routine: str, values: Range, meaning: Callable[[sp.Expr], sp.Expr]) -> type[Primitive]:
     """An increasing, concave f(t) whose routines give f(t), f′ from (t, f), and -f″ from (t, f′)."""
     bend = type(f"{name}Bend", (Positive,), {"routine": f"{routine}_bend"})
     slope = type(
@@ -185,17 +253,22 @@ def _concave(name: str, routine: str, values: Range, meaning: str) -> type[Primi
         (Positive,),
         {"routine": f"{routine}_slope", "derivative": lambda f, x: -bend(f.args[0], f) * derivative(f.args[0], x)},
     )
-    facts = {"routine": routine, "values": values, "__doc__": meaning, "fdiff": lambda f, _=1: slope(f.args[0], f)}
-    return type(name, (Primitive,), facts)
+    facts = {
+        "routine": routine,
+        "values": values,
+        "meaning": staticmethod(meaning),
+        "fdiff": lambda f, _=1: slope(f.args[0], f),
+    }
+    return type(name, (Logarithm,), facts)
 
 
-LogNdtr = _concave("LogNdtr", "_log_ndtr", BELOW_ZERO, "log Φ(t).")
-LogCloglog = _concave("LogCloglog", "_log_cloglog", BELOW_ZERO, "log(1 - exp(-eᵗ)).")
-LogSoftplus = _concave("LogSoftplus", "_log_softplus", ANY, "log(log(1 + eᵗ)).")
+LogNdtr = _concave("LogNdtr", "_log_ndtr", BELOW_ZERO, lambda t: sp.log(fn.Phi(t)))
+LogCloglog = _concave("LogCloglog", "_log_cloglog", BELOW_ZERO, lambda t: sp.log(1 - sp.exp(-sp.exp(t))))
+LogSoftplus = _concave("LogSoftplus", "_log_softplus", ANY, lambda t: sp.log(fn.softplus(t)))
 
 
-class LogMills(Primitive):
-    """log Φ(t) + t²/2, for t < 0."""
+class LogMills(Logarithm):
+    """log Φ(t) + t²/2, for t < -3."""
 
     routine = "_log_mills"
 
@@ -216,7 +289,7 @@ class MillsGrowth(Primitive):
     routine = "_log_mills_growth"
 
 
-class LogExprel(Primitive):
+class LogExprel(Logarithm):
     """log((eᵘ - 1)/u)."""
 
     routine = "_log_exprel"
@@ -236,7 +309,11 @@ class ExprelCurvature(Positive):
     routine = "_log_exprel_curvature"
 
 
-class LogGamma(Primitive):
+class GammaOf(Logarithm):
+    """log Γ of a formula in its readable form, waiting to be paired with another."""
+
+
+class LogGamma(Logarithm):
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return Digamma(self.args[0])
 
@@ -250,7 +327,7 @@ class Trigamma(Positive):
     routine = "_trigamma"
 
 
-class LogRising(Primitive):
+class LogRising(Logarithm):
     """log Γ(a + b) - log Γ(a) - b·t, of (t, b) with a = eᵗ. It tends to 0 as a grows."""
 
     routine = "_log_rising"
@@ -295,19 +372,64 @@ class BesselJet(Jet):
     routine, smooth = "_log_bessel", (1,)
 
 
-class GammaTailJet(Jet):
-    """The log of a gamma tail over its integrand's value at the end, of (a, log x, side)."""
+class AnyOrderBesselJet(BesselJet):
+    routine = "_log_bessel_any_order"
+    small_order = 20  # below this, it is `BesselJet`
+
+
+class BesselRemainderJet(BesselJet):
+    """log I_ν(x) less its saddle-point exponent, for an order that is not small."""
+
+    routine = "_log_bessel_remainder"
+
+
+class GammaRemainderJet(Jet):
+    """log Γ(a) - a·log a + a, of t with a = eᵗ."""
+
+    routine, smooth = "_gamma_remainder", (0,)
+
+
+class SplitDevianceJet(Jet):
+    """The deviance of counts a and b from shares whose log-odds exceed theirs by v, of (log a, log b, v)."""
+
+    routine, smooth = "_split_deviance", (0, 1, 2)
+
+
+class TableDevianceJet(Jet):
+    """The deviance from independence of [[a, b], [c, d]], of the four logarithms and log(b·c/(a·d))."""
+
+    routine, smooth = "_table_deviance", (0, 1, 2, 3)
+
+
+class DifferenceDevianceJet(Jet):
+    """The least deviance from means m and n of two counts that differ by k, of (log m, log n, k)."""
+
+    routine, smooth = "_difference_deviance", (0, 1)
+
+
+class QuadratureJet(Jet):
+    """Its routine needs a whole rule's memory for each row."""
+
+
+class MillsDifferenceJet(QuadratureJet):
+    """log((M(t) - M(t + g))/g) for the Mills ratio M, of (t, log g)."""
+
+    routine, smooth = "_mills_difference", (0, 1)
+
+
+class GammaTailJet(QuadratureJet):
+    """The log of a gamma tail, of (log a, log(x/a), side, far). Where far is 1, it lacks the log-density at x."""
 
     routine, smooth = "_gamma_tail", (0, 1)
 
 
-class BetaTailJet(Jet):
-    """The same for a beta tail, of (a, b, logit x, side)."""
+class BetaTailJet(QuadratureJet):
+    """The same for a beta tail, of (log a, log b, logit x - log(a/b), side, far)."""
 
     routine, smooth = "_beta_tail", (0, 1, 2)
 
 
-class Entry(Primitive):
+class Entry(Logarithm):
     """Entry(jet, position)."""
 
     def derivative(self, x: sp.Symbol) -> sp.Expr:
@@ -324,7 +446,25 @@ class Entry(Primitive):
         return sp.Add(*(Entry(jet, place(j)) * inner[argument] for j, argument in enumerate(jet.smooth)))
 
 
+class Group(Primitive):
+    """Brackets that SymPy cannot multiply out or reorder."""
+
+
+class Correction(Group):
+    """A small sum that is added to a logarithm, and has nothing to cancel against."""
+
+    is_logarithm = True
+
+    def derivative(self, x: sp.Symbol) -> sp.Expr:
+        return derivative(self.args[0], x)
+
+
 class Larger(Primitive): ...
 
 
 class Smaller(Primitive): ...
+
+
+def readable(expr: sp.Expr) -> sp.Expr:
+    """A computed form with its primitives spelled out again, as far as they say how."""
+    return expr.replace(lambda node: getattr(node, "meaning", None), lambda node: type(node).meaning(*node.args))

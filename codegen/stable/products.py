@@ -1,25 +1,22 @@
 """Products in which one factor may overflow while another underflows."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import sympy as sp
 
 from whyloss.codegen.stable import primitives as p
-from whyloss.codegen.stable.sums import scaled
-
-if TYPE_CHECKING:
-    from whyloss.codegen.stable.stabiliser import Stabiliser
+from whyloss.codegen.stable.context import Context, scaled
 
 
-def exponential(s: Stabiliser, exponent: sp.Expr) -> sp.Expr:
+def exponential(s: Context, exponent: sp.Expr) -> sp.Expr:
     """exp(exponent), turned back into plain factors where that is as safe."""
-    exponent = s.tidy(exponent)
+    return _of_tidied(s, s.tidy(exponent))
+
+
+def _of_tidied(s: Context, exponent: sp.Expr) -> sp.Expr:
     if isinstance(exponent, p.Where):
-        return p.Where(exponent.args[0], *(exponential(s, branch) for branch in exponent.args[1:]))
+        return p.Where(exponent.args[0], *(_of_tidied(s, branch) for branch in exponent.args[1:]))
     plain, rest = [], []
     for term in sp.Add.make_args(exponent):
         power, call = term.as_coeff_Mul()
@@ -39,7 +36,7 @@ def exponential(s: Stabiliser, exponent: sp.Expr) -> sp.Expr:
     return sp.Mul(*plain, p.Exp(sp.Add(*(power * call for power, call in rest))))
 
 
-def _grows(s: Stabiliser, factor: sp.Expr) -> bool:
+def _grows(s: Context, factor: sp.Expr) -> bool:
     """Whether a factor that has a logarithm may overflow."""
     base, power = factor.as_base_exp()
     if isinstance(base, p.Exp):
@@ -47,7 +44,7 @@ def _grows(s: Stabiliser, factor: sp.Expr) -> bool:
     return _has_logarithm(s, factor) and bool(power.is_negative)
 
 
-def _has_logarithm(s: Stabiliser, factor: sp.Expr) -> bool:
+def _has_logarithm(s: Context, factor: sp.Expr) -> bool:
     base = factor.as_base_exp()[0]
     if isinstance(base, p.Softplus) and base.has(p.LogAbs):
         return False  # log(1 + r²) is 0 at r = 0, where its logarithm has no derivative
@@ -62,13 +59,13 @@ def _parts(factor: sp.Expr) -> tuple[sp.Expr, ...]:
     return base.args if base.is_Add else base.args[1:] if isinstance(base, p.Where) else ()
 
 
-def holds_growth(s: Stabiliser, factor: sp.Expr) -> bool:
+def holds_growth(s: Context, factor: sp.Expr) -> bool:
     if factor.is_Mul:
         return any(s.holds_growth(part) for part in factor.args)
     return _grows(s, factor) or any(s.holds_growth(part) for part in _parts(factor))
 
 
-def holds_decay(s: Stabiliser, factor: sp.Expr) -> bool:
+def holds_decay(s: Context, factor: sp.Expr) -> bool:
     """Whether the whole factor may underflow."""
     if factor.is_Mul:
         return any(s.holds_decay(part) for part in factor.args)
@@ -77,9 +74,9 @@ def holds_decay(s: Stabiliser, factor: sp.Expr) -> bool:
     return _has_logarithm(s, factor) and s.moves(factor)
 
 
-def stable_product(s: Stabiliser, given: Iterable[sp.Expr]) -> sp.Expr:
+def stable_product(s: Context, given: Iterable[sp.Expr]) -> sp.Expr:
     """The product of factors that are each in computed form."""
-    factors = _cancel_poles(s, list(sp.Mul.make_args(sp.Mul(*given))))
+    factors = _cancel_poles(s, _absorbed(list(sp.Mul.make_args(sp.Mul(*given)))))
     loggable = [factor for factor in factors if _has_logarithm(s, factor)]
     sums = [factor for factor in factors if _parts(factor) and (s.holds_growth(factor) or s.holds_decay(factor))]
     extreme = [factor for factor in loggable if s.moves(factor)] + sums
@@ -95,11 +92,11 @@ def stable_product(s: Stabiliser, given: Iterable[sp.Expr]) -> sp.Expr:
     return sp.Mul(*others, exponential(s, _logarithm(s, loggable)) if loggable else 1)
 
 
-def _logarithm(s: Stabiliser, factors: list[sp.Expr]) -> sp.Expr:
+def _logarithm(s: Context, factors: list[sp.Expr]) -> sp.Expr:
     return sp.Add(*(scaled(factor.as_base_exp()[1], s.log(factor.as_base_exp()[0])) for factor in factors))
 
 
-def _opened(s: Stabiliser, factors: list[sp.Expr], loggable: list[sp.Expr], sums: list[sp.Expr]) -> sp.Expr | None:
+def _opened(s: Context, factors: list[sp.Expr], loggable: list[sp.Expr], sums: list[sp.Expr]) -> sp.Expr | None:
     """Take the outer factors into a sum, so that they meet its terms' own: (y - μ)²/μ² = (y/μ - 1)²."""
     chosen = min(sums, key=lambda factor: (factor.as_base_exp()[1] != 1, not s.holds_growth(factor)))
     base, power = chosen.as_base_exp()
@@ -118,7 +115,19 @@ def _opened(s: Stabiliser, factors: list[sp.Expr], loggable: list[sp.Expr], sums
     return sp.Mul(*outside, sp.Add(*(stable_product(s, [term, *inside]) for term in base.args)) ** power)
 
 
-def _cancel_poles(s: Stabiliser, factors: list[sp.Expr]) -> list[sp.Expr]:
+def _absorbed(factors: list[sp.Expr]) -> list[sp.Expr]:
+    """|r|·(|r|/s)^(q - 1) = s·(|r|/s)^q, which is 0 and not 0·∞ at r = 0."""
+    for power in (factor for factor in factors if factor.is_Pow and factor.base.is_Mul and not factor.exp.is_Number):
+        for size in (part for part in power.base.args if isinstance(part, sp.Abs)):
+            for other, count in ((size, 1), (size.args[0] ** 2, 2)):
+                if other in factors:
+                    rest = [factor for factor in factors if factor not in (power, other)]
+                    merged = sp.Mul(*rest, power.base ** (power.exp + count), (size / power.base) ** count)
+                    return list(sp.Mul.make_args(merged))
+    return factors
+
+
+def _cancel_poles(s: Context, factors: list[sp.Expr]) -> list[sp.Expr]:
     """sigmoid(2·log|r| + c)/r is 0/0 at r = 0, so take the r² out of the sigmoid and cancel it."""
     poles = {factor.base for factor in factors if factor.is_Pow and factor.exp.is_negative}
     for position, factor in enumerate(factors):

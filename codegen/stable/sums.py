@@ -1,60 +1,64 @@
 """Sums of logarithms: cancel on paper what would otherwise cancel in floating point."""
 
-from __future__ import annotations
-
-from itertools import permutations
-from typing import TYPE_CHECKING
+from itertools import combinations, filterfalse, permutations
 
 import sympy as sp
 
 from whyloss.codegen.stable import primitives as p
-from whyloss.derive.calculus import derivative
-from whyloss.derive.expressions import tree_size
-
-if TYPE_CHECKING:
-    from whyloss.codegen.stable.stabiliser import Stabiliser
-
-_LARGEST_TO_EXPAND = 150
-_LOGARITHMS = (
-    *(p.Log, p.LogAbs, p.Log1p, p.Softplus, p.LogAddExp, p.Log1mExp, p.LogCosh),
-    *(p.LogNdtr, p.LogMills, p.LogExprel, p.LogCloglog, p.LogSoftplus, p.LogGamma, p.LogRising, p.Entry),
+from whyloss.codegen.stable.context import (
+    Context,
+    SpecialForm,
+    first_result,
+    has_logarithm,
+    in_order,
+    is_logarithm,
+    merged_logs,
+    scaled,
+    with_sums,
 )
+from whyloss.codegen.stable.gammas import pair_gammas
+from whyloss.codegen.stable.saddle import has_saddle_terms, saddle_point
+from whyloss.codegen.stable.squares import gaussian_tail, merge_squares, perfect_square, versine
 
 
-class GammaOf(p.Primitive):
-    """log Γ of a formula in its readable form, waiting to be paired with another."""
-
-
-def scaled(factor: sp.Expr, total: sp.Expr) -> sp.Expr:
-    return sp.Add(*(factor * term for term in sp.Add.make_args(total)))
-
-
-def tidy(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
-    """The same sum with its log-gammas paired, its softplus terms turned the stable way, and like terms gathered."""
-    flat = _monomials(expr)
-    if flat.has(GammaOf):
-        flat = _monomials(_pair_gammas(s, flat))
-    if (lifted := _lifted(s, flat)) is not None:
+def tidy(s: Context, expr: sp.Expr) -> sp.Expr:
+    flat = monomials(expr)
+    if (lifted := first_result((_lift_regime, _lift_gammas), s, flat)) is not None:
         return lifted
-    while (turned := _turn_one(s, flat)) is not None:
-        flat = turned
-    return _without_gaussian_tail(s, _align_softplus(s, flat))
+    return with_saddle_point(s, flat, saddle_point(s, flat) if has_saddle_terms(flat) else None)
 
 
-def _is_logarithm(expr: sp.Expr) -> bool:
-    return isinstance(expr, (*_LOGARITHMS, GammaOf))
+def with_saddle_point(s: Context, flat: sp.Expr, saddle: SpecialForm | None) -> sp.Expr:
+    if flat.has(p.GammaOf):
+        usual = s.tidy(pair_gammas(s, flat, steps_are_small=saddle is not None and saddle.takes_all_large))
+    else:
+        usual = _cancelled(s, flat)
+    return usual if saddle is None else saddle.beside(usual)
 
 
-def _monomials(expr: sp.Expr) -> sp.Expr:
+def _cancelled(s: Context, flat: sp.Expr) -> sp.Expr:
+    if (lifted := _lift_choice(s, flat)) is not None:
+        return lifted
+    for _ in range(2 * len(sp.Add.make_args(flat))):  # a bound, in case two rules undo each other
+        if (simpler := first_result(_CANCELLING, s, flat)) is None:
+            break
+        flat = monomials(simpler)
+    if (aligned := _align_softplus(s, flat)) is not None:
+        flat = monomials(aligned)
+    usual = gathered(s, flat)
+    return usual if (split := gaussian_tail(s, flat)) is None else split.beside(usual)
+
+
+def monomials(expr: sp.Expr) -> sp.Expr:
     """Multiplied out, except for residuals such as y - η, which must be subtracted before they are scaled."""
     terms = []
     for term in sp.Add.make_args(expr):
         factors = sp.Mul.make_args(term)
         sums = [factor for factor in factors if factor.is_Add]
-        opened = [total for total in sums if not _is_residual(total) or any(map(_is_logarithm, factors))]
+        opened = [total for total in sums if not _is_residual(total) or any(map(is_logarithm, factors))]
         if len(sums) == 1 and opened:
             rest = sp.Mul(*(factor for factor in factors if factor is not sums[0]))
-            terms.append(_monomials(scaled(rest, sums[0])))
+            terms.append(monomials(scaled(rest, sums[0])))
         else:
             for total in sums:
                 if total.could_extract_minus_sign():
@@ -66,30 +70,86 @@ def _monomials(expr: sp.Expr) -> sp.Expr:
 def _is_residual(total: sp.Expr) -> bool:
     symbolic = [term for term in total.args if not term.is_number]
     signs = {term.could_extract_minus_sign() for term in symbolic}
-    return len(signs) == 2 and not any(_is_logarithm(factor) for term in symbolic for factor in sp.Mul.make_args(term))
+    return len(signs) == 2 and not any(is_logarithm(factor) for term in symbolic for factor in sp.Mul.make_args(term))
 
 
-def _lifted(s: Stabiliser, flat: sp.Expr) -> sp.Expr | None:
-    """The sum taken inside a choice, where a huge term of one branch cancels against a term outside it."""
+def _inside(s: Context, flat: sp.Expr, choice: sp.Expr, kind: type[p.Where] | None = None) -> sp.Expr:
+    """The whole sum taken inside a choice, and inside every other with the same condition."""
+    test = choice.args[0]
+    alike = [core for term in sp.Add.make_args(flat) for core in sp.Mul.make_args(term) if isinstance(core, p.Where)]
+    sides = ({one: one.args[side] for one in alike if one.args[0] == test} for side in (1, 2))
+    return (kind or choice.func)(test, *(s.tidy(flat.xreplace(side)) for side in sides))
+
+
+def _lift_regime(s: Context, flat: sp.Expr) -> sp.Expr | None:
+    """a + (b or c) = (a + b) or (a + c), so that each form of a function can cancel against the rest."""
+    regimes = [core for term in sp.Add.make_args(flat) if isinstance(core := term.as_coeff_Mul()[1], p.Regime)]
+    return _inside(s, flat, regimes[0]) if regimes else None
+
+
+class _FarOut(p.Regime):
+    label, about = "far_out", "Far in a tail, where its gamma functions cancel against those of the density."
+
+
+def _lift_gammas(s: Context, flat: sp.Expr) -> sp.Expr | None:
+    """The same for a choice whose log-gammas may pair with those outside it."""
+    cores = [term.as_coeff_Mul()[1] for term in sp.Add.make_args(flat)]
+    choices = [core for core in cores if isinstance(core, p.Where) and core.has(p.GammaOf)]
+    has_partner = any(isinstance(core, p.GammaOf) for core in cores)
+    return _inside(s, flat, choices[0], _FarOut) if choices and has_partner else None
+
+
+def _lift_choice(s: Context, flat: sp.Expr) -> sp.Expr | None:
+    """The same for any choice, where a huge term of one branch cancels against a term outside it."""
 
     def huge_terms(term: sp.Expr) -> set[sp.Expr]:
         multiple, core = term.as_coeff_Mul()
         if isinstance(core, p.Where):
-            inner = (part for branch in core.args[1:] for part in sp.Add.make_args(branch))
+            inner = (part for branch in core.args[1:] for part in sp.Add.make_args(monomials(branch)))
             return {multiple * found for part in inner for found in huge_terms(part)}
-        return {term} if s.moves(term) and any(isinstance(part, p.Exp) for part in sp.Mul.make_args(term)) else set()
+        return {term} if s.moves(term) and not isinstance(core, p.Entry) else set()
 
     terms = sp.Add.make_args(flat)
     choices = {term: core for term in terms if isinstance(core := term.as_coeff_Mul()[1], p.Where)}
     for term, choice in choices.items():
         if any(-part in huge_terms(other) for part in huge_terms(term) for other in terms if other != term):
-            test = choice.args[0]
-            alike = [other for other in choices.values() if other.args[0] == test]
-            return p.Where(test, *(s.tidy(flat.xreplace({one: one.args[side] for one in alike})) for side in (1, 2)))
+            return _inside(s, flat, choice)
     return None
 
 
-def _turn_one(s: Stabiliser, flat: sp.Expr) -> sp.Expr | None:
+def _merge_residuals(s: Context, flat: sp.Expr) -> sp.Expr | None:
+    """c·(b - η) - c·(a - η) = c·(b - a)."""
+    residuals = [
+        (term, total, term / total)
+        for term in sp.Add.make_args(flat)
+        for total in sp.Mul.make_args(term)
+        if total.is_Add and _is_residual(total)
+    ]
+    for (first, a, multiple), (second, b, other) in combinations(residuals, 2):
+        if first != second and multiple in (other, -other):
+            merged = a + b if multiple == other else a - b
+            if len(sp.Add.make_args(merged)) <= len(a.args) + len(b.args) - 2:
+                return flat - first - second + sp.Mul(multiple, merged)
+    return None
+
+
+def _merge_exponentials(s: Context, flat: sp.Expr) -> sp.Expr | None:
+    """c·eᵃ - c·eᵇ = -c·eᵃ·expm1(b - a), where a - b is one term that is not negative, as for a hazard since entry."""
+    growths = [
+        (term, call, term / call)
+        for term in sp.Add.make_args(flat)
+        for call in sp.Mul.make_args(term)
+        if isinstance(call, p.Exp) and s.moves(call)
+    ]
+    for (first, high, multiple), (second, low, other) in permutations(growths, 2):
+        if multiple == -other:
+            gap = merged_logs(s, s.tidy(high.args[0] - low.args[0]))
+            if not gap.is_Add and not s.wide(gap) and s.knowledge.nonnegative(gap):
+                return flat - first - second - first * p.Expm1(-gap)
+    return None
+
+
+def _turn_softplus(s: Context, flat: sp.Expr) -> sp.Expr | None:
     """m·softplus(t) - m·t = m·softplus(-t), and the like for log(eᵃ + eᵇ)."""
     terms = set(sp.Add.make_args(flat))
 
@@ -97,25 +157,30 @@ def _turn_one(s: Stabiliser, flat: sp.Expr) -> sp.Expr | None:
         needed = [term for term in sp.Add.make_args(part) if s.moves(term) or s.may_be_infinite(term)]
         # A residual (y - η)/s moves as a whole; of log y - η, the term in η is enough.
         return (
-            any(map(s.moves, needed)) and set(sp.Add.make_args(_monomials(scaled(-multiple, sp.Add(*needed))))) <= terms
+            any(map(s.moves, needed)) and set(sp.Add.make_args(monomials(scaled(-multiple, sp.Add(*needed))))) <= terms
         )
 
     for term in sp.Add.make_args(flat):
         for call in sp.Mul.make_args(term):
             if isinstance(call, p.Softplus):
                 t, multiple = call.args[0], term / call
-                mirror = p.Softplus(s.tidy(-t))
-                if -multiple * mirror in terms or cancels(multiple, t):
-                    return flat - term + _monomials(scaled(multiple, t + mirror))
+                mirror = next(
+                    (other for other in in_order(flat.atoms(p.Softplus)) if monomials(t + other.args[0]) == 0),
+                    p.Softplus(s.tidy(-t)),
+                )
+                # y·softplus(-t) + (n - y)·softplus(t) must stay as it is, since it is exact at y = n.
+                alone = sum(part.has(call, mirror) for part in terms) == 2
+                if (alone and -multiple * mirror in terms) or cancels(multiple, t):
+                    return flat - term + monomials(scaled(multiple, t + mirror))
             elif isinstance(call, p.LogAddExp):
                 (a, b, gap), multiple = call.args, term / call
                 for base, rest in ((a, -gap), (b, gap)):
                     if cancels(multiple, base):
-                        return flat - term + _monomials(scaled(multiple, base + p.Softplus(s.tidy(rest))))
+                        return flat - term + monomials(scaled(multiple, base + p.Softplus(s.tidy(rest))))
     return None
 
 
-def _align_softplus(s: Stabiliser, flat: sp.Expr) -> sp.Expr:
+def _align_softplus(s: Context, flat: sp.Expr) -> sp.Expr | None:
     """softplus(t + c) = softplus(t) + log1p(expm1(c)·sigmoid(t)) for c ≥ 0, where the two are subtracted."""
     signs: dict[sp.Expr, set[bool]] = {}
     for term in sp.Add.make_args(flat):
@@ -130,122 +195,41 @@ def _align_softplus(s: Stabiliser, flat: sp.Expr) -> sp.Expr:
             and s.knowledge.range(gap).low.value >= 0
             and gap.has(p.Log1p)
         ):
-            return _monomials(flat.xreplace({high: low + p.Log1p(p.Expm1(gap) * p.Sigmoid(low.args[0]))}))
-    return flat
+            return flat.xreplace({high: low + p.Log1p(p.Expm1(gap) * p.Sigmoid(low.args[0]))})
+    return None
 
 
-def _without_gaussian_tail(s: Stabiliser, flat: sp.Expr) -> sp.Expr:
-    """log Φ(t) = -t²/2 + log(Mills ratio), for t < 0, where the rest of the sum cancels a t² that can be huge."""
-
-    def huge(expr: sp.Expr) -> set[sp.Expr]:
-        return {term for term in sp.Add.make_args(expr) if s.wide(term) and s.moves(term)}
-
-    for term in sp.Add.make_args(flat):
-        multiple, call = term.as_coeff_Mul()
-        if isinstance(call, p.LogNdtr) and s.wide(t := call.args[0]) and tree_size(flat) < _LARGEST_TO_EXPAND:
-            plain = sp.Add(*(other for other in sp.Add.make_args(flat) if not other.has(*_LOGARITHMS)))
-            square, opened = (_expanded(s, part) for part in (-multiple * t**2 / 2, plain))
-            if any(-part in huge(opened) for part in huge(square)):
-                scaled_tail = flat - term - plain + opened + square + multiple * p.LogMills(t)
-                return p.Where(p.Less(t, 0), _gathered(s, scaled_tail), _gathered(s, flat))
-    return _gathered(s, flat)
-
-
-def _expanded(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
-    return s.value(sp.expand(expr, deep=True, power_exp=False, power_base=False, log=False))
-
-
-def _gathered(s: Stabiliser, flat: sp.Expr) -> sp.Expr:
+def gathered(s: Context, flat: sp.Expr) -> sp.Expr:
     """m·f - y·f = (m - y)·f, which is exactly 0 when it should be."""
     groups: dict[sp.Expr, list[sp.Expr]] = {}
     for term in sp.Add.make_args(flat):
         factors = sp.Mul.make_args(term)
-        core = sp.Mul(*filter(_is_logarithm, factors))
+        core = sp.Mul(*filter(is_logarithm, factors))
         if core == 1 or any(isinstance(factor, p.Exp) and s.moves(factor) for factor in factors):
-            core = sp.Mul(*(factor for factor in factors if s.moves(factor) or _is_logarithm(factor)))
+            core = sp.Mul(*(factor for factor in factors if s.moves(factor) or is_logarithm(factor)))
         groups.setdefault(core, []).append(
             sp.Mul(*(factor for factor in factors if factor not in sp.Mul.make_args(core)))
         )
     return sp.Add(*(sp.Add(*coefficients) * core for core, coefficients in groups.items()))
 
 
-def _pair_gammas(s: Stabiliser, flat: sp.Expr) -> sp.Expr:
-    """Γ(a + b)/Γ(a) by a Stirling difference, after log Γ(a) = log Γ(a + 1) - log a wherever a can be tiny."""
-    done, counts = [], dict[sp.Expr, sp.Expr]()
-    for term in sp.Add.make_args(flat):
-        count, call = term.as_coeff_Mul()
-        if not isinstance(call, GammaOf):
-            done.append(term.replace(GammaOf, lambda a: s.tidy(GammaOf(a))))
-            continue
-        argument = call.args[0]
-        opened = sp.Add(*(sp.expand_mul(part, deep=False) for part in sp.Add.make_args(argument)))
-        argument = argument if s.wide(opened) else opened
-        if s.wide(argument) and s.moves(argument) and s.knowledge.range(argument).low.value == 0:
-            done.append(scaled(-count, s.log(argument)))
-            argument += 1
-        counts[argument] = counts.get(argument, 0) + count
+def with_merged_logs(s: Context, expr: sp.Expr) -> sp.Expr:
+    """k·log y - k·log s = k·log(y/s) in every sum, since a huge k would magnify the rounding of each logarithm."""
 
-    def single(a: sp.Expr) -> sp.Expr:
-        return sp.loggamma(a) if a.is_number else p.LogGamma(s.value(a))
+    def merged(total: sp.Expr) -> sp.Expr:
+        if sum(map(has_logarithm, total.args)) < 2:
+            return total
+        flat = monomials(total)
+        # Counts are left to be subtracted from one another, which is exact.
+        multiples = {
+            term: sp.Mul(*filterfalse(is_logarithm, sp.Mul.make_args(term))) for term in sp.Add.make_args(flat)
+        }
+        scaled_logs = sp.Add(*(term for term, k in multiples.items() if k.free_symbols and not s.knowledge.integer(k)))
+        joined = merged_logs(s, scaled_logs)
+        return total if joined == scaled_logs else gathered(s, flat - scaled_logs + joined)
 
-    def ratio(top: sp.Expr, bottom: sp.Expr) -> sp.Expr:
-        t, step = s.tidy(s.log(bottom)), s.value(top - bottom)
-        return p.LogRising(t, step) + scaled(step, t)
-
-    def rank(top: sp.Expr, bottom: sp.Expr) -> tuple[bool, bool]:
-        return s.moves(top - bottom), not s.knowledge.integer(top - bottom)
-
-    def related(top: sp.Expr, bottom: sp.Expr) -> bool:
-        shorter = tree_size(top - bottom) < tree_size(top) + tree_size(bottom) - 1
-        return (
-            not bottom.is_number and shorter and s.knowledge.nonnegative(top - bottom) and s.knowledge.positive(bottom)
-        )
-
-    while pairs := [(a, b) for a in counts for b in counts if counts[a] == -counts[b] != 0 and related(a, b)]:
-        top, bottom = min(
-            pairs, key=lambda pair: (rank(*pair), tree_size(pair[0] - pair[1]), sp.default_sort_key(pair))
-        )
-        count, paired = counts.pop(top), ratio(top, bottom)
-        del counts[bottom]
-        # In a beta function or a binomial coefficient, either argument below may be the large one.
-        for other in counts:
-            if (
-                (top, other) in pairs
-                and (top - bottom - other).is_number
-                and rank(top, other)[1] == rank(top, bottom)[1]
-            ):
-                branches = s.tidy(paired - single(other)), s.tidy(ratio(top, other) - single(bottom))
-                paired = p.Where(p.LessEqual(s.value(other), s.value(bottom)), *branches)
-                del counts[other]
-                break
-        done.append(scaled(count, paired))
-    return sp.Add(*done, *(count * single(argument) for argument, count in counts.items()))
+    return with_sums(merged, expr)
 
 
-def guard_zeros(s: Stabiliser, expr: sp.Expr, nonzero: frozenset[sp.Expr] = frozenset()) -> sp.Expr:
-    """0·log 0 = 0: an outcome that was seen no times adds nothing, however unlikely it is. Likewise 0·e^(2η)."""
-    if not expr.args or isinstance(expr, p.Condition):
-        return expr
-    if isinstance(expr, p.Where) and isinstance(test := expr.args[0], p.Equal) and test.args[1] == 0:
-        return p.Where(test, s.guarded(expr.args[1], nonzero), s.guarded(expr.args[2], nonzero | {test.args[0]}))
-    for factor in expr.args if expr.is_Mul else ():
-        base, power = factor.as_base_exp()
-        roots = [part.args[0] for part in sp.Mul.make_args(base) if isinstance(part, sp.Abs)]
-        if roots and not power.is_Number and roots[0] not in nonzero and expr.has(p.LogAbs, sp.sign):  # |r|^q·log|r|
-            return p.Where(p.Equal(roots[0], 0), 0, s.guarded(expr, nonzero | {roots[0]}))
-        may_vanish = power.is_positive and not (s.moves(base) or s.knowledge.nonzero(base) or base in nonzero)
-        if may_vanish and not s.may_be_infinite(base) and any(_may_swamp(s, other, base) for other in expr.args):
-            return p.Where(p.Equal(base, 0), 0, s.guarded(expr, nonzero | {base}))
-    return expr.func(*(s.guarded(argument, nonzero) for argument in expr.args))
-
-
-def _may_swamp(s: Stabiliser, factor: sp.Expr, multiplier: sp.Expr) -> bool:
-    """Whether a factor can be infinite in floating point where its product with a zero multiplier should be 0."""
-    if not isinstance(factor, p.Exp):
-        return s.may_be_infinite(factor) and not isinstance(factor, p.Sigmoid)
-    if not s.moves(factor):
-        return False
-    if s.knowledge.nonnegative(multiplier) or any(map(s.moves, factor.args[0].atoms(p.Primitive))):
-        return True
-    # A count or an exposure is often 0. Any other multiplier is guarded only against an exponent steeper than η.
-    return any(abs(end.value) > 1 for x in s.variables for end in s.knowledge.range(derivative(factor.args[0], x)))
+# Each leaves fewer terms or fewer large ones, so they are applied until none is left to apply.
+_CANCELLING = (_merge_residuals, _merge_exponentials, _turn_softplus, merge_squares, perfect_square, versine)

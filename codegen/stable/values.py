@@ -1,28 +1,20 @@
 """The computed form of an expression: each function by its primitive, and wide products in log space."""
 
-from __future__ import annotations
-
-from functools import reduce
 from itertools import permutations
-from typing import TYPE_CHECKING
 
 import sympy as sp
 
 from whyloss.codegen.stable import primitives as p
+from whyloss.codegen.stable.context import Context, scaled
+from whyloss.codegen.stable.gammas import pair_gammas
 from whyloss.codegen.stable.products import exponential, stable_product
-from whyloss.codegen.stable.sums import GammaOf, scaled
-from whyloss.derive import functions as fn
-
-if TYPE_CHECKING:
-    from whyloss.codegen.stable.stabiliser import Stabiliser
-
-_RENAMED = {fn.sigmoid: p.Sigmoid, fn.softplus: p.Softplus, sp.tanh: p.Tanh, sp.erf: p.Erf}
-_BY_LOGARITHM = (fn.Phi, sp.erfc, fn.gammainc, fn.betainc, sp.gamma, sp.beta, sp.binomial, sp.factorial, sp.besseli)
+from whyloss.codegen.stable.saddle import saddle_point
+from whyloss.codegen.stable.series import through_zero
+from whyloss.codegen.stable.sums import monomials, with_merged_logs, with_saddle_point
 
 
-def stable_value(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
-    """Takes either form, so a derivative of the computed form can be stabilised again."""
-    if not expr.args or expr.is_number or isinstance(expr, (p.Condition, GammaOf)):
+def stable_value(s: Context, expr: sp.Expr) -> sp.Expr:
+    if not expr.args or expr.is_number or isinstance(expr, (p.Condition, p.GammaOf)):
         return expr
     if expr.is_Add:
         return _sum(s, expr)
@@ -30,32 +22,12 @@ def stable_value(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
         return stable_product(s, [s.value(factor) for factor in expr.args])
     if expr.is_Pow:
         return _power(s, expr)
-    first = expr.args[0]
-    if isinstance(expr, p.Bell):
-        return p.Sigmoid(s.value(first)) * p.Sigmoid(s.value(-first))
-    if isinstance(expr, sp.log):
-        return s.tidy(s.log(first))
-    if isinstance(expr, sp.loggamma):
-        return s.tidy(GammaOf(first))
-    if isinstance(expr, sp.exp):
-        return exponential(s, s.value(first))
-    if isinstance(expr, _BY_LOGARITHM):
-        return exponential(s, s.log(expr))
-    if isinstance(expr, sp.Piecewise):
-        *cases, (last, otherwise) = expr.args
-        final = s.value(last) if otherwise is sp.true else p.Where(s.condition(otherwise), s.value(last), sp.nan)
-        return reduce(lambda rest, case: p.Where(s.condition(case.cond), s.value(case.expr), rest), cases[::-1], final)
-    if isinstance(expr, (sp.Max, sp.Min)):
-        return s.value(expr.rewrite(sp.Piecewise, deep=False))
-    if isinstance(expr, sp.asinh) and first.has(sp.exp) and s.moves(first) and s.wide(first):
-        # asinh z = ±(t + log1p √(1 + e^(-2t))) with t = log|z|, whose derivatives need no huge z.
-        z, t = s.value(first), s.tidy(s.log(sp.Abs(first, evaluate=False)))
-        far = sp.sign(z) * (t + p.Log1p(sp.sqrt(1 + p.Exp(scaled(-2, t)))))
-        return p.Where(p.Less(1, t), far, sp.asinh(z))
-    return _RENAMED.get(expr.func, expr.func)(*map(s.value, expr.args))
+    rule = s.record(expr).value
+    found = rule(s, expr) if rule else None
+    return expr.func(*map(s.value, expr.args)) if found is None else found
 
 
-def stable_condition(s: Stabiliser, condition: sp.Basic) -> sp.Expr:
+def stable_condition(s: Context, condition: sp.Basic) -> sp.Expr:
     if isinstance(condition, sp.ITE):
         return s.condition(condition.to_nnf())
     if not condition.is_Relational:
@@ -66,7 +38,7 @@ def stable_condition(s: Stabiliser, condition: sp.Basic) -> sp.Expr:
     return (p.Less if condition.rel_op in "<>" else p.LessEqual)(s.value(condition.lts), s.value(condition.gts))
 
 
-def _sum(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
+def _sum(s: Context, expr: sp.Expr) -> sp.Expr:
     number, rest = expr.as_coeff_Add()
     if number and s.wide(rest) and not rest.has(p.Primitive):
         if isinstance(-rest / number, sp.exp) and not s.wide((-rest / number).args[0]):
@@ -78,7 +50,7 @@ def _sum(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
     return sp.Add(*map(s.value, _with_expm1(s, expr)))
 
 
-def _with_expm1(s: Stabiliser, expr: sp.Expr) -> list[sp.Expr]:
+def _with_expm1(s: Context, expr: sp.Expr) -> list[sp.Expr]:
     """The terms of a sum, with c·eᵘ - c as the one term c·(eᵘ - 1) where c can be huge."""
     terms = list(sp.Add.make_args(expr))
     for grown, base in permutations(terms, 2):
@@ -90,7 +62,7 @@ def _with_expm1(s: Stabiliser, expr: sp.Expr) -> list[sp.Expr]:
     return terms
 
 
-def _power(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
+def _power(s: Context, expr: sp.Expr) -> sp.Expr:
     base, exponent = expr.args
     knowledge = s.knowledge
     if base.is_Mul:  # take the signless factors out, and leave one that may be 0, such as |r|, under the power
@@ -111,14 +83,28 @@ def _power(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
     return stable_product(s, [s.value(base) ** s.value(exponent)])
 
 
-def stable_sum(s: Stabiliser, expr: sp.Expr) -> sp.Expr:
-    """A whole term of the objective, whose logarithms must meet in one sum before they are tidied."""
+def stable_sum(s: Context, expr: sp.Expr, dropped: sp.Expr = sp.S.Zero) -> sp.Expr:
+    """A whole term of the objective, whose logarithms must meet in one sum before they are tidied.
+
+    `dropped` are constant terms that it lacks. Its saddle-point form needs them, so they are added and taken away.
+    """
+    logs = _open_sum(s, expr)
+    total = s.tidy(logs)
+    if dropped != 0 and any(map(s.moves, logs.atoms(p.GammaOf, p.AnyOrderBesselJet))) and not logs.has(p.Regime):
+        lacking = monomials(_open_sum(s, dropped))
+        if lacking != 0 and (saddle := saddle_point(s, monomials(logs + lacking))) is not None:
+            form = s.tidy(saddle.form - pair_gammas(s, lacking))
+            total = with_saddle_point(s, monomials(logs), saddle._replace(form=form))
+    return with_merged_logs(s, through_zero(s, s.value(total)))
+
+
+def _open_sum(s: Context, expr: sp.Expr) -> sp.Expr:
     terms = []
     for term in _with_expm1(s, expr):
         logs = [factor for factor in sp.Mul.make_args(term) if isinstance(factor, (sp.log, sp.loggamma))]
         if len(logs) == 1:
-            inner = s.log(logs[0].args[0]) if isinstance(logs[0], sp.log) else GammaOf(logs[0].args[0])
+            inner = s.log(logs[0].args[0]) if isinstance(logs[0], sp.log) else p.GammaOf(logs[0].args[0])
             terms.append(scaled(s.value(term / logs[0]), inner))
         else:
             terms.append(s.value(term))
-    return s.value(s.tidy(sp.Add(*terms)))
+    return sp.Add(*terms)

@@ -12,6 +12,27 @@ import numpy as np
 _TRACED = ("objective", "gradient", "value_and_gradient", "hessian", "neg_log_posterior", "nll", "nll_derivatives")
 
 
+def as_numpy(module: ModuleType, target: str) -> Any:
+    """The module's functions as they would be in a numpy module."""
+    views = {"jax": of_jax, "torch": of_torch, "xgboost": of_booster, "lightgbm": of_booster}
+    return views[target](module) if target in views else module
+
+
+def elementwise_view(module: ModuleType, target: str) -> Any:
+    """The same for many rows with constants of their own, which a booster's objective and metric cannot take."""
+    if target not in ("xgboost", "lightgbm"):
+        return as_numpy(module, target)
+    _, *names = inspect.signature(module.nll).parameters
+    given = inspect.signature(module.make_objective).parameters
+
+    def mean(*values: Any) -> Any:
+        named = dict(zip(names, values, strict=True))
+        scores = np.column_stack([value for name, value in named.items() if name not in given])
+        return module.mean(scores[:, 0] if scores.shape[1] == 1 else scores, **{name: named[name] for name in given})
+
+    return SimpleNamespace(nll=module.nll, nll_derivatives=module.nll_derivatives, mean=mean)
+
+
 def _view(module: ModuleType, run: Callable[..., Any]) -> SimpleNamespace:
     def viewed(function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*arguments: Any, **options: Any) -> Any:

@@ -1,9 +1,12 @@
 """The truth that a module is compared with: the density as it was defined, in mpmath, differentiated numerically."""
 
-from collections.abc import Callable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -12,7 +15,7 @@ from numpy.typing import NDArray
 from whyloss.derive.calculus import switches, symbols_of
 from whyloss.derive.derivation import Term
 from whyloss.derive.multiprecision import mp
-from whyloss.derive.precise import Point, Undefined, plain
+from whyloss.derive.precise import Point, TooLarge, Undefined, plain
 
 RELATIVE, ABSOLUTE = 1e-10, 1e-13
 _INPUT_ROUNDING = 4 * 2.0**-52
@@ -21,94 +24,219 @@ _BASE_BITS, _STEP_BITS, _WIDEST_BITS = 240, 64, 3_000
 # The symbols' values at some coordinates, for those that the coordinates move.
 Placement = Callable[[Sequence[Any]], Mapping[sp.Symbol, Any]]
 Array = NDArray[np.float64]
+Data = Mapping[sp.Symbol, float]
+
+
+class Parts(NamedTuple):
+    value: Array
+    kept: Array  # the value less the terms that J drops
+    gradient: Array
+    hessian: Array
 
 
 @dataclass(frozen=True)
 class Jet:
-    """-log density, the same less the terms that J drops, its gradient and Hessian; each with the error allowed.
+    """A formula's value and derivatives, each with the error allowed.
 
     At a kink the gradient is the least subgradient, and any Hessian is allowed.
     """
 
-    exact: tuple[Array, ...]
-    allowed: tuple[Array, ...]
+    exact: Parts
+    allowed: Parts
 
 
-def jet(
-    term: Term, place: Placement, coordinates: Sequence[float], data: Mapping[sp.Symbol, float], careful: bool
-) -> Jet:
-    """With `careful`, use far more digits, and allow for what rounding the inputs in their last place would change."""
-    exact, at_kink = _derivatives(term, place, coordinates, data, careful)
-    allowed = [RELATIVE * np.abs(part) + ABSOLUTE for part in exact]
-    if careful and not at_kink:
-        moved = [
-            ([x * (1 + _INPUT_ROUNDING * (i == j)) for j, x in enumerate(coordinates)], data)
-            for i in range(len(coordinates))
-        ]
-        moved += [
-            (list(coordinates), {**data, name: x * (1 + _INPUT_ROUNDING)})
-            for name, x in data.items()
-            if x != round(x) and term.nll.has(name)
-        ]
-        for nearby in moved:
-            if _cases(term, place, *nearby) == _cases(term, place, coordinates, data):  # a jump is no rounding error
-                shifted = _derivatives(term, place, *nearby, careful)[0]
-                allowed = [room + np.abs(a - b) for room, a, b in zip(allowed, shifted, exact, strict=True)]
-    if at_kink:
-        allowed[3] = np.full_like(allowed[3], np.inf)
-    return Jet(exact, tuple(allowed))
+class Effort(IntEnum):
+    """Agreement between two independent computations settles a point, so only a miss needs the next of these."""
+
+    PLAIN = 0
+    ROUNDED = 1  # also allows for what rounding the inputs in their last place would change
+    CAREFUL = 2  # the same, with far more digits
 
 
-def _cases(term: Term, place: Placement, coordinates: Sequence[float], data: Mapping[sp.Symbol, float]) -> list[bool]:
-    with mp.workprec(_BASE_BITS):
-        point = Point({**data, **place(list(map(mp.mpf, coordinates)))})
-        return [point(test) for test in term.factor.density.atoms(sp.Rel)]
+@dataclass(frozen=True)
+class Formula:
+    expr: sp.Expr
+    variables: frozenset[sp.Symbol]
+    dropped: sp.Expr = sp.S.Zero
+    with_derivatives: bool = True
+
+    @staticmethod
+    def of(term: Term) -> "Formula":
+        loss = sp.Mul(-1, sp.log(term.factor.density, evaluate=False), evaluate=False)
+        return Formula(loss, term.factor.variables, term.dropped)
+
+    @cached_property
+    def kinks(self) -> list[sp.Expr]:
+        return switches(self.expr, self.variables)
+
+    @cached_property
+    def tests(self) -> list[sp.Basic]:
+        return sorted(self.expr.atoms(sp.Rel), key=sp.default_sort_key)
+
+    def case_at(self, values: Mapping[sp.Symbol, Any]) -> tuple[bool | None, ...]:
+        """Which way each of the formula's comparisons goes, or None where a side of it has no value."""
+        with mp.workprec(_BASE_BITS):
+            point, found = Point(values), list[bool | None]()
+            for test in self.tests:
+                try:
+                    found.append(bool(point(test)))
+                except Undefined:
+                    found.append(None)
+            return tuple(found)
 
 
-def _derivatives(
-    term: Term, place: Placement, coordinates: Sequence[float], data: Mapping[sp.Symbol, float], careful: bool
-) -> tuple[tuple[Array, ...], bool]:
-    loss, variables = sp.log(term.factor.density, evaluate=False), term.factor.variables
-    with mp.workprec(_BASE_BITS):
-        probe = Point({**data, **place(list(map(mp.mpf, coordinates)))})
-        if 1e300 < abs(probe(loss)) < mp.inf:
-            raise OverflowError
-        # Whatever is large along the way can cancel, and takes that many more bits.
-        sizes = [mp.mag(plain(value)) for value in probe.known.values() if not isinstance(value, bool)]
-        widest = int(max(size for size in (0, *sizes) if size < _WIDEST_BITS))
-    with mp.workprec((_BASE_BITS + widest) * (3 if careful else 1)):
-        start = list(map(mp.mpf, coordinates))
-        center = Point({**data, **place(start)})
-        value = -center(loss)
-        if not abs(value) < 1e300:
-            raise OverflowError
-        steps = [mp.ldexp(abs(x) or 1, -_STEP_BITS * (2 if careful else 1)) for x in start]
+class Reference:
+    """A formula at one point. It raises OverflowError where the answer is too large, and Undefined where it has none.
+
+    `rounded` are the data that stand for real numbers. `sums` are the positions of coordinates that are sums of terms
+    of ordinary size, whose rounding is at least that of 1.
+    """
+
+    def __init__(
+        self,
+        formula: Formula,
+        place: Placement,
+        coordinates: Sequence[float],
+        data: Data,
+        rounded: Collection[sp.Symbol],
+        sums: Collection[int] = (),
+    ) -> None:
+        self.formula, self.place, self.coordinates, self.data = formula, place, list(coordinates), data
+        self._rounded, self._sums = [name for name in data if name in rounded and formula.expr.has(name)], sums
+        self._known: dict[Effort, Jet | type[ArithmeticError]] = {}
+
+    def jet(self, effort: Effort) -> Jet:
+        if effort not in self._known:
+            try:
+                self._known[effort] = self._computed(effort)
+            except (OverflowError, Undefined) as error:
+                self._known[effort] = type(error)
+        found = self._known[effort]
+        if not isinstance(found, Jet):
+            raise found
+        return found
+
+    def _computed(self, effort: Effort) -> Jet:
+        careful = effort == Effort.CAREFUL
+        if effort == Effort.ROUNDED:
+            exact, at_kink = self.jet(Effort.PLAIN).exact, bool(np.isinf(self.jet(Effort.PLAIN).allowed.hessian).any())
+        else:
+            exact, at_kink = self._derivatives(self.coordinates, self.data, careful)
+        if careful and self._confirms_fewer_digits(exact):
+            return self.jet(Effort.ROUNDED)
+        allowed = Parts(*(RELATIVE * np.abs(part) + ABSOLUTE for part in exact))
+        for nearby in self._roundings() if effort else ():
+            with contextlib.suppress(OverflowError, Undefined):
+                shifted = self._derivatives(*nearby, careful)[0]
+                changes = [np.abs(a - b) for a, b in zip(shifted, exact, strict=True)]
+                if at_kink:  # a jump in the slope is no rounding error
+                    changes[2:] = [np.zeros_like(change) for change in changes[2:]]
+                allowed = Parts(*map(np.add, allowed, changes))
+        return Jet(exact, allowed._replace(hessian=np.full_like(allowed.hessian, np.inf)) if at_kink else allowed)
+
+    def _confirms_fewer_digits(self, exact: Parts) -> bool:
+        try:
+            before = self.jet(Effort.PLAIN)
+        except (OverflowError, Undefined):
+            return False
+        gaps = zip(exact, before.exact, before.allowed, strict=True)
+        return all(np.all(np.abs(a - b) <= 1e-4 * room) for a, b, room in gaps)
+
+    def _roundings(self) -> Iterator[tuple[list[float], Data]]:
+        """The point with one input moved, unless that is a jump to another case. A limit moves with a value at it."""
+        coordinates, data = self.coordinates, self.data
+        case = self._case(coordinates, data)
+        for position, x in enumerate(coordinates):
+            moved = list(coordinates)
+            moved[position] = x + _INPUT_ROUNDING * (np.copysign(1, x) if position in self._sums and abs(x) < 1 else x)
+            if moved != coordinates and self._case(moved, data) == case:
+                yield moved, data
+        done: set[sp.Symbol] = set()
+        for name in self._rounded:
+            equal = [other for other in self._rounded if data[other] == data[name]]
+            for group in ([name], equal) if data[name] and name not in done else ():
+                nearby = {**data, **dict.fromkeys(group, data[name] * (1 + _INPUT_ROUNDING))}
+                if self._case(coordinates, nearby) == case:
+                    done.update(group)
+                    yield coordinates, nearby
+                    break
+
+    def _case(self, coordinates: Sequence[float], data: Data) -> tuple[bool | None, ...]:
+        with mp.workprec(_BASE_BITS):
+            return self.formula.case_at({**data, **self.place(list(map(mp.mpf, coordinates)))})
+
+    def _point(self, coordinates: Sequence[float], data: Data) -> Point:
+        return Point({**data, **self.place(list(map(mp.mpf, coordinates)))})
+
+    def _derivatives(self, coordinates: Sequence[float], data: Data, careful: bool) -> tuple[Parts, bool]:
+        """The exact parts, and whether the point is a kink."""
+        expr = self.formula.expr
+        with mp.workprec(_BASE_BITS):
+            rough = self._point(coordinates, data)
+            if 1e300 < abs(rough(expr)) < mp.inf:
+                raise OverflowError
+            # Whatever is large along the way can cancel, and takes that many more bits. So does a tiny step.
+            sizes = [mp.mag(plain(value)) for value in rough.known.values() if not isinstance(value, bool)]
+            extra = int(max(size for size in (0, *sizes) if size < _WIDEST_BITS))
+            extra += 2 * max([0, *(-mp.mag(x) for x in coordinates if x)])
+            before, bits = rough(expr), _BASE_BITS
+        for _ in range(3):
+            with mp.workprec((_BASE_BITS + extra + 16) * (3 if careful else 1)):
+                center = self._point(coordinates, data)
+                if not abs(value := center(expr)) < 1e300:
+                    raise OverflowError
+                # The value at fewer digits shows how many bits a subtraction of ordinary numbers has cost.
+                error = abs(before - value) / max(abs(value), 1)
+                lost = 0 if error == 0 else bits + (mp.mag(error) if error < 1 else 0)
+                if lost <= extra + 16 and (lost < bits - 16 or bits == _BASE_BITS):
+                    return self._differences(center, coordinates, _STEP_BITS * (2 if careful else 1))
+                before, bits, extra = value, mp.prec, max(extra, lost) + _BASE_BITS
+        raise TooLarge
+
+    def _differences(self, center: Point, coordinates: Sequence[float], step_bits: int) -> tuple[Parts, bool]:
+        formula, start = self.formula, list(map(mp.mpf, coordinates))
+        value, count = center(formula.expr), len(start) if formula.with_derivatives else 0
+        steps = [mp.ldexp(abs(x) or 1, -step_bits) for x in start[:count]]
 
         def shifted(*moves: tuple[int, int]) -> Any:
             there = list(start)
             for i, direction in moves:
                 there[i] += direction * steps[i]
-            return -center.moved(place(there), lambda expr: variables.isdisjoint(symbols_of(expr)))(loss) - value
+            values = self.place(there)
+            changed = {symbol for symbol, new in values.items() if center.known[symbol] != mp.mpf(new)}
+            return center.moved(values, lambda expr: changed.isdisjoint(symbols_of(expr)))(formula.expr) - value
 
-        count = len(start)
         up, down = ([shifted((i, direction)) for i in range(count)] for direction in (1, -1))
-        at_kink = any(center(switch) == 0 for switch in switches(term.factor.density, variables))
+        at_kink = any(_vanishes(center, switch) for switch in formula.kinks)
         first = [
             sorted([0, a / h, -b / h])[1] if at_kink else (a - b) / (2 * h)
             for a, b, h in zip(up, down, steps, strict=True)
         ]
-        second = np.diag([float((a + b) / h**2) for a, b, h in zip(up, down, steps, strict=True)])
-        for i, j in combinations(range(count), 2):
+        second = np.zeros((count, count))
+        for i in range(count) if not at_kink else ():
+            second[i, i] = (up[i] + down[i]) / steps[i] ** 2
+        for i, j in combinations(range(count), 2) if not at_kink else ():
             both = shifted((i, 1), (j, 1)) + shifted((i, -1), (j, -1)) - up[i] - down[i] - up[j] - down[j]
             second[i, j] = second[j, i] = both / (2 * steps[i] * steps[j])
-        exact = (
-            np.array(float(value)),
-            np.array(float(value - center(term.dropped))),
-            np.array(first, dtype=float),
-            second * (not at_kink),
-        )
-    if any(np.isnan(part).any() for part in exact):
-        raise Undefined
-    if not all((np.abs(part) < 1e300).all() for part in exact):
-        raise OverflowError
-    return exact, at_kink
+        kept = value - center(formula.dropped)
+        exact = Parts(np.array(float(value)), np.array(float(kept)), np.array(first, dtype=float), second)
+        if any(np.isnan(part).any() for part in exact):
+            raise Undefined
+        if not all((np.abs(part) < 1e300).all() for part in exact):
+            raise OverflowError
+        return exact, at_kink
+
+
+def _vanishes(point: Point, expr: sp.Expr) -> bool:
+    try:
+        return bool(point(expr) == 0)
+    except Undefined:  # in a case that this point does not reach
+        return False
+
+
+def jet(term: Term, place: Placement, coordinates: Sequence[float], data: Data, careful: bool) -> Jet:
+    """A term's -log density. With `careful`, allow for rounding the inputs that are not whole numbers."""
+    rounded = [name for name, value in data.items() if value != round(value)]
+    return Reference(Formula.of(term), place, coordinates, data, rounded).jet(
+        Effort.CAREFUL if careful else Effort.PLAIN
+    )

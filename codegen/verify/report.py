@@ -1,7 +1,7 @@
 """What verification found, in a form that a reviewer can keep."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,11 @@ from whyloss.codegen.output_files import write_files
 from whyloss.codegen.verify.reference import ABSOLUTE, RELATIVE
 
 _SHOWN_MISSES = 12
+
+
+def describe(values: Mapping[Any, Any]) -> str:
+    """A point, with as many digits as tell it from its neighbours."""
+    return ", ".join(f"{name}={float(value):.15g}" for name, value in values.items())
 
 
 @dataclass(frozen=True)
@@ -29,12 +34,16 @@ class Comparison:
     @staticmethod
     def of(quantity: str, region: str, point: str, got: Any, exact: Any, allowed: Any) -> "Comparison":
         """`got` may hold several answers to the same question, one after another."""
-        columns = np.broadcast_arrays(
-            np.reshape(np.asarray(got, dtype=float), (-1, np.size(exact))), np.ravel(exact), np.ravel(allowed)
-        )
-        triples = zip(*(column.ravel().tolist() for column in columns), strict=True)
-        entries = (Comparison(quantity, region, point, value, truth, room) for value, truth, room in triples)
-        return max(entries, key=lambda entry: entry.share)
+        columns = np.reshape(np.asarray(got, dtype=float), (-1, np.size(exact))), np.ravel(exact), np.ravel(allowed)
+        value, truth, room = (column.ravel() for column in np.broadcast_arrays(*columns))
+        with np.errstate(all="ignore"):
+            shares = np.where((value == truth) | (room == np.inf), 0.0, np.abs(value - truth) / room)
+        worst = np.argmax(shares)  # which takes NaN as the largest
+        return Comparison(quantity, region, point, float(value[worst]), float(truth[worst]), float(room[worst]))
+
+    @staticmethod
+    def failed(quantity: str, region: str, point: str, fault: str) -> "Comparison":
+        return Comparison(quantity, region, point, np.nan, np.nan, 0.0, fault)
 
     @property
     def share(self) -> float:
@@ -59,6 +68,7 @@ class Report:
     target: str
     comparisons: tuple[Comparison, ...]
     passed_over: tuple[tuple[str, str], ...]  # (point, why nothing is claimed there)
+    ranges: tuple[str, ...] = ()  # in words; outside them the module gives no number
 
     @property
     def misses(self) -> list[Comparison]:
@@ -75,7 +85,12 @@ class Report:
         if self.ok:
             worst = max(one.share for one in self.comparisons)
             agrees = f"the {self.target} module agrees with mpmath at {points} points{unchecked}"
-            return f"Verified: {agrees}, within {worst:.1%} of the allowance."
+            if not self.ranges:
+                return f"Verified: {agrees}, within {worst:.1%} of the allowance."
+            listed = "".join(f"\n    {line}" for line in self.ranges)
+            return (
+                f"Verified in a range: {agrees}, within {worst:.1%} of the allowance. It gives numbers only for{listed}"
+            )
         if not self.misses:
             return f"NOT verified: mpmath could not evaluate the density at ordinary points{unchecked}."
         regions = ", ".join(dict.fromkeys(one.region for one in self.misses))

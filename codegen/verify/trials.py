@@ -3,22 +3,23 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
-from whyloss.codegen.verify.reference import Array, Placement
+from whyloss.codegen.verify.gauges import TAILS
+from whyloss.codegen.verify.reference import Array, Formula, Placement
 from whyloss.derive import vector_laws as vectors
-from whyloss.derive.assumptions import Assumptions, Slot
+from whyloss.derive.assumptions import Assumptions, Factor, Slot
 from whyloss.derive.domains import Domain
 from whyloss.derive.errors import WhylossError
 from whyloss.derive.multiprecision import mp
 from whyloss.derive.sampling import Values
 
-TAILS = (4.5, 9.5, 19.25, 38.5, 95.0, 290.0, 700.0)
 CLASS_COUNT = 3
-_ORDINARY_ROWS, _JOINT_ROWS = 8, 4
+_ORDINARY_ROWS, _JOINT_ROWS, _SPARE_DATA_SETS = 8, 4, 12
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,11 @@ class Trial:
     weights: Array | None
     unpenalized: tuple[int, ...]
     feasible: bool = True
+    repeats: Any = None  # if given, the module is called on these rows of `data`, each many times
+
+    def covered(self, unknown: sp.Symbol) -> list[int]:
+        """The positions of an unknown's elements that its priors cover."""
+        return [at for at in self.spans[unknown] if at not in self.unpenalized]
 
 
 class Trials:
@@ -38,16 +44,44 @@ class Trials:
         self.assumptions, self.slots = assumptions, assumptions.likelihood.slots
         self.sampler = assumptions.sampler(seed=1)
         self.random = np.random.default_rng(1)
+        self.spare: list[Trial] = []
         self.classed = isinstance(assumptions.likelihood.law, vectors.VectorLaw)
         self.elements = list(
             dict.fromkeys(slot for prior in assumptions.priors for slot in prior.slots if slot.kind == "element")
         )
 
-    def __iter__(self) -> Iterator[Trial]:
+    @cached_property
+    def all(self) -> list[Trial]:
+        return list(self._drawn())
+
+    def rows_of(self, factor: Factor) -> Iterator[tuple[str, Values]]:
+        """Each point at which a trial evaluates this factor, after the trial's region."""
+        for trial in (trial for trial in self.all if trial.feasible):
+            if factor is self.assumptions.likelihood:
+                rows = [self.row_values(trial, row) for row in range(len(trial.data))]
+            else:
+                rows = [values for _, values in self.prior_values(trial, factor)]
+            yield from ((trial.region, row) for row in rows if np.isfinite(list(row.values())).all())
+
+    def row_values(self, trial: Trial, row: int) -> Values:
+        slots = self.placement(trial.data[row])(list(self.jacobian(trial, row) @ trial.unknowns))
+        return trial.data[row] | {symbol: float(value) for symbol, value in slots.items()}
+
+    @staticmethod
+    def prior_values(trial: Trial, prior: Factor) -> Iterator[tuple[list[int], Values]]:
+        """For each element that an elementwise prior covers: where its slots lie among the unknowns, and its inputs."""
+        for at in trial.covered(prior.variable):
+            places = [at if slot.unknown == prior.variable else trial.spans[slot.unknown][0] for slot in prior.slots]
+            slots = {slot.symbol: float(trial.unknowns[place]) for slot, place in zip(prior.slots, places, strict=True)}
+            yield places, trial.data[0] | slots
+
+    def _drawn(self) -> Iterator[Trial]:
         few = len(self.slots) > 4  # each point costs the square of the number of slots
         for number in range(2 if few else _ORDINARY_ROWS):
             yield self._one_row("ordinary", self._draw({}, number))
-        yield self._several_rows()
+        yield self.several_rows()
+        # A closed form may have a condition that one data set fails.
+        self.spare = [self.several_rows() for _ in range(0 if self.assumptions.rows else _SPARE_DATA_SETS)]
         y = self.assumptions.response
         for position, slot in enumerate(dict.fromkeys((*self.slots, *self.elements))):
             if slot.kind in ("others", "cut_below", "cut_above"):
@@ -116,7 +150,7 @@ class Trials:
             trial, unpenalized=tuple(k for unknown in vectors_ for k in trial.spans[unknown.symbol] if k not in spare)
         )
 
-    def _several_rows(self) -> Trial:
+    def several_rows(self) -> Trial:
         """Weighted rows, full design matrices and every prior: the test of the chain rule."""
         first = self._draw({}, 0)
         varying = (self.assumptions.per_row - {vectors.CUT_BELOW, vectors.CUT_ABOVE}) | {
@@ -126,7 +160,11 @@ class Trials:
         linear = [slot for slot in self.slots if slot.kind == "linear"]
         width = len(linear) + 2
         drawn = [first, *(self._draw(shared, number) for number in range(1, max(_JOINT_ROWS, width * CLASS_COUNT)))]
-        rows, parts = drawn[: 2 if len(self.slots) > 4 else _JOINT_ROWS], {}
+        # Each case of the density comes first once, since a module has code of its own for each.
+        density = Formula(self.assumptions.likelihood.density, frozenset())
+        cases = [(density.case_at(row), self.classed and row[self.assumptions.response]) for row in drawn]
+        by_novelty = sorted(range(len(drawn)), key=lambda at: cases[:at].count(cases[at]))
+        rows, parts = [drawn[at] for at in by_novelty[: 2 if len(self.slots) > 4 else _JOINT_ROWS]], {}
         for unknown in self.assumptions.unknowns:
             size = width * (CLASS_COUNT if unknown.kind == "class_weights" else 1)
             parts[unknown.symbol] = np.array([row.get(unknown.symbol, self.random.normal()) for row in drawn[:size]])

@@ -1,221 +1,149 @@
-"""Compare the module that is written with mpmath evaluation of the original densities."""
+"""Compare every function of the module that is written with mpmath evaluation of the original densities."""
 
-import inspect
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
 import numpy as np
-import sympy as sp
 
-from whyloss.codegen.layout import Layout
-from whyloss.codegen.targets import as_numpy
+from whyloss.codegen.description import Description
+from whyloss.codegen.loading import load_module
+from whyloss.codegen.ranges import bounds_on
 from whyloss.codegen.verify.constant_claims import constant_claims
-from whyloss.codegen.verify.reference import Array, Jet, Placement, jet
+from whyloss.codegen.verify.numpy_views import as_numpy, elementwise_view
+from whyloss.codegen.verify.probes import compared, evaluated, reason_for
+from whyloss.codegen.verify.reference import Effort
 from whyloss.codegen.verify.report import Comparison, Report
-from whyloss.codegen.verify.trials import CLASS_COUNT, Trial, Trials
-from whyloss.derive import vector_laws as vectors
-from whyloss.derive.derivation import Derivation, Term
-from whyloss.derive.multiprecision import mp
-from whyloss.derive.precise import Point, Undefined
-from whyloss.derive.totals import ROW_COUNT
+from whyloss.codegen.verify.survey import Survey
+from whyloss.codegen.verify.trials import Trial
+from whyloss.codegen.verify.whole_data import Claim, WholeData
+from whyloss.derive.precise import Undefined
 
-_MOST_SECOND_LOOKS = 20
+_MOST_SECOND_LOOKS, _MOST_REFUSALS = 20, 12
+_SMALL_BLOCK = 4_100  # rows: enough for each of four cases to pool its logarithms
+_OUTSIDE = "outside the confirmed range"
 
 
-def verify(derivation: Derivation, module: ModuleType, target: str = "numpy") -> Report:
-    verifier = _Verifier(derivation, as_numpy(module, target))
-    comparisons: list[Comparison] = []
-    passed_over: list[tuple[str, str]] = []
-    second_looks = 0
-    for trial in verifier.trials:
-        try:
-            found = verifier.compare(trial, careful=False)
-            # Agreement between two independent computations settles a point; only a miss needs more digits.
-            if not all(one.ok for one in found) and (second_looks := second_looks + 1) <= _MOST_SECOND_LOOKS:
-                found = verifier.compare(trial, careful=True)
-            comparisons += found
-        except OverflowError:
-            passed_over.append((verifier.describe(trial), "the exact answer is infinite or above 1e300"))
-        except Undefined:
-            passed_over.append((verifier.describe(trial), "mpmath has no value for the density there"))
-    return Report(derivation.assumptions.statements, target, tuple(comparisons), tuple(passed_over))
+def verify(survey: Survey, module: ModuleType, target: str = "numpy") -> Report:
+    verifier = _Verifier(survey)
+    view = as_numpy(module, target)
+    for trial in survey.trials.all:
+        verifier.on_whole_data(WholeData(survey, view, trial))
+    several = next(trial for trial in survey.trials.all if len(trial.data) > 1)
+    large = [WholeData(survey, *pair) for pair in _on_many_rows(module, target, several)]
+    for whole in large:
+        verifier.on_whole_data(whole)
+    if hasattr(view, "solve"):
+        verifier.on_closed_form([WholeData(survey, view, trial) for trial in (several, *survey.trials.spare)], large)
+    verifier.on_probes(elementwise_view(module, target))
+    ranges = Description(survey.layout, None, survey.ranges).range_lines
+    statements = survey.layout.assumptions.statements
+    return Report(statements, target, tuple(verifier.comparisons), tuple(verifier.passed_over.items()), tuple(ranges))
+
+
+def _on_many_rows(module: Any, target: str, trial: Trial) -> Iterator[tuple[Any, Trial]]:
+    """The same few rows, repeated until the module takes its paths for large inputs: blocks, threads and pooling."""
+    if not hasattr(module, "_BLOCK_ROWS"):
+        return
+    for weights in (None, trial.weights):
+        if target == "numba":
+            rows = max(module._BLOCK_ROWS, 2 * module._PIECE_WORK // module._ROW_WORK)
+            subject = module
+        else:
+            # Full-sized blocks would take a minute where a row needs quadrature, so a private copy gets small ones.
+            rows, subject = _SMALL_BLOCK, load_module.__wrapped__(*module.__reduce__()[1])
+            vars(subject).update(_BLOCK_ROWS=_SMALL_BLOCK, _SCALAR_LOG1P=weights is None)
+        count = 2 * rows - 1 if weights is None else rows + 3
+        repeats = np.random.default_rng(2).integers(len(trial.data), size=count)
+        region = "many rows" if weights is None else "many weighted rows"
+        yield elementwise_view(subject, target), replace(trial, region=region, weights=weights, repeats=repeats)
 
 
 class _Verifier:
-    def __init__(self, derivation: Derivation, module: Any) -> None:
-        self.derivation, self.assumptions, self.module = derivation, derivation.assumptions, module
-        self.layout, self.trials = Layout(derivation), Trials(derivation.assumptions)
+    def __init__(self, survey: Survey) -> None:
+        self.survey, self.comparisons, self.passed_over = survey, list[Comparison](), dict[str, str]()
+        self._second_looks = 0
 
-    def describe(self, trial: Trial) -> str:
-        if len(trial.data) > 1:
-            return f"{len(trial.data)} rows, {len(trial.unknowns)} unknowns"
-        slots = self.trials.placement(trial.data[0])(list(self.trials.jacobian(trial, 0) @ trial.unknowns))
-        ends = {slot.symbol: trial.unknowns[trial.spans[slot.unknown][-1]] for slot in self.trials.elements}
-        covered = {name: value for name, value in ends.items() if trial.spans[name][-1] not in trial.unpenalized}
-        values = {name: value for name, value in trial.data[0].items() if name not in vectors.SUMMARY_DOMAINS}
-        return ", ".join(f"{name}={float(value):.7g}" for name, value in {**slots, **covered, **values}.items())
-
-    def compare(self, trial: Trial, careful: bool) -> list[Comparison]:
-        where, found = self.describe(trial), []
-        for quantity, compute, exact, allowed in self._claims(trial, careful):
-            try:
-                with warnings.catch_warnings(action="error", category=RuntimeWarning):
-                    got = compute()
-                found.append(Comparison.of(quantity, trial.region, where, got, exact, allowed))
-            except Exception as error:  # on valid input, any error is a miss
-                found.append(Comparison(quantity, trial.region, where, np.nan, np.nan, 0.0, f"raised {error!r}"))
-        return found
-
-    def _claims(self, trial: Trial, careful: bool) -> Iterator[tuple[str, Any, Any, Any]]:
-        """(quantity, what computes it, its exact value, the error allowed)."""
-        module, layout = self.module, self.layout
-        values = self._constants(trial)
-        y = np.array([row[layout.response] for row in trial.data])
-        data = [*trial.designs.values(), y]
-        options = {layout.names.ours("weights"): trial.weights, layout.names.ours("unpenalized"): trial.unpenalized}
-        weights = np.ones(len(y)) if trial.weights is None else trial.weights
-
-        def whole(function: str, leading: Sequence[Array] = (trial.unknowns,)) -> Any:
-            known = {
-                layout.names.shown(symbol): value
-                for symbol, value in (values | {ROW_COUNT: weights.sum()}).items()
-                if symbol.is_Symbol
-            }
-            lambdas = module.penalty_weights(
-                **{name: known[name] for name in inspect.signature(module.penalty_weights).parameters}
-            )
-            constants = [values[constant.symbol] for constant in layout.objective_constants]
-            return getattr(module, function)(*leading, *data, *constants, *lambdas.values(), **options)
-
-        if not trial.feasible:
-            if hasattr(module, "objective"):
-                yield "objective", lambda: whole("objective"), np.inf, 0.0
+    def on_whole_data(self, whole: WholeData) -> None:
+        if not whole.is_in_range:
             return
-        jacobians = [self.trials.jacobian(trial, row) for row in range(len(y))]
-        coordinates = np.array([jacobian @ trial.unknowns for jacobian in jacobians])
-        jets = [
-            jet(self.derivation.data, self.trials.placement(row), at, row, careful)
-            for row, at in zip(trial.data, coordinates, strict=True)
-        ]
-        pieces = [*zip(jets, jacobians, weights, strict=True), *self._prior_pieces(trial, values, careful)]
-        row_arguments = [
-            y,
-            *self._predictors(coordinates),
-            *(values[c.symbol] for c in self.assumptions.likelihood_constants),
-        ]
-
-        def by_row(part: int) -> tuple[Array, Array]:
-            return np.array([one.exact[part] for one in jets]), np.array([one.allowed[part] for one in jets])
-
-        yield "nll", lambda: module.nll(*row_arguments), *by_row(0)
-        yield "nll_derivatives, first", lambda: module.nll_derivatives(*row_arguments)[0], *by_row(2)
-        yield "nll_derivatives, second", lambda: module.nll_derivatives(*row_arguments)[1], *by_row(3)
-        yield from constant_claims(layout, module, trial, row_arguments, careful)
-        if not hasattr(module, "objective"):
-            return
-        data_term = self.derivation.data
-        factor = float(Point(trial.data[0] | {ROW_COUNT: weights.sum()})(data_term.coefficient / data_term.weight))
-        every = [values[constant.symbol] for constant in self.assumptions.constants]
-        posterior, value, gradient, hessian = (_assembled(pieces, part, factor if part else 1.0) for part in range(4))
-        yield (
-            "neg_log_posterior",
-            lambda: module.neg_log_posterior(trial.unknowns, *data, *every, **options),
-            *posterior,
-        )
-        yield "objective", lambda: [whole("objective"), whole("value_and_gradient")[0]], *value
-        yield "gradient", lambda: [whole("gradient"), whole("value_and_gradient")[1]], *gradient
-        yield "hessian", lambda: whole("hessian"), *hessian
-        if hasattr(module, "solve") and len(y) > 1:
-            yield from self._closed_form(whole, np.abs(gradient[0]).max())
-
-    @staticmethod
-    def _closed_form(whole: Any, slope: float) -> Iterator[tuple[str, Any, Any, Any]]:
-        """No small step from the closed form may lower J, which has just been verified."""
         try:
-            best = np.asarray(whole("solve", ()))
-        except ValueError:  # its stated condition fails on these data
-            return
-        steps = 1e-5 * np.vstack([np.diag(np.abs(best) + 1e-3), -np.diag(np.abs(best) + 1e-3)])
-        least = whole("objective", [best])
-        lowest = min(least, *(whole("objective", [best + step]) for step in steps))
-        yield "solve", lambda: least, lowest, 1e-13 * (abs(lowest) + slope)
+            for effort in Effort:
+                found = _compared(whole, [*whole.claims(effort), *constant_claims(whole, effort)])
+                self._second_looks += effort == Effort.CAREFUL
+                if all(one.ok for one in found) or (effort and self._second_looks >= _MOST_SECOND_LOOKS):
+                    break
+            self.comparisons += found
+        except (OverflowError, Undefined) as error:
+            self.passed_over[whole.point] = reason_for(error)
 
-    def _constants(self, trial: Trial) -> dict[sp.Symbol, Any]:
-        values: dict[sp.Symbol, Any] = dict(trial.data[0])
-        for constant in self.assumptions.constants:
-            if constant.kind == "per_row":
-                values[constant.symbol] = np.array([row[constant.symbol] for row in trial.data])
-        for prior in self.assumptions.priors:
-            if isinstance(prior.law, vectors.MultivariateNormal):
-                index = np.arange(len(set(trial.spans[prior.variable]) - set(trial.unpenalized)))
-                values[prior.law.covariance] = 1.5 * 0.5 ** np.abs(index[:, None] - index)
-                values[prior.law.center] = (
-                    0.25 - 0.5 * index if prior.law.center.is_Symbol else float(prior.law.center) + 0 * index
-                )
-        return values
+    def on_closed_form(self, small: list[WholeData], large: list[WholeData]) -> None:
+        """A closed form in scalars may refuse data that fail its condition, but not every data set."""
+        may_refuse = not small[0].designs
+        solvable = next((whole for whole in small if _solves(whole)), small[0])
+        for whole in [solvable, *(whole for whole in large if not may_refuse or _solves(whole))]:
+            try:
+                self.comparisons += _compared(whole, _minimises(whole, np.asarray(whole.call("solve"))))
+            except Exception as error:
+                if not (isinstance(error, ValueError) and _solves(whole) and self.survey.ranges):
+                    self.comparisons.append(
+                        Comparison.failed("solve", whole.trial.region, whole.point, f"raised {error!r}")
+                    )
 
-    def _predictors(self, coordinates: Array) -> list[Array]:
-        """A row's coordinates as `nll` takes them."""
-        columns, found = list(coordinates.T), []
-        for slot in self.layout.slots:
-            if slot.kind == "chosen":
-                found.append(coordinates)
-            elif slot.kind == "cut_below":
-                found.append(np.array([columns.pop(0)[0] for _ in range(CLASS_COUNT - 1)]))
-            elif slot.kind in ("linear", "scalar"):
-                found.append(columns.pop(0))
-        return found
-
-    def _prior_pieces(
-        self, trial: Trial, values: dict[sp.Symbol, Any], careful: bool
-    ) -> Iterator[tuple[Jet, Array, float]]:
-        unit = np.eye(len(trial.unknowns))
-        for term in self.derivation.penalties:
-            variable, slots = term.factor.variable, term.factor.slots
-            covered = [at for at in trial.spans[variable] if at not in trial.unpenalized]
-            if not covered:
-                continue
-            if isinstance(term.factor.law, vectors.MultivariateNormal):
-                groups, place = [covered], _distance(term, values)
-            else:
-                groups = [
-                    [at if slot.unknown == variable else trial.spans[slot.unknown][0] for slot in slots]
-                    for at in covered
-                ]
-                place = _direct([slot.symbol for slot in slots])
-            for group in groups:
-                yield jet(term, place, list(trial.unknowns[group]), trial.data[0], careful), unit[group], 1.0
+    def on_probes(self, module: Any) -> None:
+        survey = self.survey
+        for key, subject in survey.subjects.items():
+            probes = list(survey.probes[key].values())
+            self.passed_over |= {probe.point: probe.obstacle for probe in probes if probe.obstacle}
+            probes = [probe for probe in probes if not probe.obstacle]
+            for output in (output for output in subject.outputs if hasattr(module, output.function)):
+                bounds = bounds_on(survey.ranges, key, output.inputs)
+                inside = [probe for probe in probes if survey.covers(key, probe.values, bounds)]
+                self.comparisons += (one for found in compared(subject, output, module, inside) for one in found)
+                outside = [probe for probe in probes if not survey.covers(key, probe.values, bounds)]
+                for probe in outside[:: len(outside) // _MOST_REFUSALS + 1]:
+                    (found,) = evaluated(output, module, [probe])
+                    if isinstance(found, Exception):
+                        refused = isinstance(found, ValueError)
+                    else:
+                        refused = all(np.isnan(got).all() for _, _, got in found)
+                    if not refused:
+                        self.comparisons.append(
+                            Comparison.failed(output.function, _OUTSIDE, probe.point, "not refused")
+                        )
 
 
-def _direct(symbols: list[sp.Symbol]) -> Placement:
-    return lambda coordinates: dict(zip(symbols, coordinates, strict=True))
+def _compared(whole: WholeData, claims: Iterable[Claim]) -> list[Comparison]:
+    region, point, found = whole.trial.region, whole.point, []
+    for quantity, compute, exact, allowed in claims:
+        try:
+            with np.errstate(over="raise", invalid="raise", divide="raise"):  # valid input must give no warning
+                got = compute()
+            found.append(Comparison.of(quantity, region, point, got, exact, allowed))
+        except Exception as error:  # on valid input, any error is a miss
+            found.append(Comparison.failed(quantity, region, point, f"raised {error!r}"))
+    return found
 
 
-def _distance(term: Term, values: dict[sp.Symbol, Any]) -> Placement:
-    center, covariance = (mp.matrix(values[argument].tolist()) for argument in term.factor.law.expressions)
-
-    def place(coordinates: Sequence[Any]) -> dict[sp.Symbol, Any]:
-        gap = mp.matrix(list(coordinates)) - center
-        distance = mp.fdot(gap, mp.lu_solve(covariance, gap))
-        return {vectors.DISTANCE: distance, vectors.DETERMINANT: mp.det(covariance), vectors.DIMENSION: len(gap)}
-
-    return place
+def _solves(whole: WholeData) -> bool:
+    try:
+        whole.call("solve")
+    except Exception:  # whoever needs the solution reports this
+        return False
+    return True
 
 
-def _assembled(pieces: Sequence[tuple[Jet, Array, float]], part: int, factor: float) -> tuple[Any, Any]:
-    """One part of the jets, carried to the unknowns and summed, with the allowance carried likewise."""
-    rule = "ka,k->a" if part == 2 else "ka,kl,lb->ab"
-
-    def carried(values: Array, jacobian: Array) -> Any:
-        return values if part < 2 else np.einsum(rule, *(jacobian, values, jacobian)[:part])
-
-    with np.errstate(all="ignore"):
-        exact = factor * sum(weight * carried(one.exact[part], jacobian) for one, jacobian, weight in pieces)
-        allowed = factor * sum(
-            weight * carried(one.allowed[part], np.abs(jacobian)) for one, jacobian, weight in pieces
-        )
-    if not np.all(np.abs(exact) < 1e300):
-        raise OverflowError
-    return exact, np.nan_to_num(allowed, nan=np.inf, posinf=np.inf)  # 0·inf, beside a kink
+def _minimises(whole: WholeData, best: Any) -> list[Claim]:
+    """No small step from the closed form may lower J, whose value and derivatives have just been verified."""
+    sizes = np.abs(best) + 1e-3
+    least = whole.call("objective", best)
+    lowest = min(
+        least, *(whole.call("objective", best + side * 1e-5 * step) for step in np.diag(sizes) for side in (1, -1))
+    )
+    slope = np.abs(whole.call("gradient", whole.trial.unknowns)).max()
+    claims = [Claim("solve", lambda: least, lowest, 1e-13 * (abs(lowest) + slope))]
+    if whole.designs:  # J is quadratic, so one Newton step finds the minimiser
+        step = np.linalg.solve(whole.call("hessian", best), whole.call("gradient", best))
+        claims.append(Claim("solve", lambda: best, best - step, np.full(len(best), 1e-10 * sizes.max())))
+    return claims

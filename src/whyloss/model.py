@@ -23,6 +23,7 @@ from .model_files import model_arguments
 
 if TYPE_CHECKING:
     from .audit import Audit
+    from .codegen.modules import Modules
     from .codegen.verify.report import Report
     from .fitting import Fit
 
@@ -51,7 +52,6 @@ class Model(Documents):
 
         self.derivation = bounded(work, "Deriving this model")
         self.statements = self.derivation.assumptions.statements
-        self._sources: dict[str, str] = {}
 
     @classmethod
     def load(cls, source: str | os.PathLike[str], **changes: Any) -> Model:
@@ -114,14 +114,15 @@ class Model(Documents):
         with sympy_lock:
             return information(self.derivation)
 
+    @cached_property
+    def modules(self) -> Modules:
+        from .codegen.modules import Modules
+
+        return Modules(self.derivation, self.name)
+
     def source(self, target: str = "numpy") -> str:
         """The text of a standalone module for numpy, numba, jax, torch, xgboost or lightgbm."""
-        from .codegen.targets import module_source
-
-        if target not in self._sources:
-            write = partial(module_source, self.derivation, target, self.name)
-            self._sources[target] = bounded(write, "Writing this model's module")
-        return self._sources[target]
+        return self.modules.source(target)
 
     def compile(self, target: str = "numpy") -> ModuleType:
         """That same text, imported."""
@@ -131,9 +132,8 @@ class Model(Documents):
 
     def verify(self, target: str = "numpy") -> Report:
         """Compare the module with mpmath evaluation of the original densities."""
-        from .codegen.verify.verification import verify
-
-        return verify(self.derivation, self.compile(target), target)
+        module = self.modules.draft(target) if self.modules.survey.faults else self.compile(target)
+        return self.modules.report(module, target)
 
     def check(
         self,

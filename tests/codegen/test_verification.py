@@ -1,8 +1,15 @@
+import numpy as np
 import pytest
 
-from whyloss import Distribution, Model
+from whyloss import Distribution, Model, WhylossError
 from whyloss.codegen.loading import load_module
-from whyloss.codegen.verify.verification import verify
+
+SEVERAL, MANY = "several weighted rows", "many rows"
+
+
+def with_fault(model, right, wrong, target="numpy"):
+    assert right in model.source(target)
+    return model.modules.report(load_module(model.source(target).replace(right, wrong), target), target)
 
 
 @pytest.mark.parametrize(
@@ -10,10 +17,23 @@ from whyloss.codegen.verify.verification import verify
     [
         ("ridge", "slope = 2.0 * residual", "slope = residual", "gradient", "ordinary"),
         ("ridge", "slope = 2.0 * w", "slope = w", "gradient", "w in the upper tail"),
-        ("ridge", "sigma**2 / sigma_w**2", "sigma / sigma_w", "objective", "several weighted rows"),
+        ("ridge", "sigma**2 / sigma_w**2", "sigma / sigma_w", "objective", SEVERAL),
         ("ridge", "0.9189385332046728", "0.91893853", "nll", "ordinary"),
-        ("ridge", "return term * weights if", "return term * weights**2 if", "hessian", "several weighted rows"),
-        ("ridge", "np.sqrt(curvature)", "curvature", "solve", "several weighted rows"),
+        ("ridge", "return term * weights if", "return term * weights**2 if", "hessian", SEVERAL),
+        ("ridge", "np.sqrt(curvature)", "curvature", "solve", SEVERAL),
+        ("ridge", "return solution", "return solution * (1 + 1e-8)", "solve", SEVERAL),
+        ("ridge", "if not lengths.all() or", "if True or", "solve", SEVERAL),
+        ("ridge", "roots[start : start + step, None], triangle]", "roots[start : start + step, None]]", "solve", MANY),
+        ("coin", 'return _unknowns("The estimate"', 'raise ValueError("The estimate"', "solve", SEVERAL),
+        ("poisson", "expected = np.exp(eta)", "expected = np.exp(-eta)", "mean", "ordinary"),
+        ("poisson", "total + term for", "total - term for", "gradient", MANY),
+        ("poisson", "whole[blocks[number]] = part", "whole[blocks[number]] = part * 1.001", "nll", MANY),
+        ("poisson", "product.toarray()", "2 * product.toarray()", "data_term", SEVERAL),
+        ("poisson", "if holds is np.True_ or", "if True or", "check_data", SEVERAL),
+        ("poisson", "y + 1.0 > 300.0", "y + 1.0 > 3e20", "nll", "y large"),
+        ("ridge", "_zeros(order, len(w)), order", "_zeros(order, len(w)), 0 * order", "penalty_term", SEVERAL),
+        ("logistic", "reshape(16, -1))", "reshape(16, -1)[1:])", "objective", MANY),
+        ("logistic", "lost /= u", "lost += 1e-6", "nll", MANY),
         (
             "logistic",
             "_pooled_log1p(decay, pooled)",
@@ -21,32 +41,24 @@ from whyloss.codegen.verify.verification import verify
             "objective",
             "eta in the upper tail",
         ),
-        (
-            "logistic",
-            "np.exp(-np.abs(eta))",
-            "np.exp(-np.abs(np.clip(eta, -15, 15)))",
-            "hessian",
-            "eta in the lower tail",
-        ),
-        (
-            "probit",
-            "_branch(t < -7.0, _log_ndtr_far",
-            "_branch(t < -7e9, _log_ndtr_far",
-            "nll",
-            "eta in the lower tail",
-        ),
+        ("logistic", "np.abs(eta))", "np.abs(np.clip(eta, -15, 15)))", "hessian", "eta in the lower tail"),
+        ("probit", "(t < -7.0, _log_ndtr_far", "(t < -7e9, _log_ndtr_far", "nll", "eta in the lower tail"),
+        ("student_t", "_branch(t < _STIRLING_FROM", "_branch(t < 99.0", "nll", "nu large"),
         ("lad", "np.sign(residual)", "np.where(residual < 0, -1.0, 1.0)", "gradient", "eta = y"),
         ("learned_variance", "totals[2][b[0], a[0]] += block.T", "pass", "hessian", "ordinary"),
         ("softmax", "(a == b) - share_b", "(a == b)", "nll_derivatives, second", "ordinary"),
     ],
 )
 def test_a_planted_fault_is_found_and_located(name, right, wrong, quantity, region):
-    model = Model.load(name)
-    assert right in model.source()
-    report = verify(model.derivation, load_module(model.source().replace(right, wrong), "numpy"))
+    report = with_fault(Model.load(name), right, wrong)
     assert not report.ok
     assert (quantity, region) in {(miss.quantity, miss.region) for miss in report.misses}
     assert "NOT verified" in str(report)
+
+
+def test_a_case_that_no_ordinary_draw_reaches_is_compared():
+    report = with_fault(Model("y ~ Huber(w @ x, 1, 5000)"), "5000.0 * ", "5000.1 * ")
+    assert "ordinary" in {miss.region for miss in report.misses}
 
 
 def test_the_report_can_be_kept(tmp_path):
@@ -55,15 +67,17 @@ def test_the_report_can_be_kept(tmp_path):
     text = (tmp_path / "report.txt").read_text()
     assert report.ok
     assert all(part in text for part in (report.summary, "y ~ Poisson", "hessian", "eta=-700", "The worst errors"))
-    assert "Not compared, so not verified:\n  eta=700" in text
+    assert "Not compared, so not verified:" in text
+    assert "eta=700: the exact answer is infinite or above 1e300" in text
 
 
-def test_a_density_that_no_rule_mends_is_reported_where_it_fails():
-    # (a + b)² - a² - 2ab is b², once a² has been lost.
+def test_a_module_that_misses_at_ordinary_points_is_not_given_out():
     own = Distribution(
-        "Lossy", "exp(-((exp(m) + y)^2 - exp(2*m) - 2*exp(m)*y) - m*y - m^2/4)/sqrt(pi)", "real", {"m": "real"}
+        "Lossy", "exp(-y^2 - m*y - m^2/4)/sqrt(pi)*(cosh(m + 14)^2 - sinh(m + 14)^2)", "real", {"m": "real"}
     )
-    report = Model("y ~ Lossy(w @ x)", distributions=[own]).verify()
-    assert not report.ok
-    assert {miss.region for miss in report.misses} == {"eta in the upper tail"}
-    assert "times the allowance" in str(report)
+    model = Model("y ~ Lossy(w @ x)", distributions=[own])
+    assert "ordinary" in {miss.region for miss in model.verify().misses}
+    with pytest.raises(WhylossError, match="not accurate even at ordinary values"):
+        model.compile()
+    with pytest.raises(WhylossError, match="not accurate even at ordinary values"):
+        model.fit({"y": np.linspace(-1, 1, 9)}, {"x": []})

@@ -131,7 +131,8 @@ def derive(
     options["symbols"] = _symbols(options["symbols"])
     files, notice = _documents(model, out / stem, formats, options | {"figure": figure})
     modules = {target: stem if target == "numpy" else f"{stem}_{target}" for target in _listed(targets) or ["numpy"]}
-    files |= {out / f"{module}.py": model.source(target) for target, module in modules.items()}
+    for target in modules:  # one that cannot serve this model says so before anything is shown
+        model.modules.drafted(target)
     if not quiet:
         console = Console(soft_wrap=True)
         lines = model.styled_lines(min(console.width, 120), **options)
@@ -144,6 +145,7 @@ def derive(
             )
             raise SystemExit(1)
         click.echo(verification.summary)
+        files[out / f"{module}.py"] = model.source(target)
         if report:
             files[out / f"{module}.verification.txt"] = verification.full_text
     _write(files, force, notice)

@@ -13,6 +13,7 @@ import sympy as sp
 
 from ..codegen.loading import load_module
 from ..codegen.numpy_target import NumpyModule
+from ..codegen.ranges import MEAN, Ranges
 from ..derive.deadline import bounded
 from ..derive.derivation import Derivation
 from ..derive.domains import Requirement
@@ -35,17 +36,22 @@ def generated(
     order: int = 1,
     variables: Sequence[sp.Symbol] | None = None,
     constraints: Sequence[Requirement] = (),
+    ranges: Ranges | None = None,
 ) -> Formula:
-    """`expr` and its derivatives in `variables` (the slots). At order 2, it takes first the order to stop at."""
+    """`expr` and its derivatives in `variables` (the slots). At order 2, it takes first the order to stop at.
+
+    Given `ranges`, it keeps to that of the mean.
+    """
     assumptions = derivation.assumptions
     arguments = [assumptions.response, *(slot.symbol for slot in assumptions.likelihood.slots)]
     arguments += [constant.symbol for constant in assumptions.likelihood_constants]
 
     def source() -> str:
-        writer = NumpyModule(derivation, None)
+        writer = NumpyModule(derivation, None, ranges or {})
         factor = replace(assumptions.likelihood, requirements=tuple(constraints))
         kernel = writer.layout.kernel(expr, factor, range(order + 1), variables)
-        functions = writer.kernel_source("formula", kernel, arguments, "A formula of each row.", order == 2)
+        guard = writer.guard(MEAN, factor, arguments)
+        functions = writer.kernel_source("formula", kernel, arguments, "A formula of each row.", order == 2, guard)
         return writer.names.resolved(writer.library().complete('"""Part of a fit."""', "\n\n\n".join(functions)))
 
     return Formula(load_module(bounded(source, "Fitting this model"), "numpy"))

@@ -25,7 +25,7 @@ def row_kernels(model: Model, data: Data, paths: int) -> ModuleType:
     structure = structure_of(model)
     suitable = isinstance(data, Rows) and structure.elementwise and not (structure.factors or structure.cornered)
     if suitable and data.count * (_PASSES + _PATH_PASSES * paths) >= WORTH_COMPILING and _numba_imports():
-        return model.compile("numba")
+        return model.modules.draft("numba")
     return structure.module
 
 

@@ -18,6 +18,7 @@ from .coding import Coding, Columns
 from .formulas import Formula
 from .problem import Problem
 from .rows import Block
+from .verified_range import guarded
 
 _KINDS = ("mean", "quantile", "location", "linear", "probabilities")
 
@@ -64,7 +65,8 @@ class Predictor:
             distances = (1e4, 1e7, 1e10) if centres.law.support.discrete else (1e40, 1e80, 1e120)
             tails = Tails(structure.row_formula(centres.loss), centres.heavy_sides, distances)
             needs |= _names(centres.loss)
-        chain = Chain(structure, parameters, problem.numbers)  # without compiled kernels, which need numba to load
+        # Without compiled kernels, which need numba to load.
+        chain = guarded(Chain(structure, parameters, problem.numbers), problem)
         return Predictor(
             *(parameters.coding, chain, theta, outcomes, mean, needs, decimal),
             tails=tails,

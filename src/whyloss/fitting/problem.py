@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -87,11 +88,11 @@ class Problem:
         arguments += [parameters.widths] * layout.penalty_needs_columns
         return 1 / self.scale(self.full_weight), [*arguments, parameters.intercepts]
 
-    def penalty(self, theta: np.ndarray, order: int) -> Totals:
+    def penalty(self, theta: np.ndarray, order: int, module: ModuleType | None = None) -> Totals:
         if not self.structure.penalized:
             return _zeros(order, len(theta))
         factor, arguments = self._penalty_arguments
-        totals = self.structure.module.penalty_term(order, theta, *arguments)
+        totals = (module or self.structure.module).penalty_term(order, theta, *arguments)
         return totals if factor == 1 else [factor * total for total in totals]
 
     @cached_property

@@ -21,6 +21,7 @@ from .outcomes import Failure
 from .penalty_weights import Penalties
 from .prediction import Predictor
 from .structure import structure_of
+from .verified_range import confirm_range
 
 if TYPE_CHECKING:
     from .summary import Summary
@@ -46,6 +47,7 @@ class Fit:
         self._adopt(found)
 
     def _adopt(self, found: Estimation) -> None:
+        confirm_range(found.problem, found.solution.theta)
         self._found, self._inference = found, Inference(found, self._centring)
         self._theta, self.method = self._centring.undone(found.solution.theta), found.solution.method
         self.estimates = self._by_name(self._theta)

@@ -58,7 +58,7 @@ def structure_of(model: Model) -> Structure:
 
 class Structure:
     def __init__(self, model: Model) -> None:
-        self.derivation, self.module = model.derivation, model.compile()
+        self.derivation, self.modules, self.module = model.derivation, model.modules, model.modules.draft()
         self.assumptions = assumptions = model.derivation.assumptions
         self.layout, self.body, self.slots = (
             Layout(self.derivation),
@@ -298,7 +298,8 @@ class Structure:
     def row_formula(self, expr: sp.Expr) -> Formula:
         """The code for a formula of each row, generated once."""
         if expr not in self._row_formulas:
-            self._row_formulas[expr] = generated(self.derivation, expr, order=0)
+            ranges = self.modules.survey.ranges if expr == self.layout.mean else {}
+            self._row_formulas[expr] = generated(self.derivation, expr, order=0, ranges=ranges)
         return self._row_formulas[expr]
 
     @cached_property

@@ -12,8 +12,10 @@ import pytest
 
 from whyloss import Model, WhylossError
 from whyloss.codegen.loading import load_module
-from whyloss.codegen.targets import TARGETS, as_numpy
-from whyloss.codegen.verify.verification import _Verifier, verify
+from whyloss.codegen.targets import TARGETS
+from whyloss.codegen.verify.numpy_views import as_numpy
+from whyloss.codegen.verify.reference import Effort
+from whyloss.codegen.verify.whole_data import WholeData
 
 NAMES = list(tomllib.loads((files("whyloss.derive") / "named_models.toml").read_text(encoding="utf-8")))
 BOOSTERS, WITHOUT_PREDICTOR = ("xgboost", "lightgbm"), ("coin", "coin_beta")
@@ -37,8 +39,12 @@ def calls(name):
     wanted = ("value_and_gradient", "hessian", "neg_log_posterior", "nll", "nll_derivatives", "solve", "objective")
     functions = {name: recording(getattr(module, name)) for name in wanted if hasattr(module, name)}
     spy = SimpleNamespace(**functions, gradient=module.gradient, penalty_weights=module.penalty_weights)
-    verifier = _Verifier(model.derivation, spy)
-    verifier.compare(next(trial for trial in verifier.trials if len(trial.data) > 1), careful=False)
+    survey = model.modules.survey
+    whole = WholeData(survey, spy, next(trial for trial in survey.trials.all if len(trial.data) > 1))
+    for claim in whole.claims(Effort.PLAIN):
+        claim.compute()
+    if hasattr(module, "solve"):
+        whole.call("solve")
     del found["objective"]
     if name not in WITHOUT_PREDICTOR:
         for function in ("nll", "nll_derivatives"):
@@ -86,7 +92,7 @@ def test_verification_finds_a_planted_fault(target, right, wrong, quantity):
         pytest.importorskip(target)
     model = named("poisson")
     assert right in model.source(target)
-    report = verify(model.derivation, load_module(model.source(target).replace(right, wrong), target), target)
+    report = model.modules.report(load_module(model.source(target).replace(right, wrong), target), target)
     assert quantity in {miss.quantity for miss in report.misses}
     assert not any(miss.fault for miss in report.misses)
 

@@ -1,0 +1,65 @@
+"""A model's modules. The numpy one is drafted and surveyed first, and all of them keep to the range that it finds."""
+
+from functools import cached_property, lru_cache, partial
+from types import ModuleType
+
+import sympy as sp
+
+from whyloss.codegen.loading import load_module
+from whyloss.codegen.ranges import Ranges
+from whyloss.codegen.targets import module_source
+from whyloss.codegen.verify.report import Report
+from whyloss.codegen.verify.survey import Survey
+from whyloss.codegen.verify.verification import verify
+from whyloss.derive.deadline import bounded
+from whyloss.derive.derivation import Derivation
+from whyloss.derive.errors import WhylossError
+
+
+@lru_cache(maxsize=32)
+def _surveys(draft: str, densities: tuple[sp.Expr, ...]) -> list[Survey]:
+    """A place for the survey of this text, which a model that is made again need not repeat."""
+    return []
+
+
+class Modules:
+    def __init__(self, derivation: Derivation, name: str | None) -> None:
+        self.derivation, self.name = derivation, name
+        self._sources: dict[tuple[str, bool], str] = {}
+
+    def drafted(self, target: str) -> str:
+        return self._written(target, {})
+
+    def draft(self, target: str = "numpy") -> ModuleType:
+        """With no range, for a search whose trial steps may stray. Its answer must still pass the real module."""
+        return load_module(self.drafted(target), target)
+
+    @cached_property
+    def survey(self) -> Survey:
+        densities = tuple(factor.density for factor in self.derivation.assumptions.factors)
+        found = _surveys(self.drafted("numpy"), densities)
+        if not found:
+            found.append(bounded(partial(Survey, self.derivation, self.draft()), "Verifying this model's module"))
+        return found[0]
+
+    def source(self, target: str) -> str:
+        self.drafted(target)  # a target that cannot serve this model says so before any survey
+        if faults := self.survey.faults:
+            raise WhylossError(
+                f"This model's module is not accurate even at ordinary values: {faults[0]}. "
+                "Write the density in a form whose terms do not cancel. `verify()` lists every miss."
+            )
+        return self._written(target, self.survey.ranges)
+
+    def compiled(self, target: str = "numpy") -> ModuleType:
+        return load_module(self.source(target), target)
+
+    def report(self, module: ModuleType, target: str) -> Report:
+        return bounded(partial(verify, self.survey, module, target), "Verifying this model's module")
+
+    def _written(self, target: str, ranges: Ranges) -> str:
+        key = target, bool(ranges)
+        if key not in self._sources:
+            write = partial(module_source, self.derivation, target, self.name, ranges)
+            self._sources[key] = bounded(write, "Writing this model's module")
+        return self._sources[key]

@@ -1,0 +1,119 @@
+"""Try a module's formulas everywhere, and find the range to which an inaccurate one must be kept."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from whyloss.codegen.layout import Layout
+from whyloss.codegen.ranges import LOSS, MEAN, Bound, Ranges
+from whyloss.codegen.verify.bound_search import BoundSearch, Outcome, measured
+from whyloss.codegen.verify.gauges import measures
+from whyloss.codegen.verify.probes import NEAR_MISS, NO_VALUE, Probe, compared
+from whyloss.codegen.verify.reference import Reference
+from whyloss.codegen.verify.report import Comparison
+from whyloss.codegen.verify.subjects import Subject, subjects
+from whyloss.codegen.verify.sweep import Recipe, Sweep
+from whyloss.codegen.verify.trials import Trials
+from whyloss.derive.derivation import Derivation
+from whyloss.derive.domains import REAL
+from whyloss.derive.precise import Point, Undefined
+from whyloss.derive.sampling import Values
+
+_BESIDE_ZERO = 1e-60
+_ROUNDS, _POINTS_IN_A_ROUND = 4, 16
+
+
+class Survey:
+    """`draft` is the numpy module with no range. `faults` are the misses that no range can leave out."""
+
+    def __init__(self, derivation: Derivation, draft: Any) -> None:
+        self.layout, self.trials = Layout(derivation), Trials(derivation.assumptions)
+        self.subjects = {subject.key: subject for subject in subjects(self.layout)}
+        self.probes: dict[str, dict[tuple[float, ...], Probe]] = {key: {} for key in self.subjects}
+        self.faults: list[Comparison] = []
+        found, sweeps = {}, dict[str, Sweep]()
+        for key, subject in self.subjects.items():
+            if key == MEAN:  # at the likelihood's points
+                sweeps[key] = sweeps[LOSS]
+                given = [(probe.region, probe.values, probe.recipe) for probe in self.probes[LOSS].values()]
+            else:
+                sweeps[key] = sweep = Sweep(subject, draft)
+                given = [(region, row, None) for region, row in self.trials.rows_of(subject.term.factor)]
+                given += [(recipe.region, row, recipe) for recipe, row in sweep.rows(sweep.recipes())]
+            found[key] = self._confirmed(subject, sweeps[key], draft, given)
+        self.ranges: Ranges = {key: bounds for key, bounds in found.items() if bounds and not self.faults}
+
+    def reference(self, key: str, values: Values) -> Reference:
+        """At a row of a trial."""
+        probe = self.probes[key][self._place(key, values)]
+        if probe.is_limit:
+            raise Undefined
+        return probe.reference
+
+    def covers(self, key: str, values: Values, bounds: Iterable[Bound] | None = None) -> bool:
+        bounds = self.ranges.get(key, ()) if bounds is None else bounds
+        return all(bound.holds(measured(bound.expr, Point(values))) for bound in bounds)
+
+    def _place(self, key: str, values: Values) -> tuple[float, ...]:
+        return tuple(values[symbol] for symbol in self.subjects[key].inputs)
+
+    def _tried(self, subject: Subject, draft: Any, given: Iterable[tuple[str, Values, Recipe | None]]) -> list[Outcome]:
+        known, fresh = self.probes[subject.key], []
+        for region, row, recipe in given:
+            if (place := self._place(subject.key, row)) not in known:
+                known[place] = _probe(subject, region, dict(zip(subject.inputs, place, strict=True)), recipe)
+                fresh += [] if known[place].obstacle else [known[place]]
+        results = [list(compared(subject, output, draft, fresh)) for output in subject.outputs]
+        outcomes = []
+        for probe, by_output in zip(fresh, zip(*results, strict=True), strict=True):
+            worst = [max(comparisons, key=lambda one: one.share, default=None) for comparisons in by_output]
+            shares = [one.share if one else 0.0 for one in worst]
+            failing = 1 if max(shares) > 1 else NEAR_MISS
+            taken = [output.inputs for output, share in zip(subject.outputs, shares, strict=True) if share > failing]
+            outcomes.append(Outcome(probe, worst[np.argmax(shares)], frozenset(subject.inputs).intersection(*taken)))
+        return outcomes
+
+    def _confirmed(
+        self, subject: Subject, sweep: Sweep, draft: Any, given: Iterable[tuple[str, Values, Recipe | None]]
+    ) -> tuple[Bound, ...]:
+        """Bounds that leave out every miss. Each round tries new points inside them, between a miss and the middle."""
+        outcomes = self._tried(subject, draft, given)
+        misses = [outcome.probe for outcome in outcomes if outcome.share > 1]
+        if not misses:
+            return ()
+        search = BoundSearch(measures(subject), self.layout.assumptions.per_row)
+        bounds, faults = search(outcomes)
+        for _ in range(_ROUNDS if not faults else 0):
+            starts = sweep.random.choices(misses, k=5 * _POINTS_IN_A_ROUND)
+            rows = sweep.rows(sweep.milder(probe.values, probe.recipe) for probe in starts)
+            inside = [(recipe, row) for recipe, row in rows if self.covers(subject.key, row, bounds)]
+            inside.sort(key=lambda point: -_nearness(bounds, point[1]))
+            fresh = self._tried(
+                subject, draft, [("near the range's end", row, recipe) for recipe, row in inside[:_POINTS_IN_A_ROUND]]
+            )
+            outcomes += fresh
+            if all(outcome.share <= NEAR_MISS for outcome in fresh):
+                break
+            misses = [outcome.probe for outcome in fresh if outcome.share > NEAR_MISS] + misses[::4]
+            bounds, faults = search(outcomes)
+        self.faults += faults
+        return bounds
+
+
+def _probe(subject: Subject, region: str, values: Values, recipe: Recipe | None) -> Probe:
+    swept = subject.key == MEAN or (recipe is not None and recipe.region != "ordinary")
+    probe = Probe(region, values, subject.reference(values, swept), recipe)
+    zeros = [symbol for symbol, value in values.items() if value == 0 and subject.domains[symbol] == REAL]
+    if zeros and probe.obstacle == NO_VALUE:
+        beside = subject.reference(values | dict.fromkeys(zeros, _BESIDE_ZERO), swept)
+        limit = Probe(region, values, beside, recipe, is_limit=True)
+        return probe if limit.obstacle else limit
+    return probe
+
+
+def _nearness(bounds: Sequence[Bound], row: Values) -> float:
+    """1 at the nearest bound, and 0 far inside them all."""
+    sizes = [(bound, measured(bound.expr, Point(row))) for bound in bounds]
+    shares = [size / bound.limit if bound.is_upper else bound.limit / abs(size) for bound, size in sizes if size]
+    return max((share for share in shares if share == share), default=0.0)

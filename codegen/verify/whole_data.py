@@ -1,0 +1,238 @@
+"""What verification asks of a module's functions of the whole data, on one trial."""
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy as sp
+
+from whyloss.codegen.ranges import LOSS, prior_key
+from whyloss.codegen.verify.reference import Array, Effort, Formula, Jet, Placement, Reference
+from whyloss.codegen.verify.report import describe
+from whyloss.codegen.verify.survey import Survey
+from whyloss.codegen.verify.trials import CLASS_COUNT, Trial
+from whyloss.derive import vector_laws as vectors
+from whyloss.derive.derivation import Term
+from whyloss.derive.multiprecision import mp
+from whyloss.derive.precise import Point
+from whyloss.derive.totals import ROW_COUNT
+
+_ORDERS = ("kept", "gradient", "hessian")
+
+
+class Claim(NamedTuple):
+    quantity: str
+    compute: Callable[[], Any]
+    exact: Any
+    allowed: Any
+
+
+class Piece(NamedTuple):
+    """A row's or an element's jet, the derivatives of its coordinates in the unknowns, and how often it counts."""
+
+    jet: Jet
+    jacobian: Array
+    weight: float
+
+
+class WholeData:
+    def __init__(self, survey: Survey, module: Any, trial: Trial) -> None:
+        self.survey, self.module, self.trial = survey, module, trial
+        self.layout, self.trials, self.assumptions = survey.layout, survey.trials, survey.layout.assumptions
+        self.rows = np.arange(len(trial.data)) if trial.repeats is None else trial.repeats
+        self.values = self._constants()
+        self.y = np.array([row[self.layout.response] for row in trial.data])[self.rows]
+        self.designs = [design[self.rows] for design in trial.designs.values()]
+        self.weights = None if trial.weights is None else trial.weights[self.rows]
+        self.counts = np.bincount(self.rows, self.weights, len(trial.data)).astype(float)
+        self.jacobians = [self.trials.jacobian(trial, row) for row in range(len(trial.data))]
+        self.coordinates = np.array([jacobian @ trial.unknowns for jacobian in self.jacobians])
+        names = self.layout.names
+        self.options = {names.ours("weights"): self.weights, names.ours("unpenalized"): trial.unpenalized}
+
+    @property
+    def point(self) -> str:
+        trial = self.trial
+        if len(trial.data) > 1:
+            return f"{len(self.y)} rows, {len(trial.unknowns)} unknowns"
+        last = {slot.symbol: trial.spans[slot.unknown][-1] for slot in self.trials.elements}
+        covered = {name: trial.unknowns[at] for name, at in last.items() if at not in trial.unpenalized}
+        row = self.trials.row_values(trial, 0)
+        return describe({name: x for name, x in (row | covered).items() if name not in vectors.SUMMARY_DOMAINS})
+
+    @property
+    def is_in_range(self) -> bool:
+        survey, trial = self.survey, self.trial
+        points = [(LOSS, self.trials.row_values(trial, row)) for row in range(len(trial.data))]
+        for number, term in self.layout.numbered_priors:
+            if prior_key(number) in survey.ranges:
+                points += [(prior_key(number), values) for _, values in self.trials.prior_values(trial, term.factor)]
+        return not trial.feasible or all(survey.covers(key, values) for key, values in points)
+
+    @property
+    def row_arguments(self) -> list[Any]:
+        return [self.y, *self._predictors(), *self._given(self.assumptions.likelihood_constants)]
+
+    def call(self, function: str, *leading: Array) -> Any:
+        """One of the functions that take J's constants and the penalty weights."""
+        constants = self._given(self.layout.objective_constants)
+        arguments = *leading, *self.designs, self.y, *constants, *self._lambdas()
+        return getattr(self.module, function)(*arguments, **self.options)
+
+    def claims(self, effort: Effort) -> Iterator[Claim]:
+        module, w = self.module, self.trial.unknowns
+        if not self.trial.feasible:
+            if hasattr(module, "objective"):
+                yield Claim("objective", lambda: self.call("objective", w), np.inf, 0.0)
+            return
+        jets = [self._row_reference(row).jet(effort) for row in range(len(self.trial.data))]
+
+        def by_row(part: str) -> list[Array]:
+            sides = [one.exact for one in jets], [one.allowed for one in jets]
+            return [np.array([getattr(parts, part) for parts in side])[self.rows] for side in sides]
+
+        derivatives = cache(lambda: module.nll_derivatives(*self.row_arguments))
+        yield Claim("nll", lambda: module.nll(*self.row_arguments), *by_row("value"))
+        yield Claim("nll_derivatives, first", lambda: derivatives()[0], *by_row("gradient"))
+        yield Claim("nll_derivatives, second", lambda: derivatives()[1], *by_row("hessian"))
+        if not hasattr(module, "objective"):
+            return
+        rows = [Piece(*piece) for piece in zip(jets, self.jacobians, self.counts, strict=True)]
+        priors = list(self._prior_pieces(effort))
+        term, point = self.layout.derivation.data, Point(self.trial.data[0] | {ROW_COUNT: self.counts.sum()})
+        factor = float(point(term.coefficient / term.weight))
+        value, gradient, hessian = (_assembled(rows + priors, part, factor) for part in _ORDERS)
+        every = *self.designs, self.y, *self._given(self.assumptions.constants)
+        both = cache(lambda: self.call("value_and_gradient", w))
+        yield Claim(
+            "neg_log_posterior",
+            lambda: module.neg_log_posterior(w, *every, **self.options),
+            *_assembled(rows + priors, "value", 1.0),
+        )
+        yield Claim("objective", lambda: [self.call("objective", w), both()[0]], *value)
+        yield Claim("gradient", lambda: [self.call("gradient", w), both()[1]], *gradient)
+        yield Claim("hessian", lambda: self.call("hessian", w), *hessian)
+        if hasattr(module, "data_term") and len(self.trial.data) == len(self.rows) > 1:
+            yield from self._unchecked_pieces(rows, priors, factor, 1 / float(point(term.weight)))
+
+    def _unchecked_pieces(
+        self, rows: Sequence[Piece], priors: Sequence[Piece], factor: float, unscaled: float
+    ) -> Iterator[Claim]:
+        from scipy import sparse
+
+        module, layout, w = self.module, self.layout, self.trial.unknowns
+        rest = self.y, *self._given(layout.data_constants), self.weights
+        layouts = [self.designs, [*map(np.asfortranarray, self.designs)], [*map(sparse.csr_array, self.designs)]]
+        for order, part in enumerate(_ORDERS):
+            yield Claim(
+                "data_term",
+                lambda order=order: [module.data_term(order, w, *each, *rest)[order] for each in layouts],  # type: ignore[misc]
+                *_assembled(rows, part, unscaled),
+            )
+        extras: list[Any] = [self.counts.sum()] if layout.penalty_needs_total_weight else []
+        extras += [tuple(design.shape[1] for design in self.designs)] if layout.penalty_needs_columns else []
+        for order, part in enumerate(_ORDERS) if priors else ():
+            yield Claim(
+                "penalty_term",
+                lambda order=order: module.penalty_term(  # type: ignore[misc]
+                    order, w, *self._given(layout.penalty_constants), *self._lambdas(), *extras, self.trial.unpenalized
+                )[order],
+                *_assembled(priors, part, factor),
+            )
+        constants = self._given(self.assumptions.likelihood_constants)
+        verdicts = (_refuses(module.check_data, y, *constants) for y in (self.y, np.full_like(self.y, np.nan)))
+        yield Claim("check_data", lambda: list(verdicts), np.array([0.0, 1.0]), np.zeros(2))
+
+    def _given(self, constants: Sequence[Any]) -> list[Any]:
+        return [self.values[constant.symbol] for constant in constants]
+
+    def _lambdas(self) -> list[float]:
+        values = self.values | {ROW_COUNT: self.counts.sum()}
+        known = {self.layout.names.shown(symbol): value for symbol, value in values.items() if symbol.is_Symbol}
+        wanted = inspect.signature(self.module.penalty_weights).parameters
+        return list(self.module.penalty_weights(**{name: known[name] for name in wanted}).values())
+
+    def _constants(self) -> dict[sp.Symbol, Any]:
+        trial = self.trial
+        values: dict[sp.Symbol, Any] = dict(trial.data[0])
+        for constant in self.assumptions.constants:
+            if constant.kind == "per_row":
+                values[constant.symbol] = np.array([row[constant.symbol] for row in trial.data])[self.rows]
+        for prior in self.assumptions.priors:
+            if isinstance(prior.law, vectors.MultivariateNormal):
+                index = np.arange(len(trial.covered(prior.variable)))
+                values[prior.law.covariance] = 1.5 * 0.5 ** np.abs(index[:, None] - index)
+                values[prior.law.center] = (
+                    0.25 - 0.5 * index if prior.law.center.is_Symbol else float(prior.law.center) + 0 * index
+                )
+        return values
+
+    def _predictors(self) -> list[Array]:
+        """The rows' coordinates as `nll` takes them."""
+        coordinates = self.coordinates[self.rows]
+        columns, found = [np.ascontiguousarray(column) for column in coordinates.T], []
+        for slot in self.layout.slots:
+            if slot.kind == "chosen":
+                found.append(coordinates)
+            elif slot.kind == "cut_below":
+                found.append(np.array([columns.pop(0)[0] for _ in range(CLASS_COUNT - 1)]))
+            elif slot.kind in ("linear", "scalar"):
+                found.append(columns.pop(0))
+        return found
+
+    def _row_reference(self, row: int) -> Reference:
+        data, subject = self.trial.data[row], self.survey.subjects[LOSS]
+        if not self.trials.classed:
+            return self.survey.reference(LOSS, self.trials.row_values(self.trial, row))
+        rounded = [constant.symbol for constant in self.assumptions.constants if not constant.domain.discrete]
+        return Reference(subject.formula, self.trials.placement(data), self.coordinates[row], data, rounded)
+
+    def _prior_pieces(self, effort: Effort) -> Iterator[Piece]:
+        trial, unit = self.trial, np.eye(len(self.trial.unknowns))
+        for number, term in self.layout.numbered_priors:
+            if not isinstance(term.factor.law, vectors.MultivariateNormal):
+                for places, values in self.trials.prior_values(trial, term.factor):
+                    yield Piece(self.survey.reference(prior_key(number), values).jet(effort), unit[places], 1.0)
+            elif places := trial.covered(term.factor.variable):
+                place = _distance(term, self.values)
+                reference = Reference(Formula.of(term), place, trial.unknowns[places].tolist(), trial.data[0], ())
+                yield Piece(reference.jet(effort), unit[places], 1.0)
+
+
+def _refuses(function: Callable[..., Any], *arguments: Any) -> bool:
+    try:
+        function(*arguments)
+    except ValueError:
+        return True
+    return False
+
+
+def _distance(term: Term, values: dict[sp.Symbol, Any]) -> Placement:
+    center, covariance = (mp.matrix(values[argument].tolist()) for argument in term.factor.law.expressions)
+
+    def place(coordinates: Sequence[Any]) -> dict[sp.Symbol, Any]:
+        gap = mp.matrix(list(coordinates)) - center
+        distance = mp.fdot(gap, mp.lu_solve(covariance, gap))
+        return {vectors.DISTANCE: distance, vectors.DETERMINANT: mp.det(covariance), vectors.DIMENSION: len(gap)}
+
+    return place
+
+
+def _assembled(pieces: Sequence[Piece], part: str, factor: float) -> tuple[Any, Any]:
+    """One part of the jets, carried to the unknowns and summed, with the allowance carried likewise."""
+
+    def carried(values: Array, jacobian: Array) -> Any:
+        if part == "hessian":
+            return np.einsum("ka,kl,lb->ab", jacobian, values, jacobian)
+        return np.einsum("ka,k->a", jacobian, values) if part == "gradient" else values
+
+    with np.errstate(all="ignore"):
+        exact = factor * sum(one.weight * carried(getattr(one.jet.exact, part), one.jacobian) for one in pieces)
+        allowed = factor * sum(
+            one.weight * carried(getattr(one.jet.allowed, part), np.abs(one.jacobian)) for one in pieces
+        )
+    if not np.all(np.abs(exact) < 1e300):
+        raise OverflowError
+    return exact, np.nan_to_num(allowed, nan=np.inf, posinf=np.inf)  # 0·inf, beside a kink
