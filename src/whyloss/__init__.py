@@ -13,9 +13,10 @@ if TYPE_CHECKING:
     from .explanation import Explanation, explain
     from .fitting import Fit
     from .model import Model
+    from .saved import load
 
 # The estimators are left out, since they need scikit-learn.
-__all__ = ["Audit", "Collection", "Distribution", "Explanation", "Fit", "Model", "WhylossError", "explain"]
+__all__ = ["Audit", "Collection", "Distribution", "Explanation", "Fit", "Model", "WhylossError", "explain", "load"]
 
 # Lazy, so that a generated module and `whyloss --help` load neither SymPy nor Jinja2.
 _HOMES = {
@@ -29,6 +30,7 @@ _HOMES = {
     "WhylossError": ".derive.errors",
     "WhylossRegressor": ".estimators",
     "explain": ".explanation",
+    "load": ".saved",
 }
 
 

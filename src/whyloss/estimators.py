@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from .derive.domains import Domain
 from .derive.errors import WhylossError
 from .derive.extras import require
-from .fitting.diagnosis import UnboundedLikelihood
-from .fitting.structure import structure_of
+from .fitting.objective.structure import structure_of
+from .fitting.results.diagnosis import UnboundedLikelihood
+from .fitting.results.plain.envelope import is_ours, sealed
+from .fitting.results.plain.models import plain_model
+from .fitting.results.prediction import Predictor
 from .model import Model
+from .saved import restore_model
 
 if not TYPE_CHECKING:
     require("sklearn", "sklearn", "A scikit-learn estimator")
@@ -32,6 +37,7 @@ def _stated(statements: tuple[str, ...]) -> Model:
 
 class _Estimator(BaseEstimator):
     _DEFAULT: tuple[str, ...]
+    _predictor: Predictor
 
     def __init__(
         self,
@@ -53,10 +59,15 @@ class _Estimator(BaseEstimator):
         stated = self._DEFAULT if self.model is None else self.model
         return _stated((str(stated),) if not isinstance(stated, (list, tuple)) else tuple(stated))
 
-    def _table(self, X: Any) -> dict[str, Any]:
+    @property
+    def _response_domain(self) -> Domain:
+        """A fitted estimator asks its predictor, since the file that `model` names may no longer be there."""
+        estimate = self._predictor.estimate if hasattr(self, "_predictor") else None
+        return (self._model if estimate is None else estimate.model).derivation.assumptions.response_domain
+
+    def _table(self, X: Any, rows: Sequence[str]) -> dict[str, Any]:
         """Each symbol in `columns` takes its own, and every other design row takes the rest."""
         names, table, taken = list(getattr(self, "feature_names_in_", ())), {}, set()
-        rows = [row.name for row in self._model.derivation.assumptions.rows]
         for symbol, listed in (self.columns or {}).items():
             keys = np.atleast_1d(np.asarray(listed, object)).tolist()
             if bad := [key for key in keys if key not in names and key not in range(X.shape[1])]:
@@ -70,7 +81,8 @@ class _Estimator(BaseEstimator):
         return dict.fromkeys(rows, rest) | table
 
     def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Self:
-        model, table = self._model, self._table(X)
+        model = self._model
+        table = self._table(X, [row.name for row in model.derivation.assumptions.rows])
         table[model.derivation.assumptions.response.name] = y
         bind = {name: name for name in table} | dict(self.constants or {})
         scales = [symbol.name for lam in model.derivation.lambdas.values() for symbol in lam.free_symbols]
@@ -106,11 +118,20 @@ class _Estimator(BaseEstimator):
 
     def _predicted(self, X: Any, kind: str) -> np.ndarray:
         check_is_fitted(self)
-        return self._predictor(self._table(validate_data(self, X, accept_sparse="csr", reset=False)), kind)
+        X = validate_data(self, X, accept_sparse="csr", reset=False)
+        return self._predictor(self._table(X, self._predictor.coding.design_rows), kind)
 
     def __getstate__(self) -> dict[str, Any]:
         """`result_` refers to the training data, which does not belong in a saved model."""
-        return {key: value for key, value in super().__getstate__().items() if key != "result_"}
+        state = {key: value for key, value in super().__getstate__().items() if key != "result_"}
+        if isinstance(self.model, Model):
+            state["model"] = sealed({"model": plain_model(self.model)})
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if is_ours(state["model"]):
+            state = state | {"model": restore_model(state["model"])}
+        super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -157,7 +178,7 @@ class WhylossRegressor(RegressorMixin, _Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = bool(self._model.derivation.assumptions.response_domain.lower >= 0)
+        tags.target_tags.positive_only = bool(self._response_domain.lower >= 0)
         return tags
 
 
@@ -199,7 +220,7 @@ class WhylossClassifier(ClassifierMixin, _Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = not self._outcomes
+        tags.classifier_tags.multi_class = not self._response_domain.values
         return tags
 
 

@@ -3,34 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..derive.errors import WhylossError, quoted
-from .binding import Binding, bind_symbols, bound_model, given_arrays, is_number
-from .centring import Centring
-from .chain import Chain
-from .coding import Categorical
-from .cross_validation import Folding
-from .diagnosis import explained
-from .estimation import estimate
-from .hierarchy import refuse_hierarchical_scales
-from .kernels import row_kernels
-from .outcomes import Failure
-from .parameters import Parameters
-from .penalty_weights import plan_penalties
-from .problem import Problem
-from .result import Fit, Record
-from .sources import open_source
-from .structure import Structure, structure_of
-
-if TYPE_CHECKING:
-    from ..model import Model
+from whyloss.derive.errors import WhylossError, quoted
+from whyloss.fitting.data.binding import Binding, bind_symbols, bound_model, given_arrays, is_number
+from whyloss.fitting.data.coding import Categorical
+from whyloss.fitting.data.sources import open_source
+from whyloss.fitting.derived_model import DerivedModel
+from whyloss.fitting.objective.centring import Centring
+from whyloss.fitting.objective.chain import Chain
+from whyloss.fitting.objective.hierarchy import refuse_hierarchical_scales
+from whyloss.fitting.objective.kernels import row_kernels
+from whyloss.fitting.objective.parameters import Parameters
+from whyloss.fitting.objective.penalty_weights import plan_penalties
+from whyloss.fitting.objective.problem import Problem
+from whyloss.fitting.objective.structure import Structure, structure_of
+from whyloss.fitting.results.diagnosis import explained
+from whyloss.fitting.results.live_fit import LiveFit
+from whyloss.fitting.results.result import Fit
+from whyloss.fitting.solvers.outcomes import Failure
+from whyloss.fitting.solvers.search.cross_validation import Folding
+from whyloss.fitting.solvers.search.estimation import estimate
 
 
 def fit(
-    model: Model,
+    model: DerivedModel,
     table: Any,
     bind: Mapping[str, Any] | None = None,
     start: Mapping[str, Any] | None = None,
@@ -87,10 +86,10 @@ def fit(
             if isinstance(error, Failure):
                 raise explained(error, problem, bool(start)) from None
             raise
-    return Fit(penalties, found, centring, Record(loaded.dropped, decimal))
+    return LiveFit(penalties, found, centring, loaded.dropped, decimal)
 
 
-def _without_numbers(model: Model, table: Any, bind: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+def _without_numbers(model: DerivedModel, table: Any, bind: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
     """A dict's single numbers bind their symbols, as in {"k": 3, "n": 5}."""
     numbers = {key: value for key, value in table.items() if is_number(value)} if isinstance(table, Mapping) else {}
     if not numbers:

@@ -1,0 +1,197 @@
+"""Which number or column each symbol gets, and the model that this implies."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from whyloss.derive.assumptions import Assumptions
+from whyloss.derive.errors import WhylossError, did_you_mean, quoted
+from whyloss.fitting.data.spare_columns import spare_columns
+from whyloss.fitting.derived_model import DerivedModel
+from whyloss.tables import Table
+
+_VARIANTS: WeakKeyDictionary[DerivedModel, dict[Any, DerivedModel]] = WeakKeyDictionary()
+
+
+@dataclass
+class Binding:
+    designs: dict[str, list[str]] = field(default_factory=dict)  # the columns of each design row
+    columns: dict[str, str] = field(default_factory=dict)  # the response and the per-row constants
+    numbers: dict[str, Any] = field(default_factory=dict)  # a multivariate prior's constants are arrays
+    weights: str | None = None
+    automatic: list[str] = field(default_factory=list)  # the symbols that found their own columns
+
+    def __contains__(self, symbol: str) -> bool:
+        return symbol in self.designs or symbol in self.columns or symbol in self.numbers
+
+    @property
+    def used(self) -> list[str]:
+        listed = [*self.columns.values(), *(name for names in self.designs.values() for name in names)]
+        return list(dict.fromkeys(listed + [self.weights] * (self.weights is not None)))  # type: ignore[list-item]
+
+
+def variant(model: DerivedModel, estimate: Iterable[str], per_row: Iterable[str]) -> DerivedModel:
+    """`model` with other roles for its scalars, derived once."""
+    key = frozenset(estimate), frozenset(per_row)
+    assumptions = model.derivation.assumptions
+    if key == (_scalar_unknowns(assumptions), _per_row(assumptions)):
+        return model
+    known = _VARIANTS.setdefault(model, {})
+    if key not in known:
+        roles: dict[str, Any] = {"estimate": sorted(key[0]), "per_row": sorted(key[1])}
+        known[key] = type(model)(*model.statements, **(model.arguments | roles))
+    return known[key]
+
+
+def _scalar_unknowns(assumptions: Assumptions) -> set[str]:
+    return {unknown.symbol.name for unknown in assumptions.unknowns if unknown.kind == "scalar"}
+
+
+def _per_row(assumptions: Assumptions) -> set[str]:
+    return {constant.symbol.name for constant in assumptions.constants if constant.kind == "per_row"}
+
+
+def symbol_named(name: Any, known: Iterable[str], option: str) -> str:
+    """The model's symbol that a user means: a keyword has gained an underscore, and X is the matrix of the rows x."""
+    known = list(known)
+    for spelling in (name, f"{name}_", str(name).removesuffix("_"), "x" if name == "X" else None):
+        if spelling in known:
+            return str(spelling)
+    raise WhylossError(
+        f"{option} names {quoted(name)}, which is not among {', '.join(known)}.{did_you_mean(str(name), known)}"
+    )
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, (Real, np.bool_)) or (isinstance(value, np.ndarray) and value.ndim == 0)
+
+
+def given_arrays(
+    model: DerivedModel, bind: Mapping[str, Any], weights: Any
+) -> tuple[dict[str, Any], Any, dict[str, Any]]:
+    """`bind` and `weights`, with each array that they hold moved into a column of its own."""
+    assumptions = model.derivation.assumptions
+    whole = {constant.symbol.name for constant in assumptions.constants if constant.kind in ("vector", "matrix")}
+    rows = {row.name for row in assumptions.rows} | {"X"}
+    columns: dict[str, Any] = {}
+
+    def named(symbol: str, value: Any) -> Any:
+        if value is None or isinstance(value, str) or is_number(value) or symbol in whole:
+            return value
+        listed = isinstance(value, (list, tuple)) or (symbol in rows and type(value).__name__.endswith("Index"))
+        if listed and all(isinstance(item, str) or (symbol in rows and isinstance(item, int)) for item in value):
+            return [str(item) for item in value]
+        columns[f"({symbol})"] = value
+        return f"({symbol})"
+
+    return {symbol: named(symbol, value) for symbol, value in bind.items()}, named("weights", weights), columns
+
+
+def bind_symbols(model: DerivedModel, table: Table, bind: Mapping[str, Any], weights: Any) -> Binding:
+    assumptions = model.derivation.assumptions
+    rows, response = [row.name for row in assumptions.rows], assumptions.response.name
+    kinds = {constant.symbol.name: constant.kind for constant in assumptions.constants}
+    unknowns = [unknown.symbol.name for unknown in assumptions.unknowns]
+    stated = set(model.estimate) | {prior.variable.name for prior in assumptions.priors}
+    # With nothing said about them, all symbols were taken as unknown; the data now says which are not.
+    presumed = [] if stated or rows else unknowns
+    if weights is not None and not isinstance(weights, str):
+        raise WhylossError(f"weights must be a column's name or an array; got {quoted(weights)}.")
+    binding = Binding(weights=None if weights is None else table.find(weights))
+    for typed, value in bind.items():
+        name = symbol_named(typed, [response, *rows, *kinds, *unknowns], "bind")
+        if name in binding:
+            raise WhylossError(f"bind gives {name} twice. Keep one.")
+        if name in unknowns and (name not in _scalar_unknowns(assumptions) or name in stated - set(model.estimate)):
+            raise WhylossError(f"{name} is an unknown, so it cannot be bound. To suggest a value, use start.")
+        _bind(binding, table, name, value, "row" if name in rows else kinds.get(name, "per_row"))
+
+    required = [response, *rows, *(name for name, kind in kinds.items() if kind == "per_row")]
+    optional = [*(constant.symbol.name for constant in assumptions.likelihood_constants), *presumed]
+    for name in dict.fromkeys(required + optional):
+        if name not in binding and (column := _own_column(table, name, name in required, {*required, *optional})):
+            _bind(binding, table, name, column, "row" if name in rows else "per_row")
+            binding.automatic.append(name)
+    if len(rows) == 1 and rows[0] not in binding and response in binding:
+        bound = [*binding.columns.items(), ("weights", binding.weights)]
+        binding.designs[rows[0]] = spare_columns(table, bound, response, rows[0])
+        binding.automatic.append(rows[0])
+    for name in required:
+        if name not in binding:
+            raise WhylossError(
+                f'{name} has no data. Say which column holds it: bind={{"{name}": "COLUMN"}} '
+                f"(--bind {name}=COLUMN). {table.listing}"
+            )
+    for row, names in binding.designs.items():
+        if binding.columns.get(response) in names:
+            raise WhylossError(
+                f"{quoted(binding.columns[response])} is both the response and part of {row}. Remove it."
+            )
+    return binding
+
+
+def _own_column(table: Table, name: str, any_case: bool, symbols: set[str]) -> str | None:
+    exact = [spelling for spelling in (name, name.removesuffix("_")) if spelling in table.variables]
+    if exact or not any_case:
+        return exact[0] if exact else None
+    alike = [column for column in table.variables if column.casefold() == name.casefold() and column not in symbols]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _bind(binding: Binding, table: Table, name: str, value: Any, kind: str) -> None:
+    if kind in ("vector", "matrix"):
+        try:
+            binding.numbers[name] = np.asarray(value, float)
+        except (TypeError, ValueError):
+            raise WhylossError(f"{name} belongs to a prior, and needs a {kind} of numbers.") from None
+    elif kind == "row":
+        if not isinstance(value, (str, list)):
+            raise WhylossError(f"{name} is a design row, so it takes columns, not {quoted(value)}. For none, give [].")
+        binding.designs[name] = [table.find(column) for column in ([value] if isinstance(value, str) else value)]
+    elif is_number(value):
+        binding.numbers[name] = float(value)
+    elif isinstance(value, str) or (isinstance(value, list) and len(value) == 1):
+        binding.columns[name] = table.find(value if isinstance(value, str) else value[0])
+    else:
+        raise WhylossError(f"{name} takes one number or one column; got {quoted(value)}.")
+
+
+def bound_model(model: DerivedModel, binding: Binding) -> DerivedModel:
+    """The model in which symbols with a column are per-row, and bound symbols are known."""
+    assumptions = model.derivation.assumptions
+    estimate = {name for name in _scalar_unknowns(assumptions) if name not in binding}
+    if not estimate and all(unknown.kind == "scalar" for unknown in assumptions.unknowns):
+        raise WhylossError("Every unknown has been given a value, so nothing is left to estimate. Bind fewer symbols.")
+    return variant(model, estimate, _per_row(assumptions) | set(binding.columns) - {assumptions.response.name})
+
+
+def with_estimated(model: DerivedModel, names: Iterable[str]) -> DerivedModel:
+    assumptions = model.derivation.assumptions
+    return variant(model, _scalar_unknowns(assumptions) | set(names), _per_row(assumptions))
+
+
+def with_known(model: DerivedModel, names: Iterable[str]) -> DerivedModel:
+    assumptions = model.derivation.assumptions
+    return variant(model, _scalar_unknowns(assumptions) - set(names), _per_row(assumptions))
+
+
+def left_to_estimate(model: DerivedModel, binding: Binding) -> list[str]:
+    """The likelihood's real-valued constants that have no value."""
+    assumptions = model.derivation.assumptions
+    unbound = [constant for constant in assumptions.likelihood_constants if constant.symbol.name not in binding]
+    if unbound:
+        limits = [limit for law in assumptions.likelihood.law.family() for limit in law.own_limits]
+        for constant in unbound:
+            if constant.domain.discrete or any(limit.has(constant.symbol) for limit in limits):
+                raise no_value(constant.symbol.name)
+    return [constant.symbol.name for constant in unbound]
+
+
+def no_value(name: str, alternative: str = "") -> WhylossError:
+    return WhylossError(f'{name} has no value. Give it one: bind={{"{name}": 1}} (--bind {name}=1){alternative}.')

@@ -1,0 +1,247 @@
+"""From a table's columns to arrays: missing values, dummy coding, and the coding of the response."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from whyloss.derive.errors import WhylossError, quoted
+from whyloss.fitting.data.binding import Binding
+from whyloss.fitting.data.rows import Design, Matrix, Rows
+from whyloss.tables import Column, Labels, Table
+from whyloss.tables.cells import recoded, tidy
+
+_MOST_DENSE_LEVELS = 32
+_EAGER_ENTRIES = 1 << 16  # a larger matrix is searched for missing values only when they show in a sum
+_SCAN_ROWS = 1 << 15
+
+Categorical = Mapping[str, Sequence[str] | None]  # columns to read as labels, each with its levels if they are stated
+
+
+class Kind(NamedTuple):
+    """What a column holds. Numbers have no levels."""
+
+    width: int = 1
+    levels: tuple[str, ...] | None = None
+    ordered: bool = False
+    truth: bool = False
+
+
+class Columns:
+    """The columns that a fit uses, checked, and the rows that count."""
+
+    def __init__(self, table: Table, binding: Binding, categorical: Categorical, drop_missing: bool = False) -> None:
+        self.table, self.binding, self.categorical = table, binding, categorical
+        self.values = {name: self._column(name) for name in binding.used}
+        lengths = {column.shape[0]: name for name, column in self.values.items()}
+        if len(lengths) > 1:
+            listed = ", ".join(f"{quoted(name)} has {length} rows" for length, name in lengths.items())
+            raise WhylossError(f"The columns differ in length: {listed}. Give them all the same rows.")
+        self.count = next(iter(lengths), 1)
+        for name in (*binding.columns.values(), binding.weights):
+            if name is not None and len(self.values[name].shape) > 1:
+                raise WhylossError(
+                    f"{quoted(name)} is a matrix, where one value for each row is needed. Pass a vector."
+                )
+        self.kept: np.ndarray | None = None
+        self.dropped = 0
+        if drop_missing:
+            missing = np.any([_flagged(column, np.isnan) for column in self.values.values()], axis=0)
+            self.dropped = int(missing.sum())
+            self.kept = np.flatnonzero(~missing) if self.dropped else None
+        self.refuse_missing(thorough=False)
+        if binding.weights is not None:
+            self._weigh(binding.weights)
+
+    def _column(self, name: str) -> Column:
+        column = self.table.column(name, name in self.categorical)
+        if isinstance(column, Labels) and (stated := self.categorical.get(name)):
+            levels = tuple(map(tidy, stated))
+            return Labels(self._codes(name, column, levels), levels, ordered=True, stated=True)
+        return column
+
+    def _codes(self, name: str, column: Labels, levels: tuple[str, ...], kept: np.ndarray | None = None) -> np.ndarray:
+        codes = column.codes if column.levels == levels else recoded(column.codes, column.levels, levels)
+        if (row := _first(codes == -2, kept)) is not None:
+            raise WhylossError(
+                f"{quoted(column.levels[column.codes[row]])} in column {quoted(name)}, {self.table.place(row)}, is not "
+                f"among the levels {quoted(', '.join(levels), 200)}. Correct it or leave the row out."
+            )
+        return codes
+
+    def refuse_missing(self, thorough: bool = True) -> None:
+        for name, column in self.values.items():
+            if not isinstance(column, Labels):
+                entries = column if isinstance(column, np.ndarray) else column.data
+                skipped = not thorough and column.ndim == 2 and entries.size > _EAGER_ENTRIES
+                if skipped or entries.dtype.kind != "f" or math.isfinite(np.add.reduce(entries, axis=None)):
+                    continue
+            # A per-row limit may be infinite; the generated module checks those.
+            in_design = name == self.binding.weights or name not in self.binding.columns.values()
+            row = _first(_flagged(column, (lambda values: ~np.isfinite(values)) if in_design else np.isnan), self.kept)
+            if row is not None:
+                self._refuse_row(name, column, row)
+
+    def _refuse_row(self, name: str, column: Column, row: int) -> None:
+        value = np.nan
+        if not isinstance(column, Labels):
+            entries = np.ravel(column[[row]].toarray() if sparse.issparse(column) else column[row])
+            at = int(np.argmin(np.isfinite(entries)))
+            name, value = f"{name}[{at}]" if column.ndim == 2 else name, entries[at]
+        where = f"Column {quoted(name)}, {self.table.place(row)},"
+        if np.isinf(value):
+            raise WhylossError(f"{where} is {value}. Correct it or leave the row out.")
+        raise WhylossError(
+            f"{where} has a missing value (empty or NaN). Fill it in, or drop such rows: drop_missing=True "
+            "(--drop-missing)."
+        )
+
+    def _weigh(self, name: str) -> None:
+        weights = self.numbers(name)
+        if (row := _first(weights < 0, self.kept)) is not None:
+            raise WhylossError(
+                f"The weight in column {quoted(name)}, {self.table.place(row)}, is {weights[row]:g}. "
+                "A weight counts copies of its row, so make it 0 or more."
+            )
+        if not weights.all():
+            self.kept = np.flatnonzero(weights) if self.kept is None else self.kept[weights[self.kept] > 0]
+
+    def numbers(self, name: str) -> np.ndarray:
+        column = self.values[name]
+        if not isinstance(column, Labels):
+            return np.ascontiguousarray(column, float)
+        if (truths := column.as_truths()) is None:
+            row = _first(column.codes >= 0, self.kept) or 0
+            raise WhylossError(
+                f"{quoted(column.levels[column.codes[row]])} in column {quoted(name)}, {self.table.place(row)}, is "
+                "not a number. The model needs numbers there, or true and false."
+            )
+        return truths.codes.astype(float)
+
+    def kinds(self) -> dict[str, Kind]:
+        """What each column holds, in the rows that count."""
+        return {name: self._kind(column) for name, column in self.values.items()}
+
+    def _kind(self, column: Column) -> Kind:
+        if not isinstance(column, Labels):
+            return Kind(column.shape[1] if column.ndim == 2 else 1)
+        present = np.unique(column.codes if self.kept is None else column.codes[self.kept])
+        levels = column.levels if column.truth else tuple(column.levels[code] for code in present)
+        return Kind(1, levels, column.ordered, column.truth)
+
+    def coded(self, name: str, kind: Kind) -> np.ndarray | Matrix:
+        """A column as it was when `kind` was taken: numbers, or the codes of the same levels."""
+        column = self.values[name]
+        if kind.levels is None:
+            if (width := self._kind(column).width) != kind.width:
+                raise WhylossError(f"{quoted(name)} has {width} columns here, and had {kind.width} in the fit.")
+            return self.numbers(name) if isinstance(column, Labels) else column
+        # These rows may hold too few of the levels to show, by themselves, whether they mean false and true.
+        if kind.truth and isinstance(column, np.ndarray) and np.isin(column, (0, 1)).all():
+            return column.astype(np.intp)
+        if kind.truth and isinstance(column, Labels):
+            return self._codes(name, column.as_truths() or column, kind.levels, self.kept)
+        return self._codes(name, self.labels(name), kind.levels, self.kept)
+
+    def labels(self, name: str) -> Labels:
+        """A column's labels as they are spelt, even if they could be numbers, or false and true."""
+        column = self.values[name]
+        if not isinstance(column, Labels) or column.truth:
+            column = self.table.column(name, categorical=True)
+        if not isinstance(column, Labels):
+            raise WhylossError(f"{quoted(name)} is a matrix here, and held labels in the fit. Pass a vector.")
+        return column
+
+
+@dataclass(frozen=True)
+class Coding:
+    """All that is needed to turn this table, or a new one like it, into arrays."""
+
+    binding: Binding
+    kinds: dict[str, Kind]
+    design_rows: tuple[str, ...]
+    response: str
+    outcomes: tuple[float, ...] | None  # the numbers for a response's labels, if not 0, 1, 2, ...
+    has_base: bool  # whether an intercept or cutpoints stand in for a base level
+
+    def _terms(self, row: str) -> Iterable[tuple[str, Kind, int]]:
+        """Each column, and how many of its levels get no dummy. Without a base, the first labels keep all theirs."""
+        base = self.has_base
+        for name in self.binding.designs[row]:
+            kind = self.kinds[name]
+            yield name, kind, int(base or kind.truth)
+            base = base or not (kind.levels is None or kind.truth)
+
+    def width(self, row: str) -> int:
+        return sum(kind.width if kind.levels is None else len(kind.levels) - skip for _, kind, skip in self._terms(row))
+
+    def labels(self, row: str) -> list[str]:
+        labels: list[str] = []
+        for name, kind, skip in self._terms(row):
+            if kind.levels is not None:
+                labels += [f"{name}={level}" for level in kind.levels[skip:]]
+            else:
+                labels += [name] if kind.width == 1 else [f"{name.strip('()')}[{at}]" for at in range(kind.width)]
+        return labels
+
+    @property
+    def base_levels(self) -> dict[str, str]:
+        terms = (term for row in self.design_rows for term in self._terms(row))
+        return {name: kind.levels[0] for name, kind, skip in terms if kind.levels and skip}
+
+    @property
+    def classes(self) -> tuple[str, ...] | None:
+        """The labels of the response, in the order of their codes."""
+        column = self.binding.columns.get(self.response)
+        return None if column is None else self.kinds[column].levels
+
+    def for_prediction(self, constants: Collection[str]) -> Coding:
+        columns = {name: self.binding.columns[name] for name in constants if name in self.binding.columns}
+        columns.pop(self.response, None)
+        return replace(self, binding=replace(self.binding, columns=columns, weights=None))
+
+    def rows(self, columns: Columns) -> Rows:
+        binding, count = self.binding, columns.count
+        designs = tuple(
+            Design.of([_part(columns.coded(name, kind), kind, skip) for name, kind, skip in self._terms(row)], count)
+            for row in self.design_rows
+        )
+        if (column := binding.columns.get(self.response)) is None:
+            y = np.full(count, binding.numbers.get(self.response, np.nan))
+        elif self.classes is None:
+            y = columns.numbers(column)
+        else:
+            y = np.array(self.outcomes or range(len(self.classes)), float)[columns.coded(column, self.kinds[column])]
+        constants = {name: columns.numbers(column) for name, column in binding.columns.items() if name != self.response}
+        rows = Rows(designs, y, constants, None if binding.weights is None else columns.numbers(binding.weights))
+        return rows if columns.kept is None else rows.take(columns.kept)
+
+
+def _part(values: Matrix, kind: Kind, skip: int) -> Matrix:
+    if kind.levels is None:
+        return values
+    if len(kind.levels) <= _MOST_DENSE_LEVELS:
+        return values[:, None] == np.arange(skip, len(kind.levels))
+    rows = np.flatnonzero(values >= skip)
+    return sparse.csr_array((np.ones(len(rows)), (rows, values[rows] - skip)), (len(values), len(kind.levels) - skip))
+
+
+def _flagged(column: Column, test: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """The rows in which `test` holds for some entry; for labels, the rows that have none."""
+    if isinstance(column, Labels):
+        return column.codes < 0
+    if not isinstance(column, np.ndarray):
+        return np.diff(np.concatenate([[0], np.cumsum(test(column.data))])[column.indptr]) > 0
+    if column.ndim == 1 or not len(column):
+        return test(column if column.ndim == 1 else column.sum(axis=1))
+    return np.concatenate([test(column[at : at + _SCAN_ROWS]).any(axis=1) for at in range(0, len(column), _SCAN_ROWS)])
+
+
+def _first(flags: np.ndarray, kept: np.ndarray | None) -> int | None:
+    found = np.flatnonzero(flags) if kept is None else kept[flags[kept]]
+    return int(found[0]) if len(found) else None

@@ -1,0 +1,76 @@
+"""Numbers from the derivation's own formulas: those of shared constants, and generated code for those of a row."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy as sp
+
+from whyloss.codegen.loading import load_module
+from whyloss.codegen.numpy_target import NumpyModule
+from whyloss.codegen.ranges import MEAN, Ranges
+from whyloss.derive.deadline import bounded
+from whyloss.derive.derivation import Derivation
+from whyloss.derive.domains import Requirement
+from whyloss.derive.precise import Point
+from whyloss.derive.totals import ROW_COUNT
+
+
+class Formula(NamedTuple):
+    """(y, *slots, *likelihood constants) to a value, then its derivatives. It pickles, since its module does."""
+
+    module: ModuleType
+
+    def __call__(self, *arguments: Any) -> tuple[Any, ...]:
+        return self.module.formula(*arguments)
+
+
+def generated(
+    derivation: Derivation,
+    expr: sp.Expr,
+    order: int = 1,
+    variables: Sequence[sp.Symbol] | None = None,
+    constraints: Sequence[Requirement] = (),
+    ranges: Ranges | None = None,
+) -> Formula:
+    """`expr` and its derivatives in `variables` (the slots). At order 2, it takes first the order to stop at.
+
+    Given `ranges`, it keeps to that of the mean.
+    """
+    assumptions = derivation.assumptions
+    arguments = [assumptions.response, *(slot.symbol for slot in assumptions.likelihood.slots)]
+    arguments += [constant.symbol for constant in assumptions.likelihood_constants]
+
+    def source() -> str:
+        writer = NumpyModule(derivation, None, ranges or {})
+        factor = replace(assumptions.likelihood, requirements=tuple(constraints))
+        kernel = writer.layout.kernel(expr, factor, range(order + 1), variables)
+        guard = writer.guard(MEAN, factor, arguments)
+        functions = writer.kernel_source("formula", kernel, arguments, "A formula of each row.", order == 2, guard)
+        return writer.names.resolved(writer.library().complete('"""Part of a fit."""', "\n\n\n".join(functions)))
+
+    return Formula(load_module(bounded(source, "Fitting this model"), "numpy"))
+
+
+def evaluated(expr: sp.Expr, numbers: Mapping[str, Any], total_weight: float = 1.0) -> float:
+    """A formula in shared constants."""
+    names, function = _evaluator(expr)
+    return float(function(*[np.float64(total_weight if name is None else numbers[name]) for name in names]))
+
+
+@lru_cache(maxsize=1024)
+def _evaluator(expr: sp.Expr) -> tuple[list[str | None], Callable[..., Any]]:
+    """mpmath knows every function of the notation, but plain arithmetic is common, and far faster without it."""
+    symbols = sorted(expr.free_symbols, key=str)
+    names = [None if symbol == ROW_COUNT else symbol.name for symbol in symbols]
+    if not symbols:
+        value = float(expr) if expr.is_Number else float(Point({})(expr))
+        return names, lambda: value
+    if all(node.func is sp.log for node in expr.atoms(sp.Function)) and expr.atoms(sp.Symbol) == set(symbols):
+        return names, sp.lambdify(symbols, expr, "math", dummify=True)
+    return names, lambda *values: Point(dict(zip(symbols, values, strict=True)))(expr)

@@ -1,0 +1,44 @@
+"""Priors whose own spread is unknown. The joint mode is no estimate of such a spread, so a fit refuses them.
+
+Narrowing a prior raises its density at all the values that it covers, and they follow it to its centre. The mode
+therefore lies at or near a spread of 0, whatever the data says.
+"""
+
+from __future__ import annotations
+
+import sympy as sp
+
+from whyloss.derive.assumptions import Assumptions, Factor
+from whyloss.derive.calculus import derivative
+from whyloss.derive.errors import WhylossError
+from whyloss.derive.precise import Point
+
+_DRAWS = 4
+
+
+def refuse_hierarchical_scales(assumptions: Assumptions) -> None:
+    """An unknown that the likelihood has too, as in w ~ Normal(0, sigma/2), is held in place by the data."""
+    observed = {slot.unknown for slot in assumptions.likelihood.slots}
+    for prior in assumptions.priors:
+        for slot in prior.slots:
+            name = slot.unknown
+            if name != prior.variable and name not in observed and not _only_shifts(assumptions, prior, name):
+                raise WhylossError(
+                    f"{name} sets the spread of the prior on {prior.variable}, and cannot be estimated along with it: "
+                    f"their joint mode shrinks that spread towards 0, whatever the data says. Make {name} a constant, "
+                    'with no prior. Then bind it to a number, or choose the penalty weight with lam="cv" (--lam cv).'
+                )
+
+
+def _only_shifts(assumptions: Assumptions, prior: Factor, unknown: sp.Symbol) -> bool:
+    """A location moves all of a density at one rate, so its slope is one multiple of the variable's everywhere."""
+    by_unknown, by_variable = (derivative(prior.density, symbol) for symbol in (unknown, prior.variable))
+    sampler = assumptions.sampler()
+    for _ in range(_DRAWS):
+        values = sampler.draw()
+        others = {symbol: value for symbol, value in values.items() if symbol != prior.variable}
+        here, there = Point(values), Point(sampler.draw(others))
+        left, right = here(by_unknown) * there(by_variable), there(by_unknown) * here(by_variable)
+        if abs(left - right) > 1e-9 * abs(left) or (here(by_unknown) and not here(by_variable)):
+            return False
+    return True

@@ -1,0 +1,25 @@
+"""The values of a model's unknowns, and the coding of the data that they belong to."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from whyloss.fitting.derived_model import DerivedModel
+from whyloss.fitting.objective.parameters import Parameters
+
+
+class Estimate(NamedTuple):
+    model: DerivedModel  # as fitted: with the per-row symbols and estimated constants that the data implied
+    parameters: Parameters
+    theta: np.ndarray
+    decimal: str | None
+
+    @property
+    def shown(self) -> np.ndarray:
+        """The positions in `theta` that users see, in their order."""
+        return np.concatenate([self.parameters.shown(name).ravel() for name in self.parameters.spans])
+
+    def by_name(self, flat: np.ndarray) -> dict[str, Any]:
+        """An array that is laid out like `theta`, as a number or an array for each unknown."""
+        parts = {name: flat[self.parameters.shown(name)] for name in self.parameters.spans}
+        return {name: part if part.ndim else float(part) for name, part in parts.items()}

@@ -1,0 +1,203 @@
+"""How sure the estimates are: the Hessian of the negative log-posterior, and its profiles."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from whyloss.derive.errors import WhylossError
+from whyloss.fitting.objective.centring import Centring
+from whyloss.fitting.objective.formulas import evaluated
+from whyloss.fitting.objective.problem import Problem
+from whyloss.fitting.results.effective_unknowns import effective_unknowns
+from whyloss.fitting.solvers.blockwise_qr import triangle
+from whyloss.fitting.solvers.descent import descend
+from whyloss.fitting.solvers.outcomes import Failure, Solution
+from whyloss.fitting.solvers.quadratic_model import cholesky
+from whyloss.fitting.solvers.search.estimation import Estimation, stages
+
+_WIDENINGS = 40
+
+
+class LowerPoint(Exception):
+    """A profile has come upon a lower objective than the estimate's."""
+
+    def __init__(self, theta: np.ndarray) -> None:
+        self.theta = theta
+
+
+class Inference:
+    """Everything here is computed on demand, from the caller's own arrays."""
+
+    def __init__(self, found: Estimation, centring: Centring) -> None:
+        self.problem, self.solution, self.centring = found.problem, found.solution, centring
+        self.theta, self.parameters = found.solution.theta, found.problem.parameters
+        self.checkpoint: tuple[Problem, Solution] | None = found.checkpoint
+
+    @cached_property
+    def unit(self) -> float:
+        """The negative log-posterior is this multiple of the solvers' objective, plus a constant."""
+        return evaluated(self.problem.structure.derivation.data.weight, self.problem.numbers)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _local(self) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+        """The objective, the Hessians of the data and of the priors, and the coordinates not on a kink or a bound."""
+        value, _, hessian = self.problem.data_term(self.theta, 2)
+        (penalty, _, bend), breaks = self.problem.one_sided_penalty(self.theta, 2)
+        free = self.parameters.free
+        self._refuse_changed_data()
+        return value + penalty, hessian, bend, free if breaks is None else free[~breaks.resting(self.theta)[free]]
+
+    def _refuse_changed_data(self) -> None:
+        if self.checkpoint is None:
+            return
+        problem, solution = self.checkpoint
+        value = problem.value(solution.theta)
+        excess = abs(value - solution.value) - 1e-8 * abs(solution.value)
+        # The objective of an exact fit is all rounding error.
+        if excess > 0 and not excess <= abs(problem.value(solution.theta * (1 + 1e-12)) - value) < math.inf:
+            raise WhylossError("The arrays of this fit have been changed since. Fit again, or pass the fit a copy.")
+        self.checkpoint = None
+
+    @property
+    def value(self) -> float:
+        return float(self._local[0])
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def log_likelihood(self) -> float:
+        self._refuse_changed_data()
+        return -float(self.problem.data.total(partial(self.problem.chain.total_nll, self.theta))[0])
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _inverse_root(self) -> np.ndarray | None:
+        """U with U·Uᵀ the inverse Hessian in the loose coordinates. Least squares keeps the accuracy of its QR."""
+        _, hessian, bend, loose = self._local
+        whole = (hessian + bend)[loose][:, loose]
+        if not len(loose) or not np.isfinite(whole).all():
+            return None
+        factor, regularity = cholesky(whole)
+        structure = self.problem.structure
+        if regularity < 1e-4 and structure.quadratic and not structure.penalty_bends:
+            weights = np.count_nonzero(loose < self.parameters.size - len(structure.scalars))
+            factor = np.zeros_like(whole)
+            factor[:weights, :weights] = head = triangle(self.problem, self.theta, loose[:weights])[0]
+            regularity = 1.0
+            if weights < len(loose):
+                # Without a prior the cross terms are the gradient, which is 0; what was computed is rounding error.
+                cross = solve_triangular(head, whole[:weights, weights:], trans="T") * bool(structure.penalized)
+                factor[:weights, weights:] = cross
+                factor[weights:, weights:], regularity = cholesky(whole[weights:, weights:] - cross.T @ cross)
+        return solve_triangular(factor, np.eye(len(loose))) if regularity > 0 else None
+
+    @cached_property
+    def withheld(self) -> str | None:
+        """Why the Hessian does not describe this optimum, if it does not."""
+        if self.solution.irregular:
+            return self.solution.irregular
+        resting = np.setdiff1d(self.parameters.free, self._local[3])
+        if len(resting):
+            bound = (self.theta[resting] == self.parameters.ends[:, resting]).any(axis=0)
+            at = resting[np.argmax(bound)]
+            place = "the boundary of its domain" if bound.any() else "a kink of its prior"
+            return f"{self.parameters.labels[at]} lies on {place}"
+        return None if self._inverse_root is not None else "the Hessian at the optimum is not positive definite"
+
+    @cached_property
+    def _root(self) -> np.ndarray:
+        root = np.zeros((self.parameters.size, len(self.parameters.free)))
+        root[self.parameters.free] = np.nan if self.withheld else self._inverse_root / math.sqrt(self.unit)  # type: ignore[operator]
+        return root
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        root = self.centring.undone(self._root)
+        return root @ root.T
+
+    @cached_property
+    def degrees_of_freedom(self) -> float:
+        """The number of unknowns. Under a prior it is the effective number, the trace of H⁻¹·H_data."""
+        if not self.problem.structure.penalized:
+            return float(len(self.parameters.free))
+        _, hessian, bend, loose = self._local
+        with np.errstate(all="ignore"):
+            return effective_unknowns(self.problem, self.solution, hessian, bend, loose)
+
+    @np.errstate(all="ignore")
+    def profile_limit(self, at: int, reach: float) -> float:
+        """Where the signed root of twice the rise of the profile equals `reach`."""
+        problem, centre, root = self.problem, self.theta, self._root
+        if uncentred := any(at == moved for moved, _ in self.centring.moves):
+            problem = replace(problem, data=self.centring.original)
+            centre, root = self.centring.undone(centre), self.centring.undone(root)
+        profile = _Profile(replace(problem, precision=1e-7), centre, root @ root[at], at, self.value, self.unit)
+        try:
+            return self._limit(profile, centre, reach * float(np.linalg.norm(root[at])), reach)
+        except LowerPoint as lower:
+            raise LowerPoint(self.centring.redone(lower.theta) if uncentred else lower.theta) from None
+
+    def _limit(self, profile: _Profile, centre: np.ndarray, step: float, reach: float) -> float:
+        from scipy.optimize import brentq
+
+        at = profile.at
+        inner, end = centre[at], self.parameters.ends[int(reach > 0), at]
+        for _ in range(_WIDENINGS):
+            outer = inner + step
+            if (end - outer) * reach <= 0:
+                outer = end if self.parameters.closed[int(reach > 0), at] else end + (inner - end) / 4
+            rise = profile.root_at(outer)
+            if rise >= abs(reach):
+                return float(
+                    brentq(
+                        lambda value: profile.root_at(value) - abs(reach), inner, outer, xtol=1e-9 * abs(outer - inner)
+                    )
+                )
+            if outer == end:
+                break
+            inner, step = outer, (outer - centre[at]) * min(max(1.2 * abs(reach) / max(rise, 1e-9) - 1, 0.1), 3)
+        return float(end)
+
+
+class _Profile:
+    def __init__(
+        self, problem: Problem, centre: np.ndarray, trend: np.ndarray, at: int, least: float, unit: float
+    ) -> None:
+        self.problem, self.at, self.least, self.unit = problem, at, least, unit
+        self.trend = trend / trend[at]  # how the others follow, to first order
+        self.known = {centre[at]: (0.0, centre)}
+        self.stages = stages(problem, problem.parameters.free[problem.parameters.free != at])
+
+    def root_at(self, value: float) -> float:
+        if value not in self.known:
+            nearest = self.known[
+                min((known for known in self.known if self.known[known][0] < 1e3), key=lambda known: abs(known - value))
+            ][1]
+            starts = [nearest + self.trend * (value - nearest[self.at]), nearest.copy()]
+            for start in starts:
+                start[self.at] = value
+            theta, rise = self._lowest(min(starts, key=self.problem.value))
+            if rise < -1e-4:
+                raise LowerPoint(theta)
+            self.known[value] = min(math.sqrt(2 * max(rise, 0)), 1e3), theta
+        return self.known[value][0]
+
+    def _lowest(self, theta: np.ndarray) -> tuple[np.ndarray, float]:
+        try:
+            first, last = self.stages
+            solution = descend(self.problem, theta, first, identify=False)
+            solution = descend(self.problem, solution.theta, last, identify=False) if len(last) else solution
+            return solution.theta, self.unit * (solution.value - self.least)
+        except Failure as failure:
+            if failure.kind in ("infeasible", "runaway", "edge"):  # its value is then the infimum
+                rise = self.unit * (failure.value - self.least)
+                return failure.theta if rise < 0 else theta, rise
+            label = self.problem.parameters.labels[self.at]
+            raise WhylossError(
+                f'The profile of {label} has no optimum at {theta[self.at]:g}. Use method="wald" instead.'
+            ) from None

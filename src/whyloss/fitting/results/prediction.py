@@ -1,0 +1,177 @@
+"""Predictions for new rows. A predictor holds no training data, and it pickles as plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy as sp
+
+from whyloss.derive.errors import WhylossError, quoted
+from whyloss.fitting.data.binding import is_number
+from whyloss.fitting.data.coding import Coding, Columns
+from whyloss.fitting.data.rows import Block
+from whyloss.fitting.objective.chain import Chain
+from whyloss.fitting.objective.formulas import Formula
+from whyloss.fitting.objective.verified_range import guarded
+from whyloss.fitting.results.estimate import Estimate
+from whyloss.fitting.results.plain.envelope import pickled
+from whyloss.fitting.results.plain.estimates import plain_estimate
+from whyloss.tables import open_table
+
+_KINDS = ("mean", "quantile", "location", "linear", "probabilities")
+
+
+class Centre(NamedTuple):
+    formula: Formula
+    needs: frozenset[str]  # the constants that it depends on
+
+
+class Tails(NamedTuple):
+    """The loss far out on the sides, -1 or 1, where the density may fall too slowly for a mean."""
+
+    loss: Formula
+    sides: list[int]
+    distances: tuple[float, float, float]  # in geometric progression
+
+
+@dataclass(frozen=True)
+class Predictor:
+    coding: Coding
+    chain: Chain
+    theta: np.ndarray
+    outcomes: tuple[float, ...]  # the response's values, if it has finitely many
+    mean: Formula | None
+    mean_needs: frozenset[str]  # the constants that the mean depends on
+    decimal: str | None
+    tails: Tails | None = None
+    quantile: Centre | None = None
+    location: Centre | None = None
+    symmetric: bool = False
+    estimate: Estimate | None = None  # what it was made from; the pickles of version 0.1.0 do not say
+
+    @staticmethod
+    def of(estimate: Estimate) -> Predictor:
+        parameters, structure = estimate.parameters, estimate.parameters.structure
+        centres = structure.centres
+        outcomes = tuple(map(float, range(parameters.classes) or structure.assumptions.response_domain.values))
+
+        def centre(expr: sp.Expr | None) -> Centre | None:
+            return None if expr is None else Centre(structure.row_formula(expr), _names(expr))
+
+        mean, needs = centre(centres.mean) or (None, frozenset[str]())
+        tails = None
+        if centres.heavy_sides:
+            # A count's loss is a difference of log-gammas, which loses its digits further out.
+            distances = (1e4, 1e7, 1e10) if centres.law.support.discrete else (1e40, 1e80, 1e120)
+            tails = Tails(structure.row_formula(centres.loss), centres.heavy_sides, distances)
+            needs |= _names(centres.loss)
+        # Without compiled kernels, which need numba to load.
+        chain = guarded(Chain(structure, parameters, parameters.coding.binding.numbers), structure)
+        return Predictor(
+            coding=parameters.coding,
+            chain=chain,
+            theta=estimate.theta,
+            outcomes=outcomes,
+            mean=mean,
+            mean_needs=needs,
+            decimal=estimate.decimal,
+            tails=tails,
+            quantile=centre(centres.quantile),
+            location=centre(centres.location),
+            symmetric=centres.is_symmetric,
+            estimate=estimate,
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        assert self.estimate is not None
+        return pickled("restore_predictor", plain_estimate(self.estimate))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Predictor:
+        return self  # it never changes
+
+    @property
+    def usual_centre(self) -> str:
+        """The kind of number that predicts the response. A symmetric density's location is its mean, if it has one."""
+        if self.quantile is not None:
+            return "quantile"
+        return "location" if self.symmetric else "mean"
+
+    def _obstacle(self, kind: str) -> str | None:
+        """Why the model has no prediction of this kind; None if it has."""
+        if kind == "mean" and self.mean is None:
+            return "The distribution states no mean. Add `mean` to its definition, or use"
+        if kind == "quantile" and self.quantile is None:
+            return "The model does not estimate a quantile, as AsymmetricLaplace does. Use"
+        if kind == "location" and self.location is None:
+            return "The density has no single location. Use"
+        if kind == "probabilities" and not self.outcomes:
+            return "The response has no finite set of classes, so use"
+        if kind == "linear" and not self.coding.design_rows:
+            return "The model has no linear predictor, so use"
+        return None
+
+    def __call__(self, table: Any, kind: str | None = None) -> np.ndarray:
+        kind = kind or ("probabilities" if self.mean is None and self.outcomes else self.usual_centre)
+        if kind not in _KINDS:
+            raise WhylossError(f"kind must be one of {', '.join(_KINDS)}; got {quoted(kind)}.")
+        if obstacle := self._obstacle(kind):
+            others = " or ".join(f'kind="{other}"' for other in _KINDS if not self._obstacle(other))
+            raise WhylossError(f"{obstacle} {others or 'the estimates themselves'}.")
+        methods: dict[str, Callable[[Block], np.ndarray]]
+        methods = {"mean": self._mean, "linear": self._linear, "probabilities": self._probabilities}
+        needs = {"mean": self.mean_needs, "linear": ()}.get(kind, self.coding.binding.columns)
+        if centre := {"quantile": self.quantile, "location": self.location}.get(kind):
+            methods[kind], needs = partial(self._evaluated, centre.formula), centre.needs
+        coding, opened = self.coding.for_prediction(needs), open_table(table, self.decimal)
+        labels = {
+            name: None
+            for name in coding.binding.used
+            if self.coding.kinds[name].levels and not self.coding.kinds[name].truth
+        }
+        columns = Columns(opened.aliased(coding.binding.used), coding.binding, labels)
+        columns.refuse_missing()
+        if not coding.binding.used and opened.names and not is_number(first := opened.raw(opened.names[0])):
+            columns.count = np.shape(first)[0]
+        unused: dict[str, Any] = dict.fromkeys(self.coding.binding.columns, np.nan)
+        with np.errstate(all="ignore"):
+            blocks = (block._replace(constants=unused | block.constants) for block in coding.rows(columns).blocks())
+            return np.concatenate([methods[kind](block) for block in blocks])
+
+    def _evaluated(self, formula: Formula, block: Block) -> np.ndarray:
+        (values,) = self.chain.formula(formula, block.y, self.chain.slots(self.theta, block), block)
+        return np.broadcast_to(values, len(block.y))
+
+    def _mean(self, block: Block) -> np.ndarray:
+        """It is infinite where one tail falls no faster than 1/y², and there is none where both do."""
+        assert self.mean is not None
+        mean = self._evaluated(self.mean, block)
+        if self.tails is None:
+            return mean
+        pull = sum(np.where(self._is_heavy(self.tails, side, block), side * np.inf, 0) for side in self.tails.sides)
+        if np.isnan(pull).any():
+            other = '"location"' if self.location else '"linear"'
+            raise WhylossError(f"The fitted distribution has no mean: its tails are too heavy. Use kind={other}.")
+        return np.where(pull == 0, mean, pull)
+
+    def _is_heavy(self, tails: Tails, side: int, block: Block) -> np.ndarray:
+        far = (block._replace(y=np.full(len(block.y), side * distance)) for distance in tails.distances)
+        losses = [self._evaluated(tails.loss, rows) for rows in far]
+        inner, outer = np.diff(losses, axis=0) / np.log(tails.distances[1] / tails.distances[0])
+        return (np.abs(outer - inner) < 1e-2) & (outer > 0) & (outer < 2 + 1e-9)
+
+    def _linear(self, block: Block) -> np.ndarray:
+        slots = zip(self.chain.kinds, self.chain.slots(self.theta, block), strict=True)
+        predictors = [value for kind, value in slots if kind in ("linear", "chosen")]
+        return predictors[0] if len(predictors) == 1 else np.column_stack(predictors)
+
+    def _probabilities(self, block: Block) -> np.ndarray:
+        each = (block._replace(y=np.full(len(block.y), outcome)) for outcome in self.outcomes)
+        return np.exp(-np.column_stack([self.chain.nll(self.theta, case) for case in each]))
+
+
+def _names(expr: sp.Expr) -> frozenset[str]:
+    return frozenset(symbol.name for symbol in expr.free_symbols)

@@ -1,0 +1,81 @@
+"""The result of a fit, and the ways to show it and to keep it."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from whyloss.fitting.results.findings import MOST_SAVED_COVARIANCES, Findings
+from whyloss.fitting.results.plain.envelope import pickled, sealed
+from whyloss.fitting.results.plain.estimates import plain_estimate
+from whyloss.fitting.results.plain.files import write_json
+from whyloss.fitting.results.plain.numbers import plain_by_name, plain_numbers
+
+if TYPE_CHECKING:
+    from whyloss.fitting.results.summary import Summary
+
+
+class Fit(Findings):
+    """Estimates, by the name of each unknown: a number for a scalar, and an array with any intercept first otherwise.
+
+    `Model.fit` gives one that refers to its data, and `whyloss.load` one that does not.
+    """
+
+    _stated_in: Any  # the Model in whose J each λ was given or chosen
+
+    def summarised(self, level: float = 0.95, intervals: str | None = None) -> Summary:
+        """What `summary`, `to_dict` and `report` show, with the intervals computed once for all three."""
+        from whyloss.fitting.results.summary import Summary
+
+        while True:
+            summary = Summary(self, self._estimate.parameters, self._record, self._stated_in, level, intervals)
+            if summary.record is self._record:  # or else a profile has moved the fit, and earlier intervals are stale
+                return summary
+
+    def summary(self, level: float = 0.95, intervals: str | None = None) -> str:
+        """A readable account. `intervals` is "profile", "wald" or "none"; by default, profile unless that is slow."""
+        return self.summarised(level, intervals).text()
+
+    def to_dict(self, level: float = 0.95, intervals: str | None = None) -> dict[str, Any]:
+        """The summary as plain data for JSON, with None for a number that is withheld or infinite."""
+        return self.summarised(level, intervals).data()
+
+    def report(
+        self, path: str | os.PathLike[str], level: float = 0.95, intervals: str | None = None, force: bool = False
+    ) -> list[Path]:
+        """Write the derivation, followed by these results, as .tex, .md or .pdf."""
+        summary = self.summarised(level, intervals)
+        return list(summary.derived.save(path, sections=[summary.section()], force=force))
+
+    def save(self, path: str | os.PathLike[str], force: bool = False) -> Path:
+        """Write this fit, without its data, as JSON that `whyloss.load` reads.
+
+        It replaces an earlier saved fit, and any other file only with `force`.
+        """
+        write_json(Path(path), sealed(self._plain()), force)
+        return Path(path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickled("restore_fit", self._plain())
+
+    def _plain(self) -> dict[str, Any]:
+        shown, normalized = self._estimate.shown, self.model.derivation.assumptions.likelihood.law.normalized
+        results = self._record._asdict() | {
+            "withheld": self.withheld,
+            "log_likelihood": plain_numbers(self.log_likelihood) if normalized else None,
+            "degrees_of_freedom": plain_numbers(self.degrees_of_freedom),
+            "objective": plain_numbers(self.objective),
+            "penalty_weights": plain_by_name(self.penalty_weights),
+            "prior_scales": plain_by_name(self.prior_scales),
+            "cross_validation": {name: plain_by_name(path._asdict()) for name, path in self.cross_validation.items()},
+            "stderr": plain_numbers(self._errors[shown]),
+            "covariance": plain_numbers(self.covariance) if len(shown) <= MOST_SAVED_COVARIANCES else None,
+        }
+        return plain_estimate(self._estimate) | {"results": results}
+
+    def __repr__(self) -> str:
+        with np.printoptions(precision=6, threshold=20):
+            return f"Fit({', '.join(f'{name}={value}' for name, value in self.estimates.items())})"

@@ -1,0 +1,1 @@
+"""Solvers that go downhill from one point. `search` chooses the points, and judges where they end."""

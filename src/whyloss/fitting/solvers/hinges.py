@@ -1,0 +1,79 @@
+"""The likelihood's kinks and edges near a point, as hinges: a row adds cap·max(0, -gap) to the smooth local model."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from whyloss.fitting.data.rows import Block
+from whyloss.fitting.objective.chain import weighted
+from whyloss.fitting.objective.problem import Problem
+from whyloss.fitting.objective.structure import Switch
+
+_BESIDE = 1e-11  # how far from a kink, relatively, its one-sided slopes are taken
+
+
+class Hinge(NamedTuple):
+    """One kink or edge of every row in a block."""
+
+    gap: np.ndarray  # not negative at the point itself, but for rounding
+    slopes: list[np.ndarray]  # of the gap, in the slots
+    cap: np.ndarray  # the jump in the row's slope; inf for an edge
+    side: np.ndarray
+
+
+def _crossing(problem: Problem, switch: Switch, arguments: list[Any], block: Block, beside: float) -> tuple[Hinge, Any]:
+    """A switch's hinge, and values of its knob that leave no doubt about which side each row is on."""
+    chain, count = problem.chain, len(arguments) - 1
+    value, *slopes = (
+        np.broadcast_to(part, len(block.y))
+        for part in chain.formula(switch.formula, arguments[0], arguments[1:], block)
+    )
+    rate, knob, slopes = slopes[switch.knob - 1], arguments[switch.knob], slopes[:count]
+    distance = np.where(rate == 0, 0, value / rate)
+    kink = knob - distance
+    nudge = np.sign(rate) * (beside * (np.abs(knob) + np.abs(distance) + np.abs(distance).mean()) + 1e-100)
+
+    def terms_at(place: np.ndarray) -> tuple[Any, ...]:
+        y, *slots = (place if at == switch.knob else argument for at, argument in enumerate(arguments))
+        return chain.row_terms(1, y, slots, block)
+
+    (above, *slopes_above), (below, *slopes_below) = terms_at(kink + nudge), terms_at(kink - nudge)
+    pairs = zip(slopes_above, slopes_below, slopes, strict=True)
+    jump = sum((right - left) * slope for right, left, slope in pairs) / sum(slope**2 for slope in slopes)
+    # A row on its kink gets the same side however its predictor was rounded, which varies from block to block.
+    side = np.where(value < -0.1 * np.abs(nudge * rate), -1.0, 1.0)
+    # Where the slope falls, or a side is outside the support, there is no minimum to rest on.
+    cap = weighted(np.where((jump > 0) & np.isfinite(jump + above + below), jump, 0), block) * problem.share
+    clear = np.where(np.abs(distance) < np.abs(nudge), kink + side * nudge, knob)
+    return Hinge(side * value, [side * slope for slope in slopes], cap, side), clear
+
+
+def hinges(problem: Problem, theta: np.ndarray, block: Block) -> tuple[list[Hinge], list[Any], np.ndarray]:
+    """The hinges; (y, *slots) moved just off any kink, to the gaps' sides; and the rows that were moved."""
+    chain, found = problem.chain, []
+    arguments = [block.y, *chain.slots(theta, block)]
+    clear, moved = list(arguments), np.zeros(len(block.y), bool)
+    for switch in problem.structure.switches:
+        hinge, knob = _crossing(problem, switch, arguments, block, _BESIDE)
+        clear[switch.knob] = np.where(knob == arguments[switch.knob], clear[switch.knob], knob)
+        moved |= knob != arguments[switch.knob]
+        found.append(hinge)
+    for edge in problem.structure.edges:
+        gap, *slopes = (
+            np.broadcast_to(part, len(block.y)) for part in chain.formula(edge.formula, block.y, arguments[1:], block)
+        )
+        found.append(Hinge(gap, slopes, np.full(len(gap), np.inf), np.ones(len(gap))))
+    return found, clear, moved
+
+
+def is_kinked(problem: Problem, theta: np.ndarray) -> bool:
+    """Whether slopes really jump at the constants' values: |r|^q has a kink at q = 1, and none at q = 1.5."""
+    block = problem.glance.sample(64).whole
+    arguments = [block.y, *problem.chain.slots(theta, block)]
+    for switch in problem.structure.switches:
+        near, far = (_crossing(problem, switch, arguments, block, beside)[0].cap for beside in (_BESIDE, 1e-5))
+        if (near > 0.9 * far).any():
+            return True
+    return False

@@ -1,0 +1,1 @@
+"""The search for the best optimum: starting values, contests between them, and the choice of λ."""

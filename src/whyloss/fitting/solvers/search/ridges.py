@@ -1,0 +1,69 @@
+"""Unknowns that the rows cannot tell apart, such as t and the intercept in t·exp(w @ x).
+
+Every row's loss is then constant along some curve, so the rows' gradients are linearly dependent. That holds at any
+point and to the last digits, while the Hessian is singular only at the exact optimum.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from whyloss.fitting.data.rows import Block, Data, Totals
+from whyloss.fitting.objective.chain import Chain
+from whyloss.fitting.objective.problem import Problem
+from whyloss.fitting.objective.structure import Edge
+from whyloss.fitting.solvers.blockwise_qr import Triangle
+
+_DEPENDENT = 1e-9  # the smallest singular value of the scaled gradients that is not put down to rounding
+_JITTER = 1e-3
+
+
+def ridge_direction(problem: Problem, theta: np.ndarray, free: np.ndarray) -> np.ndarray | None:
+    """A direction in which no row's loss changes, among the unknowns that no prior acts on; None if there is none."""
+    structure = problem.structure
+    _, pull, bend = problem.one_sided_penalty(theta, 2)[0]
+    at = free[((pull == 0) & (bend.diagonal() == 0))[free]]
+    if not structure.elementwise or len(at) < 2:
+        return None
+    # Away from the optimum itself, where the gradient of a row that fits perfectly is 0.
+    point = _jittered(problem, theta, at)
+    edges = structure.edges if structure.has_moving_support else []
+    gradients = partial(_gradients, problem.chain, edges, point, at)
+    rows: Data
+    for rows in (problem.glance, problem.data):
+        factor = rows.total(gradients)[0].factor
+        size = np.linalg.norm(factor, axis=0)
+        if not np.isfinite(size).all():
+            return None
+        _, values, vectors = np.linalg.svd(factor / np.where(size > 0, size, 1))
+        if values[-1] > _DEPENDENT * values[0]:
+            return None
+    direction = np.zeros_like(theta)
+    direction[at] = vectors[-1]
+    return direction
+
+
+def _jittered(problem: Problem, theta: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """A point nearby at which the objective is finite, or else `theta`."""
+    value, _, hessian = problem.glance.total(partial(problem.chain.data_term, 2, theta))
+    # A small share of a location that is far from 0 could take the density away from all the data.
+    reach = np.fmin(np.maximum(np.abs(theta), 1e-30), np.sqrt((1 + abs(value)) / np.abs(hessian.diagonal())))
+    move = np.zeros_like(theta)
+    move[at] = _JITTER * np.cos(np.arange(len(at))) * reach[at]
+    for _ in range(4):
+        point = problem.parameters.inside(theta + move, theta)
+        if np.isfinite(problem.glance.total(partial(problem.chain.data_term, 0, point))[0]):
+            return point
+        move /= -30
+    return theta
+
+
+def _gradients(chain: Chain, edges: list[Edge], theta: np.ndarray, at: np.ndarray, block: Block) -> Totals:
+    """Of each row's loss, and of its distance from each edge, which pins the unknowns down as well."""
+    slots = chain.slots(theta, block)
+    terms = [chain.row_terms(1, block.y, slots, block)]
+    terms += [chain.formula(edge.formula, block.y, slots, block) for edge in edges]
+    parts = [chain.jacobian(slopes, block)[:, at] for _, *slopes in terms]
+    return [Triangle.of(np.vstack([part / (np.abs(part).max() or 1) for part in parts]))]
