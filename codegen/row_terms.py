@@ -2,22 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import combinations_with_replacement
 
 import sympy as sp
 
 from whyloss.codegen.stable import primitives as p
-from whyloss.codegen.stable.derivatives import collected, whole_numbers_first
+from whyloss.codegen.stable.derivatives import collected, is_share, whole_numbers_first
 from whyloss.codegen.stable.stabiliser import Stabiliser
 from whyloss.codegen.stable.values import stable_sum
 from whyloss.derive.calculus import derivative, switches, symbols_of
 from whyloss.derive.domains import NON_NEGATIVE, POSITIVE, Domain, Requirement
+from whyloss.derive.expressions import tree_size
 from whyloss.derive.functions import Auxiliary, gammainc
 from whyloss.derive.knowledge import Knowledge
 
 SIGN = Auxiliary("sign", real=True)  # +1 for the larger of two labels, and -1 for the smaller
-_DEEPEST_SPLIT = 4
+_DEEPEST_SPLIT, _LARGEST_TO_EXPAND = 4, 5_000
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def differentiate(
         return finish(value, readable, s)
 
     def finish(value: sp.Expr, readable: sp.Expr, s: Stabiliser, sign: sp.Expr | None = None) -> Derivatives:
-        stages = _stages(s, s.guarded(value), variables, switches(readable, moving), order)
+        stages = _stages(s, s.guarded(value), variables, readable, order)
         stages = [[whole_numbers_first(s, entry) for entry in stage] for stage in stages]
         if constraints:
             inside = satisfied(constraints)
@@ -151,7 +152,7 @@ def _join(low: sp.Expr, high: sp.Expr) -> sp.Expr | None:
 
 
 def _stages(
-    s: Stabiliser, value: sp.Expr, variables: Sequence[sp.Symbol], kinks: list[sp.Expr], order: int
+    s: Stabiliser, value: sp.Expr, variables: Sequence[sp.Symbol], readable: sp.Expr, order: int
 ) -> list[list[sp.Expr]]:
     def settled(expr: sp.Expr) -> sp.Expr:
         squares = {power: power.base ** (power.exp % 2) for power in expr.atoms(sp.Pow) if _is_sign(power)}
@@ -159,9 +160,12 @@ def _stages(
 
     firsts = [derivative(value, x) for x in variables] if order else []
     pairs = combinations_with_replacement(range(len(variables)), 2) if order > 1 else ()
-    seconds = [settled(derivative(firsts[i], variables[j])) for i, j in pairs]
     slopes = list(map(settled, firsts))
-    for kink in kinks:
+    seconds = [
+        slopes[i] ** 2 if i == j and is_share(readable, variables[i]) else settled(derivative(firsts[i], variables[j]))
+        for i, j in pairs
+    ]
+    for kink in switches(readable, s.variables):
         slopes = [_least(s, slope, kink, x) for slope, x in zip(slopes, variables, strict=False)]
     return [[value], slopes, seconds][: order + 1]
 
@@ -173,6 +177,8 @@ def _is_sign(power: sp.Pow) -> bool:
 def _least(s: Stabiliser, slope: sp.Expr, kink: sp.Expr, x: sp.Symbol) -> sp.Expr:
     """`slope`, and where `kink` is 0, the subgradient of least magnitude: the median of 0 and the two sides."""
     switch = s.value(kink)
+    if tree_size(slope) > _LARGEST_TO_EXPAND:
+        return slope  # each kink would triple it; verification still tries the kink itself
     if x not in symbols_of(kink) or len({_one_side(s, slope, switch, side, signs=False) for side in (-1, 0, 1)}) == 3:
         return slope  # no kink in x, or the formula has a case of its own for that point
     left, right = (_one_side(s, slope, switch, side) for side in (-1, 1))
@@ -192,7 +198,7 @@ def _continuous(sides: list[sp.Expr], switch: sp.Expr) -> bool:
         if rate.is_number and rate != 0:
             gap = (sides[0] - sides[1]).xreplace({symbol: symbol - switch / rate})
             signs = {call: call.args[0] / sp.Abs(call.args[0]) for call in gap.atoms(sp.sign)}
-            return sp.expand(gap.xreplace(signs)) == 0
+            return tree_size(gap) < _LARGEST_TO_EXPAND and sp.expand(gap.xreplace(signs)) == 0
     return False
 
 
@@ -200,6 +206,7 @@ def _one_side(s: Stabiliser, slope: sp.Expr, switch: sp.Expr, side: int, signs: 
     """`slope` just to one side of the zero of `switch`, or at it for side 0."""
     direction = {switch: side, -switch: -side}
 
+    @cache
     def visit(node: sp.Expr) -> sp.Expr:
         if signs and isinstance(node, sp.sign) and node.args[0] in direction:
             return sp.Integer(direction[node.args[0]])

@@ -5,6 +5,7 @@ point, which is ten times as fast as on mpmath's numbers.
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from whyloss.derive.multiprecision import mp
@@ -24,11 +25,21 @@ class Tail(NamedTuple):
 
 
 def log_gamma(x: Any) -> Any:
+    x = mp.mpf(x)
+    return mp.make_mpf(_log_gamma(x._mpf_, mp.prec)) if x > 0 else mp.loggamma(x)
+
+
+@lru_cache(maxsize=4096)  # a numerical derivative moves one argument at a time
+def _log_gamma(x: Any, bits: int) -> Any:
     """Shifted to where Stirling's series serves: at many digits, mpmath's other method takes seconds to set up."""
-    shift = mp.prec // 4
-    if mp.prec < 400 or not 0 < x < shift:
-        return mp.loggamma(x)
-    return mp.zero if x in (1, 2) else mp.loggamma(x + shift) - mp.log(mp.fprod(x + k for k in range(shift)))
+    lib, shift = mp.libmp, bits // 4
+    if bits < 400 or lib.mpf_ge(x, lib.from_int(shift)) or x in (lib.fone, lib.ftwo):
+        return lib.mpf_loggamma(x, bits)
+    product = x
+    for k in range(1, shift):
+        product = lib.mpf_mul(product, lib.mpf_add(x, lib.from_int(k), bits), bits)
+    shifted = lib.mpf_loggamma(lib.mpf_add(x, lib.from_int(shift), bits), bits)
+    return lib.mpf_sub(shifted, lib.mpf_log(product, bits), bits)
 
 
 def gamma_tail(a: Any, x: Any) -> Tail:
@@ -85,7 +96,7 @@ def beta_tail(a: Any, b: Any, x: Any, rest: Any) -> Tail:
 
 def _guard_bits(by_series: bool, *shapes: Any) -> int:
     """For what cancels in the front factor, and where the upper tail comes from a series for the lower one."""
-    return 30 + 2 * max(abs(mp.mag(shape)) for shape in shapes) + (mp.prec // 4 if by_series else 0)
+    return 40 + max(abs(mp.mag(shape)) for shape in shapes) + (mp.prec // 4 if by_series else 0)
 
 
 def _fixed(value: Any) -> int:

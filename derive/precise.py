@@ -88,7 +88,8 @@ def _erfc(x: Any) -> Any:
         return _add(mp.mpf(2), -_erfc(-x))
     if mp.mag(x) > mp.prec:  # the next term is below the precision, and mp.erfc would overflow a float
         return plain(_exp(-x * x)) / (x * mp.sqrt(mp.pi))
-    return mp.erfc(x) if x < 1e100 else mp.gammainc(0.5, x * x, regularized=True)
+    # At many digits, mpmath sums a long series where a continued fraction is quick.
+    return mp.erfc(x) if x < 4 or (mp.prec < 400 and x < 1e100) else gamma_tail(mp.mpf(0.5), x * x).mass
 
 
 def _odd_to_one(function: Callable[[Any], Any], gap: Callable[[Any], Any]) -> Callable[[Any], Any]:

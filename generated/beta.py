@@ -290,7 +290,39 @@ def _nll_saddle_point(y: Values, eta: Values, phi: Values) -> tuple[Values, ...]
     return (loss,)
 
 
-def _nll_usual(y: Values, eta: Values, phi: Values) -> tuple[Values, ...]:
+def _nll_large_shape(y: Values, eta: Values, phi: Values) -> tuple[Values, ...]:
+    """For a large shape, whose gamma function nearly cancels that of the shapes' sum."""
+    log_phi = np.log(phi)
+    decay = np.exp(-np.abs(eta))
+    inverse = 1.0 / (decay + 1.0)
+    scaled_sigmoid = phi * (inverse * np.maximum(decay, eta > 0.0))
+    one_plus_scaled_sigmoid = scaled_sigmoid + 1.0
+    scaled_sigmoid_2 = phi * (inverse * np.maximum(decay, eta < 0.0))
+    one_plus_scaled_sigmoid_2 = scaled_sigmoid_2 + 1.0
+    log1p_decay = _log1p(decay)
+    softplus = log1p_decay + np.maximum(eta, 0.0)
+    difference = log_phi - softplus
+    softplus_2 = np.maximum(difference, 0.0) + _log1p(np.exp(-np.abs(difference)))
+    softplus_3 = log1p_decay - np.minimum(eta, 0.0)
+    difference_2 = log_phi - softplus_3
+    softplus_4 = np.maximum(difference_2, 0.0) + _log1p(np.exp(-np.abs(difference_2)))
+    log_gamma = special.gammaln(one_plus_scaled_sigmoid_2)
+    log_rising = _log_rising(softplus_4, scaled_sigmoid_2)
+    difference_3 = log_rising + scaled_sigmoid_2 * softplus_4 - log_gamma
+    log_gamma_2 = special.gammaln(one_plus_scaled_sigmoid)
+    difference_4 = scaled_sigmoid * softplus_2 + _log_rising(softplus_2, scaled_sigmoid) - log_gamma_2
+    holds = one_plus_scaled_sigmoid <= one_plus_scaled_sigmoid_2
+    chosen = np.where(holds, difference_4, difference_3)
+    scaled_one_minus_scaled_sigmoid_2 = (1.0 - scaled_sigmoid_2) * _log1p(-y)
+    scaled_one_minus_scaled_sigmoid = (1.0 - scaled_sigmoid) * np.log(y)
+    loss = (
+        scaled_one_minus_scaled_sigmoid + scaled_one_minus_scaled_sigmoid_2 + softplus + softplus_3 - chosen -
+        log_phi
+    )
+    return (loss,)
+
+
+def _nll_usual_2(y: Values, eta: Values, phi: Values) -> tuple[Values, ...]:
     """For the other rows."""
     decay = np.exp(-np.abs(eta))
     inverse = 1.0 / (decay + 1.0)
@@ -308,6 +340,12 @@ def _nll_usual(y: Values, eta: Values, phi: Values) -> tuple[Values, ...]:
         softplus_2 + (-2.0 * np.log(phi) - special.gammaln(phi))
     )
     return (loss,)
+
+
+def _nll_usual(y: Values, eta: Values, phi: Values) -> tuple[Values, ...]:
+    """For the other rows."""
+    is_special = phi > 300.0
+    return _branch(is_special, _nll_large_shape, _nll_usual_2, y, eta, phi)
 
 
 def _nll(y: Values, eta: Values, phi: Values) -> tuple[Values, ...]:
@@ -352,7 +390,103 @@ def _nll_derivatives_saddle_point(y: Values, eta: Values, phi: Values) -> tuple[
     return slope, curvature
 
 
-def _nll_derivatives_usual(y: Values, eta: Values, phi: Values) -> tuple[Values, ...]:
+def _nll_derivatives_large_shape(y: Values, eta: Values, phi: Values) -> tuple[Values, ...]:
+    """For a large shape, whose gamma function nearly cancels that of the shapes' sum."""
+    decay = np.exp(-np.abs(eta))
+    one_plus_decay = decay + 1.0
+    sigmoid = np.maximum(decay, eta < 0.0) / one_plus_decay
+    sigmoid_2 = np.maximum(decay, eta > 0.0) / one_plus_decay
+    scaled_sigmoid_2 = phi * sigmoid_2
+    one_plus_scaled_sigmoid_2 = scaled_sigmoid_2 + 1.0
+    scaled_sigmoid = phi * sigmoid
+    one_plus_scaled_sigmoid = scaled_sigmoid + 1.0
+    holds = one_plus_scaled_sigmoid_2 <= one_plus_scaled_sigmoid
+    product = decay / one_plus_decay**2
+    scaled_product = phi * product
+    log1p_decay = _log1p(decay)
+    log_phi = np.log(phi)
+    difference = log_phi - (log1p_decay + np.maximum(eta, 0.0))
+    decay_2 = np.exp(-np.abs(difference))
+    softplus = np.maximum(difference, 0.0) + _log1p(decay_2)
+    product_2 = scaled_product * _log_rising_step(softplus, scaled_sigmoid_2)
+    product_3 = scaled_product * softplus
+    sigmoid_2_squared = sigmoid_2**2
+    one_plus_decay_2 = decay_2 + 1.0
+    sigmoid_3 = np.maximum(decay_2, difference > 0.0) / one_plus_decay_2
+    product_4 = sigmoid_2_squared * sigmoid_3
+    log_rising_slope = _log_rising_slope(softplus, scaled_sigmoid_2)
+    product_5 = sigmoid_2 * sigmoid_3
+    product_6 = scaled_product * special.digamma(one_plus_scaled_sigmoid_2)
+    difference_2 = log_phi - (log1p_decay - np.minimum(eta, 0.0))
+    decay_3 = np.exp(-np.abs(difference_2))
+    softplus_2 = np.maximum(difference_2, 0.0) + _log1p(decay_3)
+    product_7 = scaled_product * _log_rising_step(softplus_2, scaled_sigmoid)
+    product_8 = scaled_product * softplus_2
+    sigmoid_squared = sigmoid**2
+    one_plus_decay_3 = decay_3 + 1.0
+    sigmoid_4 = np.maximum(decay_3, difference_2 > 0.0) / one_plus_decay_3
+    product_9 = sigmoid_4 * sigmoid_squared
+    log_rising_slope_2 = _log_rising_slope(softplus_2, scaled_sigmoid)
+    product_10 = sigmoid * sigmoid_4
+    product_11 = scaled_product * special.digamma(one_plus_scaled_sigmoid)
+    product_12 = phi * _log1p(-y)
+    log_y = np.log(y)
+    product_13 = log_rising_slope * product_5
+    difference_3 = product_13 + phi * product_4 + product_6 - product_2 - product_3
+    product_14 = log_rising_slope_2 * product_10
+    difference_4 = product_11 + product_14 + phi * product_9 - product_7 - product_8
+    chosen = np.where(holds, -difference_3, difference_4)
+    product_15 = product * (phi * log_y - product_12)
+    slope = sigmoid_2 - chosen - product_15 - sigmoid
+    log_rising_cross = _log_rising_cross(softplus, scaled_sigmoid_2)
+    difference_5 = sigmoid - sigmoid_2
+    product_16 = phi**2 * sigmoid_2_squared * sigmoid_squared
+    product_17 = decay_2 / one_plus_decay_2**2
+    log_rising_cross_2 = _log_rising_cross(softplus_2, scaled_sigmoid)
+    product_18 = decay_3 / one_plus_decay_3**2
+    product_19 = scaled_product * _trigamma(scaled_sigmoid + np.exp(softplus_2))
+    difference_6 = product_19 - log_rising_cross_2 * product_10
+    product_20 = difference_6 * scaled_product
+    product_21 = product_10 * _log_rising_curvature(softplus_2, scaled_sigmoid)
+    difference_7 = log_rising_cross_2 * scaled_product - product_21
+    product_22 = difference_7 * product_10
+    product_23 = log_rising_slope_2 * product_18 * sigmoid_squared
+    product_24 = product_16 * _trigamma(one_plus_scaled_sigmoid)
+    product_25 = log_rising_slope_2 * product * sigmoid_4
+    product_26 = phi * product_18 * sigmoid**3
+    product_27 = 3.0 * product_9 * scaled_sigmoid_2
+    product_28 = difference_5 * product_11
+    product_29 = difference_5 * product_7
+    product_30 = difference_5 * product_8
+    difference_8 = (
+        product_22 + product_24 + product_25 + product_27 + product_29 + product_30 - product_20 - product_23 -
+        product_26 - product_28
+    )
+    product_31 = scaled_product * _trigamma(scaled_sigmoid_2 + np.exp(softplus))
+    difference_9 = product_31 - log_rising_cross * product_5
+    product_32 = difference_9 * scaled_product
+    product_33 = product_5 * _log_rising_curvature(softplus, scaled_sigmoid_2)
+    difference_10 = log_rising_cross * scaled_product - product_33
+    product_34 = difference_10 * product_5
+    product_35 = log_rising_slope * product_17 * sigmoid_2_squared
+    product_36 = product_16 * _trigamma(one_plus_scaled_sigmoid_2)
+    product_37 = phi * product_17 * sigmoid_2**3
+    product_38 = log_rising_slope * product * sigmoid_3
+    product_39 = 3.0 * product_4 * scaled_sigmoid
+    product_40 = difference_5 * product_2
+    product_41 = difference_5 * product_3
+    product_42 = difference_5 * product_6
+    difference_11 = (
+        product_34 + product_36 + product_38 + product_39 + product_42 - product_32 - product_35 - product_37 -
+        product_40 - product_41
+    )
+    chosen_2 = np.where(holds, -difference_11, -difference_8)
+    product_43 = product * (phi * difference_5 * log_y - difference_5 * product_12 - 2.0)
+    curvature = -chosen_2 - product_43
+    return slope, curvature
+
+
+def _nll_derivatives_usual_2(y: Values, eta: Values, phi: Values) -> tuple[Values, ...]:
     """For the other rows."""
     decay = np.exp(-np.abs(eta))
     one_plus_decay = decay + 1.0
@@ -377,6 +511,12 @@ def _nll_derivatives_usual(y: Values, eta: Values, phi: Values) -> tuple[Values,
     product_7 = difference_3 * product_2
     curvature = product_4 * _trigamma(denominator) + product_4 * _trigamma(denominator_2) + product_7
     return slope, curvature
+
+
+def _nll_derivatives_usual(y: Values, eta: Values, phi: Values) -> tuple[Values, ...]:
+    """For the other rows."""
+    is_special = phi > 300.0
+    return _branch(is_special, _nll_derivatives_large_shape, _nll_derivatives_usual_2, y, eta, phi)
 
 
 def _nll_derivatives(y: Values, eta: Values, phi: Values) -> tuple[Values, ...]:
@@ -714,6 +854,14 @@ def _softplus(t: Values) -> Values:
     return np.maximum(t, 0.0) + np.log1p(np.exp(-np.abs(t)))
 
 
+def _log1p_excess(x: Values) -> Values:
+    """log(1 + x)/x - 1, from the series of atanh(x/(2 + x)) where it would cancel."""
+    z = x / (2.0 + x)
+    q = z * z
+    series = q * (1 / 3 + q * (1 / 5 + q * (1 / 7 + q * (1 / 9 + q * (1 / 11 + q / 13)))))
+    return np.where(x < 0.1, (1.0 - z) * series - z, np.log1p(x) / x - 1.0)
+
+
 def _stirling(u: Values) -> Values:
     """S(z) = log Γ(z) - (z - ½)·log z + z - ½·log 2π, with u = 1/z."""
     q = u * u
@@ -741,6 +889,88 @@ def _trigamma(a: Values) -> Values:
     for shift in range(11, -1, -1):
         total = total + 1.0 / (a + shift) ** 2
     return total
+
+
+def _log_rising_small(t: Values, b: Values) -> Values:
+    a = np.exp(t)
+    return special.gammaln(a + b) - special.gammaln(a) - b * t
+
+
+def _log_rising_large(t: Values, b: Values) -> Values:
+    u = np.exp(-t)
+    x = b * u
+    return b * _log1p_excess(x) + (b - 0.5) * np.log1p(x) + (_stirling(u / (1.0 + x)) - _stirling(u))
+
+
+def _log_rising(t: Values, b: Values) -> Values:
+    """R = log Γ(a + b) - log Γ(a) - b·t, with a = eᵗ. For large a it is a difference of Stirling's series."""
+    return _branch(t < _STIRLING_FROM, _log_rising_small, _log_rising_large, t, b)
+
+
+def _log_rising_slope_small(t: Values, b: Values) -> Values:
+    a = np.exp(t)
+    return a * (special.digamma(a + b) - special.digamma(a)) - b
+
+
+def _log_rising_slope_large(t: Values, b: Values) -> Values:
+    u = np.exp(-t)
+    x = b * u
+    share = 1.0 / (1.0 + x)
+    return b * _log1p_excess(x) + 0.5 * x * share + (share * _stirling_slope(u * share) - _stirling_slope(u))
+
+
+def _log_rising_slope(t: Values, b: Values) -> Values:
+    """∂R/∂t."""
+    return _branch(t < _STIRLING_FROM, _log_rising_slope_small, _log_rising_slope_large, t, b)
+
+
+def _log_rising_curvature_small(t: Values, b: Values) -> Values:
+    a = np.exp(t)
+    return a * (special.digamma(a + b) - special.digamma(a)) + a * a * (_trigamma(a + b) - _trigamma(a))
+
+
+def _log_rising_curvature_large(t: Values, b: Values) -> Values:
+    u = np.exp(-t)
+    x = b * u
+    share = 1.0 / (1.0 + x)
+    remainder = share * share * _stirling_curvature(u * share) - _stirling_curvature(u)
+    return _log_rising_slope_large(t, b) + x * share * (b - 0.5 * (1.0 + share)) + remainder
+
+
+def _log_rising_curvature(t: Values, b: Values) -> Values:
+    """∂²R/∂t²."""
+    return _branch(t < _STIRLING_FROM, _log_rising_curvature_small, _log_rising_curvature_large, t, b)
+
+
+def _log_rising_step_small(t: Values, b: Values) -> Values:
+    return special.digamma(np.exp(t) + b) - t
+
+
+def _log_rising_step_large(t: Values, b: Values) -> Values:
+    u = np.exp(-t)
+    v = u / (1.0 + b * u)
+    return np.log1p(b * u) + v * (_stirling_slope(v) - 0.5)
+
+
+def _log_rising_step(t: Values, b: Values) -> Values:
+    """∂R/∂b."""
+    return _branch(t < _STIRLING_FROM, _log_rising_step_small, _log_rising_step_large, t, b)
+
+
+def _log_rising_cross_small(t: Values, b: Values) -> Values:
+    a = np.exp(t)
+    return a * _trigamma(a + b) - 1.0
+
+
+def _log_rising_cross_large(t: Values, b: Values) -> Values:
+    u = np.exp(-t)
+    share = 1.0 / (1.0 + b * u)
+    return share * u * (share * (0.5 + _stirling_curvature(u * share)) - b)
+
+
+def _log_rising_cross(t: Values, b: Values) -> Values:
+    """∂²R/∂t∂b."""
+    return _branch(t < _STIRLING_FROM, _log_rising_cross_small, _log_rising_cross_large, t, b)
 
 
 def _exp_excess_series(u: Values) -> Values:

@@ -11,6 +11,12 @@ def _log1mexp(x: Values) -> Values:
     return np.where(x > -0.6931471805599453, np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
 
 
+def _log_complement(x: Values) -> tuple[Values, Values, Values]:
+    """log(1 - eˣ), and its first two derivatives."""
+    odds = 1.0 / np.expm1(-x)
+    return -np.log1p(odds), -odds, -odds * (1.0 + odds)
+
+
 def _log_cosh(z: Values) -> Values:
     size = np.abs(z)
     return size + np.log1p(0.5 * np.expm1(-2.0 * size))

@@ -13,9 +13,9 @@ from whyloss.codegen.runtime.links import _softplus
 
 # Gauss-Legendre nodes and weights on (0, 1).
 _GAUSS = 0.5 * np.array(np.polynomial.legendre.leggauss(24)) + [[0.5], [0.0]]
-# Where the integrand falls at once, three panels reach 48 times its width.
-_STEEP_NODES = np.concatenate([3.0 * _GAUSS[0], 3.0 + 9.0 * _GAUSS[0], 12.0 + 36.0 * _GAUSS[0]])
-_STEEP_WEIGHTS = np.concatenate([3.0 * _GAUSS[1], 9.0 * _GAUSS[1], 36.0 * _GAUSS[1]])
+# Where the integrand falls at once, four panels reach 48 times its width.
+_STEEP_NODES = (np.array([[0.0], [2.0], [5.0], [13.0]]) + np.outer([2.0, 3.0, 8.0, 35.0], _GAUSS[0])).ravel()
+_STEEP_WEIGHTS = np.outer([2.0, 3.0, 8.0, 35.0], _GAUSS[1]).ravel()
 # With a small shape it is almost flat but for one bend, about which the panels lie. The last one follows the decay.
 _PANEL_STARTS = np.repeat([-np.inf, -38.0, -10.0, -2.5, 0.5, 3.5, 10.0, 38.0], 24)
 _PANEL_ENDS = np.repeat([-38.0, -10.0, -2.5, 0.5, 3.5, 10.0, 38.0, 38.0], 24)
@@ -91,7 +91,7 @@ def _gamma_tail(log_a: Values, u: Values, side: Values, far: Values) -> tuple[Va
     t = log_a + u - beyond
     width = 1.0 / (np.abs(gap) + np.exp(0.5 * t))
     ratio = _branch(width < 0.5, _gamma_steep, _gamma_flat, log_a, t, smaller, gap, width)
-    remainder = _gamma_remainder(log_a)
+    deviance, remainder = np.where(beyond > 0.0, np.inf, deviance), _gamma_remainder(log_a)
     near = far == 0.0
     value = ratio[0] - beyond - np.where(near, deviance + remainder[0], 0.0)
     by_a = ratio[1] - np.where(near, deviance + remainder[1], 0.0)

@@ -7,6 +7,7 @@ import sympy as sp
 
 from whyloss.codegen.stable import primitives as p
 from whyloss.codegen.stable.context import Context, Mask, factored, with_sums
+from whyloss.derive.calculus import derivative, switches
 from whyloss.derive.expressions import tree_size
 
 _LARGEST_TO_FACTOR = 120
@@ -24,7 +25,7 @@ def collected(s: Context, expr: sp.Expr) -> sp.Expr:
 
     if not expr.is_Add:
         return expr
-    once = gathered(_over_one_denominator(_small_differences(s, list(expr.args))), s.moves)
+    once = gathered(_over_one_denominator(_small_differences(s, _turned_sigmoids(s, list(expr.args)))), s.moves)
     return gathered(_one_fraction(s, list(sp.Add.make_args(once))), lambda factor: isinstance(factor, p.Sigmoid))
 
 
@@ -72,6 +73,16 @@ def _one_fraction(s: Context, terms: list[sp.Expr]) -> list[sp.Expr]:
     return terms
 
 
+def _turned_sigmoids(s: Context, terms: list[sp.Expr]) -> list[sp.Expr]:
+    """(r + y)·sigmoid(t) - y = r·sigmoid(t) - y·sigmoid(-t), for a count y that can be huge."""
+    for base, term in permutations(terms, 2):
+        for call in sp.Mul.make_args(term) if base.free_symbols and not s.moves(base) else ():
+            if isinstance(call, p.Sigmoid) and -base in sp.Add.make_args(term / call):
+                rest = [other for other in terms if other not in (base, term)]
+                return [*rest, (term / call + base) * call, base * p.Sigmoid(s.tidy(-call.args[0]))]
+    return terms
+
+
 def _small_differences(s: Context, terms: list[sp.Expr]) -> list[sp.Expr]:
     """c·eᵘ - c = c·expm1(u) and 2c·sigmoid(u) - c = c·tanh(u/2), where c grows as an unknown scale shrinks."""
     for base, term in permutations(terms, 2):
@@ -83,6 +94,20 @@ def _small_differences(s: Context, terms: list[sp.Expr]) -> list[sp.Expr]:
             if count == 2 and isinstance(call, p.Sigmoid):
                 return _small_differences(s, [*rest, -base * p.Tanh(call.args[0] / 2)])
     return terms
+
+
+def is_share(loss: sp.Expr, x: sp.Symbol) -> bool:
+    """Whether x enters only as -log(a + b·x), as a mixture's share does. The curvature is then the slope squared."""
+    moving = [term for term in sp.Add.make_args(loss) if term.has(x)]
+    if len(moving) != 1 or not isinstance(-moving[0], sp.log):
+        return False
+    total = (-moving[0]).args[0]
+    return (
+        total.is_Add
+        and total.has(sp.Function)
+        and not switches(total, frozenset([x]))
+        and not derivative(total, x).has(x)
+    )
 
 
 def whole_numbers_first(s: Context, expr: sp.Expr) -> sp.Expr:

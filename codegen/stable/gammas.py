@@ -9,9 +9,13 @@ from whyloss.derive.expressions import tree_size
 HUGE_COUNT = 300  # below this, a·log a loses under 10⁻¹²
 
 
+class _OneLargeShape(p.Regime):
+    label, about = "large_shape", "For a large shape, whose gamma function nearly cancels that of the shapes' sum."
+
+
 def log_of_size(s: Context, size: sp.Expr) -> sp.Expr:
-    """A plain sum of unknowns stays whole: log a + log1p(b/a) would have derivatives in a that cancel."""
-    is_plain_sum = size.is_Add and s.moves(size) and not s.wide(size)
+    """A sum with a plain unknown stays whole: log a + log1p(b/a) would have derivatives in a that cancel."""
+    is_plain_sum = size.is_Add and any(s.moves(term) and not s.wide(term) for term in size.args)
     return p.Log(s.value(size)) if is_plain_sum else s.tidy(s.log(size))
 
 
@@ -22,53 +26,89 @@ def pair_gammas(s: Context, flat: sp.Expr, steps_are_small: bool = False) -> sp.
         count, call = term.as_coeff_Mul()
         if isinstance(call, p.Where) and call.has(p.GammaOf):
             done.append(count * call.func(call.args[0], *(s.tidy(pair_gammas(s, form)) for form in call.args[1:])))
-            continue
-        if not isinstance(call, p.GammaOf):
+        elif not isinstance(call, p.GammaOf):
             done.append(term.replace(p.GammaOf, lambda a: s.tidy(p.GammaOf(a))))
-            continue
-        argument = call.args[0]
-        opened = sp.Add(*(sp.expand_mul(part, deep=False) for part in sp.Add.make_args(argument)))
-        argument = argument if s.wide(opened) else opened
-        if s.wide(argument) and s.moves(argument) and s.knowledge.range(argument).low.value == 0:
-            done.append(scaled(-count, s.log(argument)))
-            argument += 1
-        counts[argument] = counts.get(argument, 0) + count
-
-    def single(a: sp.Expr) -> sp.Expr:
-        return sp.loggamma(a) if a.is_number else p.LogGamma(s.value(a))
-
-    def ratio(top: sp.Expr, bottom: sp.Expr) -> sp.Expr:
-        t, step = log_of_size(s, bottom), s.value(top - bottom)
-        return p.LogRising(t, step) + scaled(step, t)
-
-    def rank(top: sp.Expr, bottom: sp.Expr) -> tuple[bool, bool]:
-        return s.moves(top - bottom), not s.knowledge.integer(top - bottom)
-
-    def ordered(top: sp.Expr, bottom: sp.Expr) -> bool:
-        return not bottom.is_number and s.knowledge.nonnegative(top - bottom) and s.knowledge.positive(bottom)
-
-    def related(top: sp.Expr, bottom: sp.Expr) -> bool:
-        shorter = tree_size(top - bottom) < tree_size(top) + tree_size(bottom) - 1
-        return (shorter or s.knowledge.integer(top - bottom)) and ordered(top, bottom)
-
-    while pairs := [(a, b) for a in counts for b in counts if counts[a] == -counts[b] != 0 and related(a, b)]:
-        top, bottom = min(
-            pairs, key=lambda pair: (rank(*pair), tree_size(pair[0] - pair[1]), sp.default_sort_key(pair))
-        )
-        count, paired = counts.pop(top), ratio(top, bottom)
-        del counts[bottom]
-        # In a beta function or a binomial coefficient, either argument below may be the large one.
-        for other in counts:
-            if counts[other] == -count and ordered(top, other) and (top - bottom - other).is_number:
-                branches = s.tidy(paired - single(other)), s.tidy(ratio(top, other) - single(bottom))
-                paired = p.Where(p.LessEqual(s.value(other), s.value(bottom)), *branches)
-                del counts[other]
-                break
         else:
-            # Beside a far larger step, the bottom's derivative would be lost in that of step·log(bottom).
-            step = s.value(top - bottom)
-            if s.moves(bottom) and step.free_symbols and not steps_are_small:
-                dwarfed = p.All(p.Less(HUGE_COUNT, step), p.Less(s.value(bottom), step))
-                paired = p.Where(dwarfed, single(top) - single(bottom), s.tidy(paired))
-        done.append(scaled(count, paired))
-    return sp.Add(*done, *(count * single(argument) for argument, count in counts.items()))
+            argument = call.args[0]
+            opened = sp.Add(*(sp.expand_mul(part, deep=False) for part in sp.Add.make_args(argument)))
+            argument = argument if s.wide(opened) else opened
+            if _can_be_tiny(s, argument):
+                done.append(scaled(-count, s.log(argument)))
+                argument += 1
+            counts[argument] = counts.get(argument, 0) + count
+    while (pair := _best_pair(s, counts)) is not None:
+        top, bottom = pair
+        count = counts.pop(top)
+        del counts[bottom]
+        other = next((one for one in counts if counts[one] == -count and _completes(s, top, bottom, one)), None)
+        if other is None:
+            done.append(scaled(count, _one_ratio(s, top, bottom, steps_are_small)))
+        else:
+            del counts[other]
+            done.append(count * _over_the_larger(s, bottom, other, top - bottom - other))
+    return sp.Add(*done, _unpaired(s, counts))
+
+
+def _can_be_tiny(s: Context, argument: sp.Expr) -> bool:
+    is_wide = all(map(s.wide, sp.Add.make_args(argument)))
+    return is_wide and s.moves(argument) and s.knowledge.range(argument).low.value == 0
+
+
+def _ordered(s: Context, top: sp.Expr, bottom: sp.Expr) -> bool:
+    return not bottom.is_number and s.knowledge.nonnegative(top - bottom) and s.knowledge.positive(bottom)
+
+
+def _best_pair(s: Context, counts: dict[sp.Expr, sp.Expr]) -> tuple[sp.Expr, sp.Expr] | None:
+    """A top and a bottom that are a step apart. A step that stays put comes first, and then a whole number."""
+
+    def is_related(top: sp.Expr, bottom: sp.Expr) -> bool:
+        shorter = tree_size(top - bottom) < tree_size(top) + tree_size(bottom) - 1
+        return (shorter or s.knowledge.integer(top - bottom)) and _ordered(s, top, bottom)
+
+    def rank(pair: tuple[sp.Expr, sp.Expr]) -> tuple[object, ...]:
+        step = pair[0] - pair[1]
+        return s.moves(step), not s.knowledge.integer(step), tree_size(step), sp.default_sort_key(pair)
+
+    pairs = [(a, b) for a in counts for b in counts if counts[a] == -counts[b] != 0 and is_related(a, b)]
+    return min(pairs, key=rank, default=None)
+
+
+def _completes(s: Context, top: sp.Expr, bottom: sp.Expr, other: sp.Expr) -> bool:
+    """Whether the three are a beta function or a binomial coefficient."""
+    return bool((top - bottom - other).is_number) and _ordered(s, top, other)
+
+
+def _single(s: Context, a: sp.Expr) -> sp.Expr:
+    return sp.loggamma(a) if a.is_number else p.LogGamma(s.value(a))
+
+
+def _rising(s: Context, bottom: sp.Expr, step: sp.Expr) -> sp.Expr:
+    """log Γ(bottom + step) - log Γ(bottom)."""
+    t, size = log_of_size(s, bottom), s.value(step)
+    return p.LogRising(t, size) + scaled(size, t)
+
+
+def _one_ratio(s: Context, top: sp.Expr, bottom: sp.Expr, steps_are_small: bool) -> sp.Expr:
+    """Beside a far larger step, the bottom's derivative would be lost in that of step·log(bottom)."""
+    ratio, step = _rising(s, bottom, top - bottom), s.value(top - bottom)
+    if steps_are_small or not (s.moves(bottom) and step.free_symbols):
+        return ratio
+    dwarfed = p.All(p.Less(HUGE_COUNT, step), p.Less(s.value(bottom), step))
+    return p.Where(dwarfed, _single(s, top) - _single(s, bottom), s.tidy(ratio))
+
+
+def _over_the_larger(s: Context, a: sp.Expr, b: sp.Expr, offset: sp.Expr) -> sp.Expr:
+    """log(Γ(a + b + offset)/(Γ(a)·Γ(b))), with the top paired with whichever of the two is the larger."""
+    forms = (s.tidy(_rising(s, larger, other + offset) - _single(s, other)) for larger, other in ((a, b), (b, a)))
+    return p.Where(p.LessEqual(s.value(b), s.value(a)), *forms)
+
+
+def _unpaired(s: Context, counts: dict[sp.Expr, sp.Expr]) -> sp.Expr:
+    """A beta function whose shapes were both raised by 1 is paired too, once their sum is large."""
+    usual = sp.Add(*(count * _single(s, argument) for argument, count in counts.items()))
+    for top, count in counts.items() if len(counts) == 3 else ():
+        a, b = (one for one in counts if one != top)
+        if counts[a] == counts[b] == -count and top.free_symbols and sp.expand_mul(top - a - b) == -2:
+            paired = scaled(count, _over_the_larger(s, a, b, sp.S.NegativeOne) - s.log(top))
+            return _OneLargeShape(p.Less(HUGE_COUNT, s.value(top)), paired, usual)
+    return usual

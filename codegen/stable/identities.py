@@ -77,7 +77,9 @@ IDENTITIES = (_saturation, _hyperbolic, _complement_of_mixture, _common_factor)
 
 def is_identity(s: Context, left: sp.Expr, right: sp.Expr) -> bool:
     """Tested at two random points, since SymPy cannot be relied on to simplify the difference."""
-    sampler = Sampler(s.knowledge.domains, s.knowledge.requirements)
+    used = left.free_symbols | right.free_symbols
+    domains = {symbol: domain for symbol, domain in s.knowledge.domains.items() if symbol in used}
+    sampler = Sampler(domains, [need for need in s.knowledge.requirements if need.free_symbols <= used])
     try:
         with mp.workprec(160):
             points = [Point(sampler.draw()) for _ in range(2)]

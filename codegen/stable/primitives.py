@@ -383,6 +383,12 @@ class BesselRemainderJet(BesselJet):
     routine = "_log_bessel_remainder"
 
 
+class ComplementJet(Jet):
+    """log(1 - eˣ) as one routine, whose derivatives need not be merged with the factors beside them."""
+
+    routine, smooth = "_log_complement", (0,)
+
+
 class GammaRemainderJet(Jet):
     """log Γ(a) - a·log a + a, of t with a = eᵗ."""
 

@@ -135,7 +135,7 @@ def _cancel_poles(s: Context, factors: list[sp.Expr]) -> list[sp.Expr]:
         if not (poles and isinstance(call, (p.Sigmoid, p.Exp))):
             continue
         for term in sp.Add.make_args(call.args[0]):
-            for log in term.atoms(p.LogAbs) & set(sp.Mul.make_args(term)):
+            for log in (part for part in sp.Mul.make_args(term) if isinstance(part, p.LogAbs)):
                 if log.args[0] in poles and s.knowledge.positive(term / log):
                     rest = call.args[0] - term - (p.Softplus(call.args[0]) if isinstance(call, p.Sigmoid) else 0)
                     freed = sp.Abs(log.args[0]) ** (times * term / log) * p.Exp(scaled(times, rest))

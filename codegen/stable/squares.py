@@ -21,12 +21,16 @@ class FarTail(p.Regime):
 
 def gaussian_tail(s: Context, flat: sp.Expr) -> SpecialForm | None:
     """log Φ(t) = -t²/2 + log(Mills ratio), far out, where the rest of the sum cancels some of that t²."""
-    for term in sp.Add.make_args(flat):
-        multiple, call = term.as_coeff_Mul()
-        if isinstance(call, p.LogNdtr):
-            t = call.args[0]
-            if (merged := _merged(s, -multiple * t**2 / 2, flat - term)) is not None:
-                return SpecialForm(p.Less(t, -FAR_TAIL), s.tidy(merged + multiple * p.LogMills(t)), FarTail)
+    parts = (term.as_coeff_Mul() for term in sp.Add.make_args(flat))
+    tails = [(multiple, call) for multiple, call in parts if isinstance(call, p.LogNdtr)]
+    together = [tails] if len(tails) == 2 and tails[0][0] == -tails[1][0] else []
+    for chosen in (*together, *([tail] for tail in tails)):
+        first, *others = (-multiple * call.args[0] ** 2 / 2 for multiple, call in chosen)
+        rest = flat + sp.Add(*map(s.value, others)) - sp.Add(*(multiple * call for multiple, call in chosen))
+        if (merged := _merged(s, first, rest)) is not None:
+            mills = sp.Add(*(multiple * p.LogMills(call.args[0]) for multiple, call in chosen))
+            far = [p.Less(call.args[0], -FAR_TAIL) for _, call in chosen]
+            return SpecialForm(p.All(*far) if others else far[0], s.tidy(merged + mills), FarTail)
     return None
 
 

@@ -10,6 +10,7 @@ from whyloss.codegen.stable.identities import is_identity
 from whyloss.codegen.stable.squares import FAR_TAIL, FarTail
 from whyloss.derive import functions as fn
 
+_UNDERFLOW = -746
 _NARROW = sp.Rational(1, 100)  # the sixth-order term of a window this narrow is below 10⁻¹⁵
 
 
@@ -58,10 +59,11 @@ class _Incomplete:
         """Far out, the log-density at the end stays on paper, to cancel against the density that the tail divides."""
         far = self.is_far(lower)
         at_end = scaled(self.sizes[0], self.log_x) + self.log_rest - self.log_normaliser
+        return p.Where(far, at_end, 0) + self.computed_tail(lower, p.Where(far, 1, 0))
+
+    def computed_tail(self, lower: bool, far: sp.Expr = sp.S.Zero) -> sp.Expr:
         jet = p.GammaTailJet if self.is_gamma else p.BetaTailJet
-        return p.Where(far, at_end, 0) + p.Entry(
-            jet(*self.logs, self.offset, -1 if lower else 1, p.Where(far, 1, 0)), 0
-        )
+        return p.Entry(jet(*self.logs, self.offset, -1 if lower else 1, far), 0)
 
     def log_density(self, t: sp.Expr) -> sp.Expr:
         a, b = self.sizes[0], self.sizes[-1]
@@ -89,12 +91,13 @@ def log_upper_tail(s: Context, call: sp.Expr) -> sp.Expr:
 
 
 def incomplete_window(s: Context, high: sp.Expr, low: sp.Expr) -> sp.Expr:
-    """P(b) - P(a) from the lower tails where b is below the mean, and as Q(a) - Q(b) from the upper tails otherwise."""
+    """P(b) - P(a) from the lower tails where b is below the median, and as Q(a) - Q(b) otherwise."""
     ends = _Incomplete(s, high), _Incomplete(s, low)
-    lower, upper = ([end.log_tail(side) for end in ends] for side in (True, False))
     shapes = ends[0].sizes
     median = -1 / shapes[0] + (0 if ends[0].is_gamma else 1 / shapes[1])
-    by_tails = _LowerTails(p.Less(ends[0].offset, median), _log_minus(s, *lower), _log_minus(s, *upper[::-1]))
+    by_tails = _LowerTails(
+        p.Less(ends[0].offset, median), _log_minus(*ends, lower=True), _log_minus(*ends[::-1], lower=False)
+    )
     if high.args[:-1] != low.args[:-1]:  # a window of whole numbers
         return by_tails
     middle = s.tidy(scaled(sp.S.Half, ends[0].t + ends[1].t))
@@ -148,8 +151,10 @@ def arctangent_window(s: Context, high: sp.Expr, low: sp.Expr) -> sp.Expr:
     return s.log(p.ArcCot(s.value(1 / width) + s.value(s.value(a) * s.value(b) / width)))
 
 
-def _log_minus(s: Context, larger: sp.Expr, smaller: sp.Expr) -> sp.Expr:
-    return larger + p.Log1mExp(s.tidy(smaller - larger))
+def _log_minus(larger: _Incomplete, smaller: _Incomplete, lower: bool) -> sp.Expr:
+    """Where the smaller tail has underflowed, so have its derivatives, however large their other factors are."""
+    log_ratio = smaller.computed_tail(lower) - larger.computed_tail(lower)
+    return larger.log_tail(lower) + p.Where(p.Less(log_ratio, _UNDERFLOW), 0, p.Entry(p.ComplementJet(log_ratio), 0))
 
 
 def _or_narrow(

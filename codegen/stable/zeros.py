@@ -3,7 +3,7 @@
 import sympy as sp
 
 from whyloss.codegen.stable import primitives as p
-from whyloss.codegen.stable.context import Context, in_order
+from whyloss.codegen.stable.context import Context
 from whyloss.derive.calculus import derivative
 
 
@@ -18,14 +18,32 @@ def guard_zeros(s: Context, expr: sp.Expr, nonzero: frozenset[sp.Expr] = frozens
         roots = [part.args[0] for part in sp.Mul.make_args(base) if isinstance(part, sp.Abs)]
         if roots and not power.is_Number and roots[0] not in nonzero and expr.has(p.LogAbs, sp.sign):  # |r|^q·log|r|
             return p.Where(p.Equal(roots[0], 0), 0, s.guarded(expr, nonzero | {roots[0]}))
-        for log in in_order(factor.atoms(p.LogAbs)) if isinstance(factor, p.Exp) else ():  # the same, in logarithms
-            (root,) = log.args
-            if root not in nonzero and (expr / factor).has(log) and s.knowledge.positive(factor.args[0].coeff(log)):
-                return p.Where(p.Equal(root, 0), 0, s.guarded(expr, nonzero | {root}))
+        for log in (part for term in sp.Add.make_args(base) for part in sp.Mul.make_args(term) if power.is_positive):
+            if _may_be_log_of_zero(s, log, nonzero) and any(_vanishes_with(s, other, log) for other in expr.args):
+                return p.Where(p.Equal(log.args[0], 0), 0, s.guarded(expr, nonzero | {log.args[0]}))
         may_vanish = power.is_positive and not (s.moves(base) or s.knowledge.nonzero(base) or base in nonzero)
         if may_vanish and not s.may_be_infinite(base) and any(_may_swamp(s, other, base) for other in expr.args):
             return p.Where(p.Equal(base, 0), 0, s.guarded(expr, nonzero | {base}))
     return expr.func(*(s.guarded(argument, nonzero) for argument in expr.args))
+
+
+def _may_be_log_of_zero(s: Context, log: sp.Expr, nonzero: frozenset[sp.Expr]) -> bool:
+    if not (isinstance(log, p.LogAbs) or (isinstance(log, p.Log) and not s.moves(log))):
+        return False
+    return log.args[0] not in nonzero and not s.knowledge.nonzero(log.args[0]) and not s.wide(log.args[0])
+
+
+def _vanishes_with(s: Context, expr: sp.Expr, log: sp.Expr) -> bool:
+    """Whether each term has a factor exp(k·log x). At x = 0 that outweighs log x, for any k at which it is finite."""
+    if isinstance(expr, p.Exp):
+        power = expr.args[0].coeff(log)
+        return power != 0 and not s.knowledge.nonnegative(-power)
+    if expr.is_Mul:
+        return any(_vanishes_with(s, factor, log) for factor in expr.args)
+    if expr.is_Pow and expr.exp.is_positive:
+        return _vanishes_with(s, expr.base, log)
+    parts = expr.args if expr.is_Add else expr.args[1:] if isinstance(expr, p.Where) else ()
+    return bool(parts) and all(part == 0 or _vanishes_with(s, part, log) for part in parts)
 
 
 def _may_swamp(s: Context, factor: sp.Expr, multiplier: sp.Expr) -> bool:

@@ -69,7 +69,7 @@ class BoundSearch:
         # Real data in other units look like the points whose predictor was made likely.
         likely = np.array([bool(outcome.probe.recipe and outcome.probe.recipe.matched) for outcome in outcomes])
         worth = np.select([shares > NEAR_MISS, ordinary, likely], [0.0, 30.0, 3.0], 0.5)
-        unwanted = waiting = (shares > 1) | ((shares > NEAR_MISS) & ~ordinary)
+        unwanted = waiting = shares > 1
         options, chosen = list(self._options(outcomes, unwanted, ordinary)), list[_Option]()
         while useful := [option for option in options if (option.mended & waiting).any()]:
             merits = [self._merit(one.bound, (one.mended & waiting).sum(), worth[one.left_out].sum()) for one in useful]
@@ -83,7 +83,19 @@ class BoundSearch:
         if 2 * lost.sum() > ordinary.sum():  # a range that leaves out most ordinary points is no range
             waiting = waiting | ordinary
         left = [outcomes[at].worst for at in np.flatnonzero(waiting & (shares > 1)).tolist()]
-        return _joined([option.bound for option in chosen]), [miss for miss in left if miss]
+        near = (shares > NEAR_MISS) & ~ordinary & ~np.any([unwanted, *(option.left_out for option in chosen)], axis=0)
+        return _joined([self._with_margin(option.bound, outcomes, near) for option in chosen]), [
+            miss for miss in left if miss
+        ]
+
+    def _with_margin(self, bound: Bound, outcomes: Sequence[Outcome], near: Any) -> Bound:
+        """Tightened a little, if points just inside it come close to missing."""
+        position = self.formulas.index(bound.expr)
+        sizes = (self._sizes[outcomes[at].probe][position] for at in np.flatnonzero(near).tolist())
+        tighter = [
+            one for size in sizes if size for one in _excluding(bound.expr, size) if one.is_upper == bound.is_upper
+        ]
+        return _joined([bound, *(one for one in tighter if 0.1 <= one.limit / bound.limit <= 10)])[0]
 
     def _options(self, outcomes: Sequence[Outcome], unwanted: Any, ordinary: Any) -> Iterator[_Option]:
         for probe in (outcome.probe for outcome in outcomes if outcome.probe not in self._sizes):
@@ -103,7 +115,8 @@ class BoundSearch:
 
     def _merit(self, bound: Bound, mended: int, lost: float) -> float:
         symbols = symbols_of(bound.expr)
-        merit = mended / (lost + 3)
+        # A limit near 1 refuses much that real data hold, however few of these points lie beyond it.
+        merit = mended / (lost + 3 + 60 / math.log10(bound.limit) ** 2)
         # Among many rows, some residual or predictor is near 0, so a gap there would refuse ordinary data.
         is_gap_among_rows = not bound.is_upper and not symbols.isdisjoint(self.per_row)
         return merit / (1 + _TYPICAL_ROWS * bound.limit) if is_gap_among_rows else merit

@@ -175,6 +175,8 @@ class Reference:
             rough = self._point(coordinates, data)
             if 1e300 < abs(rough(expr)) < mp.inf:
                 raise OverflowError
+            if any(part.is_Pow and part.exp.is_negative and rough(part.base) == 0 for part in list(rough.known)):
+                raise Undefined  # mpmath divides by 0 to give inf, which a later step can hide
             # Whatever is large along the way can cancel, and takes that many more bits. So does a tiny step.
             sizes = [mp.mag(plain(value)) for value in rough.known.values() if not isinstance(value, bool)]
             extra = int(max(size for size in (0, *sizes) if size < _WIDEST_BITS))
@@ -228,10 +230,14 @@ class Reference:
 
 
 def _vanishes(point: Point, expr: sp.Expr) -> bool:
+    """Whether the point is on this kink. Within rounding of one, either side's answer is right, so none is claimed."""
     try:
-        return bool(point(expr) == 0)
+        gap, size = abs(point(expr)), max(abs(point(term)) for term in sp.Add.make_args(expr))
     except Undefined:  # in a case that this point does not reach
         return False
+    if 0 < gap < _INPUT_ROUNDING * size:
+        raise Undefined
+    return bool(gap == 0)
 
 
 def jet(term: Term, place: Placement, coordinates: Sequence[float], data: Data, careful: bool) -> Jet:

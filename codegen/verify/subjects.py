@@ -59,7 +59,9 @@ class Subject:
 
     @cached_property
     def requirements(self) -> list[Requirement]:
-        needs = (need for factor in self.layout.assumptions.factors for need in factor.requirements)
+        assumptions = self.layout.assumptions
+        needs = [need for factor in assumptions.factors for need in factor.requirements]
+        needs.append(Requirement(assumptions.response, assumptions.response_domain, "the response"))
         return [need for need in needs if need.free_symbols <= set(self.inputs)]
 
     def weight_at(self, values: Values) -> float:

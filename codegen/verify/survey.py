@@ -16,7 +16,6 @@ from whyloss.codegen.verify.subjects import Subject, subjects
 from whyloss.codegen.verify.sweep import Recipe, Sweep
 from whyloss.codegen.verify.trials import Trials
 from whyloss.derive.derivation import Derivation
-from whyloss.derive.domains import REAL
 from whyloss.derive.precise import Point, Undefined
 from whyloss.derive.sampling import Values
 
@@ -54,6 +53,19 @@ class Survey:
     def covers(self, key: str, values: Values, bounds: Iterable[Bound] | None = None) -> bool:
         bounds = self.ranges.get(key, ()) if bounds is None else bounds
         return all(bound.holds(measured(bound.expr, Point(values))) for bound in bounds)
+
+    def confirms(self, rows: Iterable[Values], draft: Any) -> bool:
+        """Whether the loss and its derivatives are within the allowance on average over these rows, in range or not."""
+        subject, errors = self.subjects[LOSS], dict[tuple[str, int], Any]()
+        probes = [Probe("given", row, subject.reference(row, swept=True)) for row in rows]
+        if any(probe.obstacle for probe in probes):
+            return False
+        for output in subject.outputs:
+            for comparisons in compared(subject, output, draft, probes):
+                for position, one in enumerate(comparisons):
+                    key = output.function, position
+                    errors[key] = errors.get(key, 0.0) + one.share / len(probes)
+        return all(share <= 1 for share in errors.values())
 
     def _place(self, key: str, values: Values) -> tuple[float, ...]:
         return tuple(values[symbol] for symbol in self.subjects[key].inputs)
@@ -104,7 +116,7 @@ class Survey:
 def _probe(subject: Subject, region: str, values: Values, recipe: Recipe | None) -> Probe:
     swept = subject.key == MEAN or (recipe is not None and recipe.region != "ordinary")
     probe = Probe(region, values, subject.reference(values, swept), recipe)
-    zeros = [symbol for symbol, value in values.items() if value == 0 and subject.domains[symbol] == REAL]
+    zeros = [symbol for symbol, value in values.items() if value == 0 and not subject.domains[symbol].discrete]
     if zeros and probe.obstacle == NO_VALUE:
         beside = subject.reference(values | dict.fromkeys(zeros, _BESIDE_ZERO), swept)
         limit = Probe(region, values, beside, recipe, is_limit=True)

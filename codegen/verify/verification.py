@@ -12,9 +12,10 @@ from whyloss.codegen.loading import load_module
 from whyloss.codegen.ranges import bounds_on
 from whyloss.codegen.verify.constant_claims import constant_claims
 from whyloss.codegen.verify.numpy_views import as_numpy, elementwise_view
-from whyloss.codegen.verify.probes import compared, evaluated, reason_for
+from whyloss.codegen.verify.probes import Probe, compared, evaluated, judged, reason_for
 from whyloss.codegen.verify.reference import Effort
 from whyloss.codegen.verify.report import Comparison, Report
+from whyloss.codegen.verify.subjects import Output, Subject
 from whyloss.codegen.verify.survey import Survey
 from whyloss.codegen.verify.trials import Trial
 from whyloss.codegen.verify.whole_data import Claim, WholeData
@@ -104,14 +105,17 @@ class _Verifier:
                 outside = [probe for probe in probes if not survey.covers(key, probe.values, bounds)]
                 for probe in outside[:: len(outside) // _MOST_REFUSALS + 1]:
                     (found,) = evaluated(output, module, [probe])
-                    if isinstance(found, Exception):
-                        refused = isinstance(found, ValueError)
-                    else:
-                        refused = all(np.isnan(got).all() for _, _, got in found)
-                    if not refused:
-                        self.comparisons.append(
-                            Comparison.failed(output.function, _OUTSIDE, probe.point, "not refused")
-                        )
+                    if not _is_refused_or_right(subject, output, probe, found):
+                        miss = Comparison.failed(output.function, _OUTSIDE, probe.point, "wrong, and not refused")
+                        self.comparisons.append(miss)
+
+
+def _is_refused_or_right(subject: Subject, output: Output, probe: Probe, found: Any) -> bool:
+    if isinstance(found, Exception):
+        return isinstance(found, ValueError)
+    return all(np.isnan(got).all() for _, _, got in found) or all(
+        one.ok for one in judged(subject, output, probe, found)
+    )
 
 
 def _compared(whole: WholeData, claims: Iterable[Claim]) -> list[Comparison]:

@@ -65,7 +65,7 @@ def test_a_guard_that_does_not_fire_is_a_miss():
     source = lossy().source().replace('    _require(holds, name, value, wanted, " Outside', '    print("', 1)
     assert source != lossy().source()
     report = lossy().modules.report(load_module(source, "numpy"), "numpy")
-    assert {miss.fault for miss in report.misses} == {"not refused"}
+    assert {miss.fault for miss in report.misses} == {"wrong, and not refused"}
 
 
 def test_a_fit_may_search_anywhere_but_must_end_in_the_range():
