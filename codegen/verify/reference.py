@@ -70,6 +70,14 @@ class Formula:
         return switches(self.expr, self.variables)
 
     @cached_property
+    def sized_parts(self) -> set[sp.Basic]:
+        """The parts whose size can cost digits. A product that is only multiplied or has its logarithm taken cannot."""
+        calls = {part for part in self.expr.atoms(sp.Add, sp.Function) if not isinstance(part, (sp.log, sp.Piecewise))}
+        exponents = {power.exp for power in self.expr.atoms(sp.Pow)}
+        inputs = {argument for call in calls for argument in call.args if isinstance(argument, sp.Expr)}
+        return {*calls, *exponents, *inputs, *symbols_of(self.expr)}
+
+    @cached_property
     def tests(self) -> list[sp.Basic]:
         return sorted(self.expr.atoms(sp.Rel), key=sp.default_sort_key)
 
@@ -178,7 +186,8 @@ class Reference:
             if any(part.is_Pow and part.exp.is_negative and rough(part.base) == 0 for part in list(rough.known)):
                 raise Undefined  # mpmath divides by 0 to give inf, which a later step can hide
             # Whatever is large along the way can cancel, and takes that many more bits. So does a tiny step.
-            sizes = [mp.mag(plain(value)) for value in rough.known.values() if not isinstance(value, bool)]
+            known = (plain(rough.known[part]) for part in self.formula.sized_parts if part in rough.known)
+            sizes = [mp.mag(value) for value in known]
             extra = int(max(size for size in (0, *sizes) if size < _WIDEST_BITS))
             extra += 2 * max([0, *(-mp.mag(x) for x in coordinates if x)])
             before, bits = rough(expr), _BASE_BITS

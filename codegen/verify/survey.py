@@ -54,18 +54,17 @@ class Survey:
         bounds = self.ranges.get(key, ()) if bounds is None else bounds
         return all(bound.holds(measured(bound.expr, Point(values))) for bound in bounds)
 
-    def confirms(self, rows: Iterable[Values], draft: Any) -> bool:
+    def confirms(self, rows: Sequence[Values], draft: Any) -> bool:
         """Whether the loss and its derivatives are within the allowance on average over these rows, in range or not."""
-        subject, errors = self.subjects[LOSS], dict[tuple[str, int], Any]()
+        subject = self.subjects[LOSS]
         probes = [Probe("given", row, subject.reference(row, swept=True)) for row in rows]
         if any(probe.obstacle for probe in probes):
             return False
         for output in subject.outputs:
-            for comparisons in compared(subject, output, draft, probes):
-                for position, one in enumerate(comparisons):
-                    key = output.function, position
-                    errors[key] = errors.get(key, 0.0) + one.share / len(probes)
-        return all(share <= 1 for share in errors.values())
+            found = compared(subject, output, draft, probes)
+            if not np.mean([max((one.share for one in each), default=np.inf) for each in found]) <= 1:
+                return False
+        return True
 
     def _place(self, key: str, values: Values) -> tuple[float, ...]:
         return tuple(values[symbol] for symbol in self.subjects[key].inputs)

@@ -75,7 +75,15 @@ def test_a_fit_may_search_anywhere_but_must_end_in_the_range():
     assert fit.estimates["w"][0] == pytest.approx(table["y"].mean())
     pickle.dumps(fit.predictor)
     with pytest.raises(WhylossError, match="not verified.*eta must be at most"):
-        lossy().fit({"y": 7 + noise}, {"x": []})
+        lossy().fit({"y": 8 + noise}, {"x": []})
+
+
+def test_a_fit_just_outside_the_range_is_compared_on_its_own_rows():
+    beyond = 1.02 * max(bound.limit for bound in lossy().modules.survey.ranges["loss"] if bound.measure == bound.expr)
+    with pytest.raises(ValueError, match=REFUSAL):
+        lossy().compile().nll(0.0, beyond)
+    fit = lossy().fit({"y": beyond + np.linspace(-2, 2, 20)}, {"x": []})
+    assert fit.estimates["w"][0] == pytest.approx(beyond)
 
 
 def test_a_prior_has_a_range_of_its_own():

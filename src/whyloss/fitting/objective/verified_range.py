@@ -1,14 +1,18 @@
-"""A search may stray beyond the range in which its module was verified. Its answer may not."""
+"""A search may stray beyond the range in which its module was verified. Its answer must be confirmed."""
 
 from copy import copy
 from functools import partial
 
 import numpy as np
 
+from whyloss.codegen.ranges import LOSS
 from whyloss.derive.errors import WhylossError
+from whyloss.fitting.data.rows import Block
 from whyloss.fitting.objective.chain import Chain
 from whyloss.fitting.objective.problem import Problem
 from whyloss.fitting.objective.structure import Structure
+
+_SPREAD_ROWS = 24
 
 
 def guarded(chain: Chain, structure: Structure) -> Chain:
@@ -24,10 +28,32 @@ def confirm_range(problem: Problem, theta: np.ndarray) -> None:
     if chain.module is problem.structure.module:
         return
     try:
-        problem.data.total(partial(chain.total_nll, theta))
         problem.penalty(theta, 0, chain.module)
+        try:
+            problem.data.total(partial(chain.total_nll, theta))
+        except ValueError:
+            if not chain.elementwise or not _is_accurate_on_its_rows(problem, theta):
+                raise
     except ValueError as error:
         raise WhylossError(
             f"The estimate lies where this model's module is not verified: {error} "
             "Rescale the data, or write the density in a form whose terms do not cancel."
         ) from None
+
+
+def _is_accurate_on_its_rows(problem: Problem, theta: np.ndarray) -> bool:
+    """A range is drawn with room to spare, so rows beyond it are compared with the reference themselves."""
+    structure = problem.structure
+    (rows,) = problem.data.total(partial(_telling_rows, problem.chain, theta))
+    survey = structure.modules.survey
+    return survey.confirms(
+        [dict(zip(survey.subjects[LOSS].inputs, row, strict=True)) for row in rows], structure.module
+    )
+
+
+def _telling_rows(chain: Chain, theta: np.ndarray, block: Block) -> list[list[list[float]]]:
+    """Those at which an input or the loss is least or greatest, and some spread among the rest."""
+    inputs = block.y, *chain.slots(theta, block), *chain.constants(block, chain.likelihood_constants)
+    columns = np.column_stack(np.broadcast_arrays(*inputs, chain.nll(theta, block)))
+    spread = np.linspace(0, len(columns) - 1, _SPREAD_ROWS).astype(int)
+    return [columns[np.unique([*columns.argmin(0), *columns.argmax(0), *spread]), :-1].tolist()]
