@@ -33,7 +33,9 @@ class Binding:
     @property
     def used(self) -> list[str]:
         listed = [*self.columns.values(), *(name for names in self.designs.values() for name in names)]
-        return list(dict.fromkeys(listed + [self.weights] * (self.weights is not None)))  # type: ignore[list-item]
+        if self.weights is not None:
+            listed.append(self.weights)
+        return list(dict.fromkeys(listed))
 
 
 def variant(model: DerivedModel, estimate: Iterable[str], per_row: Iterable[str]) -> DerivedModel:

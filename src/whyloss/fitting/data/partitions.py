@@ -14,8 +14,8 @@ from scipy import sparse
 from whyloss.derive.errors import WhylossError, quoted
 from whyloss.fitting.data.binding import Binding
 from whyloss.fitting.data.coding import Categorical, Columns
+from whyloss.fitting.data.loading import Expectations, Loaded, checked_rows, class_count, coding_for, refuse_empty
 from whyloss.fitting.data.rows import Block, Design, Rows, Totals, added
-from whyloss.fitting.data.sources import Expectations, Loaded, checked_rows, class_count, coding_for, refuse_empty
 from whyloss.fitting.data.surveys import Survey, merged_kinds
 from whyloss.tables import Table, open_table
 
@@ -83,7 +83,7 @@ class Partitions:
 
 
 def _copied_sample(rows: Rows, size: int) -> Rows:
-    """Without the references to the whole partition that a sample may keep."""
+    """Take a sample as a copy, since a view would keep the whole partition alive."""
     block = rows.sample(size).whole
     return Rows(tuple(Design((matrix,)) for matrix in block.designs), *block[1:])
 

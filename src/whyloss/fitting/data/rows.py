@@ -164,7 +164,7 @@ class Rows:
 
 
 def added(totals: Iterable[Totals]) -> Totals:
-    """Entry by entry. An empty list stands for no rows."""
+    """Add up the totals of several blocks, entry by entry. An empty list stands for no rows."""
     present = filter(None, totals)
     return reduce(_added, present, next(present, []))
 

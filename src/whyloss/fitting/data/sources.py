@@ -1,42 +1,14 @@
-"""Load a table's rows for one model, and check that the model can have produced them."""
+"""Open a table where it lives: in this process, or in Dask's partitions."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Mapping
-from types import ModuleType
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
-from whyloss.derive.assumptions import Assumptions
-from whyloss.derive.errors import WhylossError, quoted
 from whyloss.fitting.data.binding import Binding
-from whyloss.fitting.data.coding import Categorical, Coding, Columns, Kind
-from whyloss.fitting.data.rows import Block, Data, Rows, Totals
+from whyloss.fitting.data.coding import Categorical, Columns
+from whyloss.fitting.data.loading import Expectations, Loaded, checked_rows, class_count, coding_for, refuse_empty
 from whyloss.tables import Table, open_table
-from whyloss.tables.cells import is_number
-
-_MOST_CLASSES = 1000
-
-
-class Expectations(Protocol):
-    """What a model expects of its data."""
-
-    assumptions: Assumptions
-    module: ModuleType  # whose `check_data` refuses impossible rows
-    rows: list[str]
-    likelihood_constants: list[str]
-    has_classes: bool
-    has_cutpoints: bool
-
-
-class Loaded(NamedTuple):
-    coding: Coding
-    data: Data
-    classes: int
-    dropped: int
-    refuse_missing: Callable[[], None]  # searches the matrices that were too large to search beforehand
 
 
 class Source(Protocol):
@@ -68,82 +40,3 @@ class LocalSource(NamedTuple):
         coding = coding_for(expected, binding, columns.kinds(), intercept)
         rows = checked_rows(expected.module, expected.likelihood_constants, coding, columns)
         return Loaded(coding, rows, class_count(expected, coding, rows), columns.dropped, columns.refuse_missing)
-
-
-def refuse_empty(count: int, dropped: int) -> None:
-    if not count:
-        cause = f"all {dropped} have a missing value" if dropped else "it is empty, or every weight is 0"
-        raise WhylossError(f"The table has no rows to fit: {cause}. Check the data and the bound columns.")
-
-
-def coding_for(expected: Expectations, binding: Binding, kinds: dict[str, Kind], intercept: bool) -> Coding:
-    response, domain = expected.assumptions.response.name, expected.assumptions.response_domain
-    kind, outcomes = kinds.get(binding.columns.get(response, ""), Kind()), None
-    if kind.levels is not None:
-        column, listed = quoted(binding.columns[response]), quoted(", ".join(kind.levels), 200)
-        if len(domain.values) == 2:
-            if len(kind.levels) != 2:
-                raise WhylossError(
-                    f"The model has two outcomes, but column {column} has {len(kind.levels)}: {listed}. Recode it, or "
-                    f"use {response} ~ Categorical(softmax(W @ x))."
-                )
-            outcomes = tuple(map(float, domain.values))
-        elif expected.has_cutpoints and not (kind.ordered or all(map(is_number, kind.levels))):
-            raise WhylossError(
-                f"The order of the levels of {column} is not known: {listed}. State it, lowest first: "
-                'categorical={"COLUMN": [...]} (--categorical COLUMN=LOW,...,HIGH).'
-            )
-        elif not (expected.has_classes or kind.truth):
-            kinds = kinds | {binding.columns[response]: Kind()}  # reading it as numbers names the first that is not one
-    return Coding(binding, kinds, tuple(expected.rows), response, outcomes, intercept or expected.has_cutpoints)
-
-
-def checked_rows(module: ModuleType, constants: list[str], coding: Coding, columns: Columns) -> Rows:
-    rows, binding = coding.rows(columns), coding.binding
-
-    def check(block: Block) -> Totals:
-        known = (
-            block.constants[name] if name in block.constants else np.float64(binding.numbers[name])
-            for name in constants
-        )
-        return [module.check_data(block.y, *known) or 0]
-
-    bare = Rows((), rows.y, rows.constants)
-    try:
-        try:
-            bare.total(check)
-        except ValueError:
-            check(bare.whole)  # so that the error counts rows from the start
-    except ValueError as error:
-        column = binding.columns.get(str(error).split()[0])
-
-        def located(index: re.Match[str]) -> str:
-            row = int(index[1]) if columns.kept is None else int(columns.kept[int(index[1])])
-            return f" in {f'column {quoted(column)}, ' if column else ''}{columns.table.place(row)}" * bool(
-                binding.used
-            )
-
-        raise WhylossError(re.sub(r" at index (\d+)", located, str(error))) from None
-    return rows
-
-
-def _class_weights(block: Block) -> Totals:
-    return [np.bincount(np.minimum(block.y, _MOST_CLASSES).astype(np.intp), block.weights, _MOST_CLASSES + 1)]
-
-
-def class_count(expected: Expectations, coding: Coding, data: Data) -> int:
-    if not expected.has_classes:
-        return 0
-    (totals,) = data.total(_class_weights)
-    count, name = int(np.flatnonzero(totals)[-1]) + 1, coding.response
-    if np.count_nonzero(totals) < 2:
-        raise WhylossError(f"{name} has only one class, so there is nothing to tell apart. Check the bound column.")
-    if count > _MOST_CLASSES or not totals[:count].all():
-        cause = (
-            f"no row has class {np.argmin(totals > 0)}" if count <= _MOST_CLASSES else f"K is at most {_MOST_CLASSES}"
-        )
-        raise WhylossError(
-            f"The classes of {name} must be 0, 1, ..., K-1, and {cause}. To take its distinct values as the classes, "
-            "list its column in categorical (--categorical)."
-        )
-    return count

@@ -13,7 +13,7 @@ from whyloss.tables.cells import TEXT, CellReader, level_order
 
 
 class Survey(NamedTuple):
-    """One partition."""
+    """What the columns of one partition hold."""
 
     rows: int
     dropped: int
@@ -31,7 +31,7 @@ class Survey(NamedTuple):
 
 
 def merged_kinds(surveys: Sequence[Survey], categorical: Categorical) -> dict[str, Kind]:
-    """The surveys are those of the partitions that have rows."""
+    """What each column holds in the whole table, given the surveys of the partitions that have rows."""
     merged = {}
     for name, kind in surveys[0].kinds.items():
         parts = [survey.labels[name] for survey in surveys if name in survey.labels]

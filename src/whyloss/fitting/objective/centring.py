@@ -22,7 +22,7 @@ class Centring:
         pinned = len(parameters.free) < parameters.size and structure.penalized
         if not (wanted and parameters.intercept and pairs) or len(rows) < len(pairs) or pinned:
             return
-        shifts = [_shift(matrix) for matrix in problem.glance.whole.designs]
+        shifts = [_shift(matrix) for matrix in problem.small_sample.whole.designs]
         for name, row in rows.items():
             if (shift := shifts[structure.rows.index(row)]) is not None:
                 span = parameters.spans[name]

@@ -30,7 +30,7 @@ class Link(NamedTuple):
 
 
 class Chain:
-    """It pickles, so that workers can run it on their partitions."""
+    """The way from the unknowns to each row's slots, and back. It pickles, so that workers can run it."""
 
     def __init__(self, structure: Structure, parameters: Parameters, numbers: Mapping[str, Any]) -> None:
         self.module: ModuleType = structure.module

@@ -90,7 +90,7 @@ class Parameters:
         self.kinks = np.full((len(structure.prior_kinks), self.size), np.nan)
         for number, (name, place) in enumerate(structure.prior_kinks):
             self.kinks[number, self.covered(name)] = evaluated(place, numbers)
-        for unknown in structure.assumptions.unknowns * structure.has_cutpoints:
+        for unknown in structure.assumptions.unknowns:
             if unknown.kind == "cutpoints":
                 self.neutral[self.spans[unknown.symbol.name]] = np.linspace(-2, 2, self.classes + 1)[1:-1]
 
@@ -102,12 +102,12 @@ class Parameters:
         """`theta`, with `otherwise` wherever it is not strictly between its ends."""
         return np.where((theta > self.ends[0]) & (theta < self.ends[1]), theta, otherwise)
 
-    def curves(self, free: np.ndarray) -> Curves | None:
+    def log_steps(self, free: np.ndarray) -> LogSteps | None:
         if not (self.structure.bounds and np.count_nonzero(ended := np.isfinite(ends := self.ends.take(free, 1)))):
             return None
         plain = self.closed[:, free].any(axis=0) | np.isfinite(self.kinks[:, free]).any(axis=0)
         at = np.flatnonzero(ended.any(axis=0) & ~plain)
-        return Curves(at, *ends[:, at]) if len(at) else None
+        return LogSteps(at, *ends[:, at]) if len(at) else None
 
     def given(self, start: Mapping[str, Any]) -> np.ndarray:
         """The user's starting values, with NaN for the rest."""
@@ -141,7 +141,9 @@ class Parameters:
         classes = self.coding.classes or [str(number) for number in range(self.classes)]
         for unknown in self.structure.assumptions.unknowns:
             name = unknown.symbol.name
-            columns = ["intercept"] * self.intercept + self.coding.labels(unknown.row.name) if unknown.row else []
+            columns = self.coding.labels(unknown.row.name) if unknown.row else []
+            if unknown.row and self.intercept:
+                columns = ["intercept", *columns]
             if unknown.kind == "class_weights":
                 columns = [f"{label}, {column}" for label in classes for column in columns]
             elif unknown.kind == "cutpoints":
@@ -153,10 +155,14 @@ class Parameters:
 def _within(lower: float, upper: float) -> float:
     if lower < 0 < upper:
         return 0.0
-    return lower + 1 if upper == np.inf else upper - 1 if lower == -np.inf else (lower + upper) / 2
+    if upper == np.inf:
+        return lower + 1
+    if lower == -np.inf:
+        return upper - 1
+    return (lower + upper) / 2
 
 
-class Curves:
+class LogSteps:
     """Steps for unknowns with open ends. They are Newton steps in the logarithm, or the logit, and never leave."""
 
     def __init__(self, at: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> None:
@@ -165,7 +171,8 @@ class Curves:
     def _nearness(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return 1 / (theta[self.at] - self.lower), 1 / (self.upper - theta[self.at])
 
-    def bent(self, hessian: np.ndarray, gradient: np.ndarray, theta: np.ndarray) -> np.ndarray:
+    def transformed_hessian(self, hessian: np.ndarray, gradient: np.ndarray, theta: np.ndarray) -> np.ndarray:
+        """The Hessian in the logarithms and logits, expressed in the units of the unknowns themselves."""
         below, above = self._nearness(theta)
         hessian = hessian.copy()
         hessian[self.at, self.at] += gradient[self.at] * (below - above)

@@ -22,7 +22,7 @@ from whyloss.fitting.objective.formulas import evaluated
 from whyloss.fitting.objective.parameters import Parameters
 from whyloss.fitting.objective.structure import Structure
 
-_GLANCE = 2048  # rows that starting values look at
+_SMALL_SAMPLE = 2048  # rows that starting values look at
 _COPIED = 60_000  # entries of the design, up to which it is copied with its intercept
 _SMALL = 15_000  # entries of the design, below which a Hessian costs little more than calling numpy does
 ROUGH = 5e-3  # a precision that is enough for a starting value
@@ -56,8 +56,9 @@ class Problem:
         )
 
     @cached_property
-    def glance(self) -> Rows:
-        return self.data.sample(max(_GLANCE, 4 * self.parameters.size))
+    def small_sample(self) -> Rows:
+        """A few rows that stand for all of them, where starting values and diagnoses need only a rough answer."""
+        return self.data.sample(max(_SMALL_SAMPLE, 4 * self.parameters.size))
 
     @property
     def sample_size(self) -> int:
@@ -67,13 +68,17 @@ class Problem:
 
     @cached_property
     def hessian_cost(self) -> float:
-        """In passes for the gradient."""
+        """What a Hessian costs, counted in passes over the data for a gradient."""
         size = self.parameters.size
         return 0.0 if self.data.count * size < _SMALL or not isinstance(self.data, Rows) else 1 + size / 60
 
     @property
     def tolerance(self) -> float:
-        return self.precision or (1e-12 if self.structure.quadratic else 1e-10 if self.hessian_cost == 0 else 1e-8)
+        if self.precision:
+            return self.precision
+        if self.structure.quadratic:
+            return 1e-12
+        return 1e-10 if self.hessian_cost == 0 else 1e-8
 
     def scale(self, total_weight: float) -> float:
         """What multiplies the data term in J."""
@@ -84,8 +89,10 @@ class Problem:
         layout, parameters = self.structure.layout, self.parameters
         arguments: list[Any] = [np.asarray(self.numbers[name], float)[()] for name in self.structure.penalty_constants]
         arguments += [self.lambdas[name] for name in self.structure.lambdas]
-        arguments += [self.full_weight] * layout.penalty_needs_total_weight
-        arguments += [parameters.widths] * layout.penalty_needs_columns
+        if layout.penalty_needs_total_weight:
+            arguments.append(self.full_weight)
+        if layout.penalty_needs_columns:
+            arguments.append(parameters.widths)
         return 1 / self.scale(self.full_weight), [*arguments, parameters.intercepts]
 
     def penalty(self, theta: np.ndarray, order: int, module: ModuleType | None = None) -> Totals:
@@ -146,7 +153,7 @@ class Problem:
         breaks = self._breaks(theta) if self.structure.prior_jumps is None else self._fixed_breaks
         resting = theta == breaks.kink
         totals = self.penalty(np.where(resting, _beside(theta, 1), theta), order)
-        if order == 2 and self.structure.penalty_bends and resting.any():
+        if order == 2 and self.structure.prior_curvature_varies and resting.any():
             # The curvature of |w|^q is unbounded next to 0, and would hold a coordinate there whatever its slope.
             at = np.flatnonzero(resting)
             totals[2][at, at] = self.penalty(theta + resting, 2)[2][at, at]

@@ -28,10 +28,13 @@ _MOST_ABSOLUTE_VALUES = 3
 
 
 class Switch(NamedTuple):
-    """A row's loss may have a kink where `formula` is 0. It is linear in argument `knob`, whose slope it gives last."""
+    """A row's loss may have a kink where `formula` is 0.
+
+    The formula is linear in one of its arguments, and gives its slope in that one last.
+    """
 
     formula: Formula
-    knob: int
+    linear_argument: int  # its position in (y, *slots)
 
 
 class Edge(NamedTuple):
@@ -164,7 +167,7 @@ class Structure:
         return {column.name: slot_units(self.assumptions, self.module, column) for column in columns}
 
     @cached_property
-    def penalty_bends(self) -> bool:
+    def prior_curvature_varies(self) -> bool:
         """Whether some prior's curvature changes from place to place."""
         for term in self.derivation.penalties:
             slot, *others = term.factor.slots
@@ -185,13 +188,14 @@ class Structure:
                     rate = derivative(switch, variable)
                     if rate != 0 and variable not in symbols_of(rate):
                         place = sp.cancel(-switch.xreplace({variable: 0}) / rate)
-                        found += [(variable.name, place)] * (symbols_of(place) <= self.shared)
+                        if symbols_of(place) <= self.shared:
+                            found.append((variable.name, place))
         return list(dict.fromkeys(found))
 
     @cached_property
     def prior_jumps(self) -> dict[str, sp.Expr] | None:
         """The jump in slope at each unknown's one kink, if it is the same for all elements. λs are named "λ NAME"."""
-        if self.penalty_bends or len(dict(self.prior_kinks)) < len(self.prior_kinks):
+        if self.prior_curvature_varies or len(dict(self.prior_kinks)) < len(self.prior_kinks):
             return None
         named = {lam: sp.Symbol(f"λ {name}") for lam, name in zip(self.derivation.lambdas, self.lambdas, strict=True)}
         jumps = {}
@@ -230,9 +234,11 @@ class Structure:
     def _gaps(self) -> dict[sp.Expr, tuple[bool, str]]:
         found = {}
         for need in self.assumptions.likelihood.constraints if self.elementwise else ():
+            if self._is_bound(need):
+                continue
             domain = need.domain
             ends = ((need.expr - domain.lower, domain.lower_closed), (domain.upper - need.expr, domain.upper_closed))
-            for gap, closed in ends * (not self._is_bound(need)):
+            for gap, closed in ends:
                 if not gap.has(sp.oo, -sp.oo) and symbols_of(gap) & self.variables:
                     found[gap] = closed, need.label
         for side in self._positive_sides:
@@ -255,22 +261,20 @@ class Structure:
     def switches(self) -> list[Switch]:
         slots = [slot.symbol for slot in self.slots]
         arguments = [self.assumptions.response, *slots]
-        knobs = [slot.symbol for slot in self.slots if slot.kind == "linear"]
-        knobs += arguments[1 if self.assumptions.response_domain.discrete else 0 :]
+        candidates = [slot.symbol for slot in self.slots if slot.kind == "linear"]
+        candidates += slots if self.assumptions.response_domain.discrete else arguments
         found = []
         for switch in self._switches:
-            rates = ((knob, derivative(switch, knob)) for knob in knobs)
-            if knob := next((knob for knob, rate in rates if rate != 0 and knob not in symbols_of(rate)), None):
-                found.append(
-                    Switch(
-                        generated(self.derivation, switch, 1, list(dict.fromkeys([*slots, knob]))),
-                        arguments.index(knob),
-                    )
-                )
+            for argument in candidates:
+                rate = derivative(switch, argument)
+                if rate != 0 and argument not in symbols_of(rate):
+                    formula = generated(self.derivation, switch, 1, list(dict.fromkeys([*slots, argument])))
+                    found.append(Switch(formula, arguments.index(argument)))
+                    break
         return found
 
     @cached_property
-    def cornered(self) -> set[str]:
+    def kink_and_edge_unknowns(self) -> set[str]:
         """The unknowns that move the likelihood's kinks and edges."""
         return self._unknowns_in([*self._switches, *self._gaps])
 

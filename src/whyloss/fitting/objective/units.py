@@ -35,7 +35,7 @@ class Unit(NamedTuple):
 
 
 def slot_units(assumptions: Assumptions, module: ModuleType, measured: sp.Symbol) -> dict[int, Unit]:
-    """By position, for each slot whose unit the density determines, as the unit of `measured` changes.
+    """How each slot follows the unit of `measured`, by position, wherever the density determines that.
 
     With the response, constants such as limits may change too. With a per-row constant, only the slots do.
     """

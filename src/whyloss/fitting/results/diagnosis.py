@@ -48,7 +48,7 @@ def explained(failure: Failure, problem: Problem, started: bool) -> WhylossError
             else "Found no values at which the objective is finite."
         )
         return WhylossError(
-            f"{found}{needs} Give {'other ' * started}starting values (start, --start), and check the data."
+            f"{found}{needs} Give {'other ' if started else ''}starting values (start, --start), and check the data."
         )
     if failure.kind == "edge":
         return WhylossError(
@@ -108,7 +108,8 @@ def _flat(problem: Problem, at: np.ndarray, names: list[str], scalars: list[str]
     if count < unknowns:
         return (
             f"The data cannot tell the unknowns apart: there are {unknowns} of them, and only {count} "
-            f"row{'s' * (count > 1)}, so the columns are collinear. Use more rows or fewer columns, or add {prior}."
+            f"row{'s' if count > 1 else ''}, so the columns are collinear. "
+            f"Use more rows or fewer columns, or add {prior}."
         )
     if not scalars and not _collinear(problem):
         return (
@@ -125,9 +126,9 @@ def _flat(problem: Problem, at: np.ndarray, names: list[str], scalars: list[str]
             f"The data cannot tell {_listed(names)} apart: the objective is flat along a combination of them. "
             "Bind one of them to a number, give it a prior, or try other starting values."
         )
-    intercept = " or the intercept (intercept=False, --no-intercept)" * bool(
-        set(at.tolist()) & set(problem.parameters.intercepts)
-    )
+    intercept = ""
+    if set(at.tolist()) & set(problem.parameters.intercepts):
+        intercept = " or the intercept (intercept=False, --no-intercept)"
     return (
         f"The data cannot tell {_listed(names)} apart, because their columns are collinear. Remove one of "
         f"them{intercept}, or add {prior}."

@@ -15,29 +15,29 @@ _ON_CORNER = 1e-11  # a gap that is a smaller share of its terms is 0 but for ro
 
 
 def effective_unknowns(
-    problem: Problem, solution: Solution, hessian: np.ndarray, bend: np.ndarray, loose: np.ndarray
+    problem: Problem, solution: Solution, hessian: np.ndarray, prior_hessian: np.ndarray, loose: np.ndarray
 ) -> float:
-    """`hessian` is the data's and `bend` the priors'. The coordinates that are not `loose` count for nothing."""
+    """`hessian` is that of the data term alone. The coordinates that are not `loose` count for nothing."""
     # A factor such as sigma cannot move the fitted values, so it counts apart from the unknowns that do.
     is_factor = problem.parameters.among(problem.structure.factors)[loose]
     factors, rest = np.ix_(loose[is_factor], loose[is_factor]), np.ix_(loose[~is_factor], loose[~is_factor])
-    count, hessian, bend = _trace(hessian[factors], bend[factors]), hessian[rest], bend[rest]
+    count, hessian, prior_hessian = _trace(hessian[factors], prior_hessian[factors]), hessian[rest], prior_hessian[rest]
     if solution.irregular and len(normals := _corner_normals(problem, solution.theta)[:, loose[~is_factor]]):
         # A row on its kink or its edge is infinitely stiff, so it takes up one whole unknown.
         size = sizes(normals.T @ normals)
         along = null_space(np.linalg.qr(normals / size, "r"), 1e-9) / size[:, None]
         count += len(size) - along.shape[1]
-        hessian, bend = along.T @ np.nan_to_num(hessian, posinf=0) @ along, along.T @ bend @ along
-    return count + _trace(hessian, bend)
+        hessian, prior_hessian = along.T @ np.nan_to_num(hessian, posinf=0) @ along, along.T @ prior_hessian @ along
+    return count + _trace(hessian, prior_hessian)
 
 
-def _trace(hessian: np.ndarray, bend: np.ndarray) -> float:
+def _trace(hessian: np.ndarray, prior_hessian: np.ndarray) -> float:
     if not len(hessian):
         return 0.0
-    size = sizes(hessian + bend)
-    hessian, whole = (part / size / size[:, None] for part in (hessian, hessian + bend))
+    size = sizes(hessian + prior_hessian)
+    hessian, whole = (part / size / size[:, None] for part in (hessian, hessian + prior_hessian))
     factor, regularity = cholesky(whole)
-    if regularity > 0 and not bend.any():
+    if regularity > 0 and not prior_hessian.any():
         return float(len(whole))
     return float(np.trace(solved(factor, hessian)) if regularity > 0 else np.sum(pinvh(whole) * hessian))
 

@@ -48,10 +48,15 @@ class Inference:
     def _local(self) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
         """The objective, the Hessians of the data and of the priors, and the coordinates not on a kink or a bound."""
         value, _, hessian = self.problem.data_term(self.theta, 2)
-        (penalty, _, bend), breaks = self.problem.one_sided_penalty(self.theta, 2)
+        (penalty, _, prior_hessian), breaks = self.problem.one_sided_penalty(self.theta, 2)
         free = self.parameters.free
         self._refuse_changed_data()
-        return value + penalty, hessian, bend, free if breaks is None else free[~breaks.resting(self.theta)[free]]
+        return (
+            value + penalty,
+            hessian,
+            prior_hessian,
+            free if breaks is None else free[~breaks.resting(self.theta)[free]],
+        )
 
     def _refuse_changed_data(self) -> None:
         if self.checkpoint is None:
@@ -78,20 +83,22 @@ class Inference:
     @np.errstate(all="ignore")
     def _inverse_root(self) -> np.ndarray | None:
         """U with U·Uᵀ the inverse Hessian in the loose coordinates. Least squares keeps the accuracy of its QR."""
-        _, hessian, bend, loose = self._local
-        whole = (hessian + bend)[loose][:, loose]
+        _, hessian, prior_hessian, loose = self._local
+        whole = (hessian + prior_hessian)[loose][:, loose]
         if not len(loose) or not np.isfinite(whole).all():
             return None
         factor, regularity = cholesky(whole)
         structure = self.problem.structure
-        if regularity < 1e-4 and structure.quadratic and not structure.penalty_bends:
+        if regularity < 1e-4 and structure.quadratic and not structure.prior_curvature_varies:
             weights = np.count_nonzero(loose < self.parameters.size - len(structure.scalars))
             factor = np.zeros_like(whole)
             factor[:weights, :weights] = head = triangle(self.problem, self.theta, loose[:weights])[0]
             regularity = 1.0
             if weights < len(loose):
                 # Without a prior the cross terms are the gradient, which is 0; what was computed is rounding error.
-                cross = solve_triangular(head, whole[:weights, weights:], trans="T") * bool(structure.penalized)
+                cross = np.zeros((weights, len(loose) - weights))
+                if structure.penalized:
+                    cross = solve_triangular(head, whole[:weights, weights:], trans="T")
                 factor[:weights, weights:] = cross
                 factor[weights:, weights:], regularity = cholesky(whole[weights:, weights:] - cross.T @ cross)
         return solve_triangular(factor, np.eye(len(loose))) if regularity > 0 else None
@@ -125,9 +132,9 @@ class Inference:
         """The number of unknowns. Under a prior it is the effective number, the trace of H⁻¹·H_data."""
         if not self.problem.structure.penalized:
             return float(len(self.parameters.free))
-        _, hessian, bend, loose = self._local
+        _, hessian, prior_hessian, loose = self._local
         with np.errstate(all="ignore"):
-            return effective_unknowns(self.problem, self.solution, hessian, bend, loose)
+            return effective_unknowns(self.problem, self.solution, hessian, prior_hessian, loose)
 
     @np.errstate(all="ignore")
     def profile_limit(self, at: int, reach: float) -> float:

@@ -146,7 +146,7 @@ class Predictor:
         return np.broadcast_to(values, len(block.y))
 
     def _mean(self, block: Block) -> np.ndarray:
-        """It is infinite where one tail falls no faster than 1/y², and there is none where both do."""
+        """The mean is infinite where one tail falls no faster than 1/y², and there is none where both do."""
         assert self.mean is not None
         mean = self._evaluated(self.mean, block)
         if self.tails is None:

@@ -27,13 +27,17 @@ def _number(value: float) -> str:
 def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple, np.ndarray)):
-        return (
-            [_plain(item) for item in value]
-            if np.ndim(value) or not isinstance(value, np.ndarray)
-            else _plain(float(value))
-        )
-    return (float(value) if math.isfinite(value) else None) if isinstance(value, float) else value
+    if isinstance(value, np.ndarray):
+        return _plain(value.tolist())
+    if isinstance(value, (list, tuple)):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    return value
+
+
+def _plural(noun: str, count: float) -> str:
+    return noun if count == 1 else f"{noun}s"
 
 
 class Summary:
@@ -69,8 +73,8 @@ class Summary:
     def heading(self) -> list[str]:
         fit = self.fit
         kind = "Maximum a posteriori" if self.structure.penalized else "Maximum likelihood"
-        weight = f" of total weight {self.record.total_weight:.10g}" * (self.coding.binding.weights is not None)
-        return [f"{kind} on {fit.rows:,} row{'s' * (fit.rows != 1)}{weight}, by {fit.method}."]
+        weight = f" of total weight {self.record.total_weight:.10g}" if self.coding.binding.weights is not None else ""
+        return [f"{kind} on {fit.rows:,} {_plural('row', fit.rows)}{weight}, by {fit.method}."]
 
     @cached_property
     def table(self) -> Table:
@@ -89,7 +93,7 @@ class Summary:
         fit = self.fit
         if not self.normalized:
             return f"Objective {fit.objective:.10g}. The density is not normalised, so there is no log-likelihood."
-        counted = "effective unknowns" if self.structure.penalized else f"unknown{'s' * (fit.degrees_of_freedom != 1)}"
+        counted = "effective unknowns" if self.structure.penalized else _plural("unknown", fit.degrees_of_freedom)
         return (
             f"Log-likelihood {fit.log_likelihood:.8g}, AIC {fit.aic:.8g} with {fit.degrees_of_freedom:.4g} {counted}."
         )
@@ -101,11 +105,11 @@ class Summary:
     def _data_notes(self) -> Iterator[str]:
         binding, classes, dropped = self.coding.binding, self.coding.classes, self.fit.dropped
         if dropped:
-            yield f"Dropped {dropped:,} row{'s' * (dropped > 1)} with missing values."
+            yield f"Dropped {dropped:,} {_plural('row', dropped)} with missing values."
         found = []
         for name in binding.automatic:
             columns = binding.designs[name] if name in binding.designs else [binding.columns[name]]
-            more = f" and {len(columns) - _MOST_LISTED} more" * (len(columns) > _MOST_LISTED)
+            more = f" and {len(columns) - _MOST_LISTED} more" if len(columns) > _MOST_LISTED else ""
             found.append(f"{name} = {', '.join(columns[:_MOST_LISTED]) or 'no columns'}{more}")
         if found:
             yield f"Bound automatically to columns: {'; '.join(found)}."
@@ -149,7 +153,7 @@ class Summary:
             target = "posterior" if self.structure.penalized else "likelihood"
             how = f"the profile {target}" if self.method == "profile" else "the standard errors (Wald)"
             slow = ' Profiles would be slow here; ask for them with intervals="profile" (--intervals profile).'
-            yield f"Standard errors are from the Hessian, and intervals from {how}.{slow * self.too_slow}"
+            yield f"Standard errors are from the Hessian, and intervals from {how}.{slow if self.too_slow else ''}"
 
     def text(self) -> str:
         cells = [[printable(cell) for cell in row] for row in (self.table.header, *self.table.rows)]

@@ -22,8 +22,10 @@ def descend(
     structure, parameters = problem.structure, problem.parameters
     if not len(free):
         return Solution(theta, problem.value(theta), "no search")
-    cornered = bool(structure.cornered) and parameters.among(structure.cornered)[free].any()
-    if cornered and structure.switches and (structure.piecewise_linear or is_kinked(problem, theta)):
+    moves_kinks = (
+        bool(structure.kink_and_edge_unknowns) and parameters.among(structure.kink_and_edge_unknowns)[free].any()
+    )
+    if moves_kinks and structure.switches and (structure.piecewise_linear or is_kinked(problem, theta)):
         return piecewise(problem, theta, free)
     squares = _is_least_squares(problem, free)
     if squares and problem.data.count * len(free) ** 2 <= _FACTORISED:
@@ -31,7 +33,7 @@ def descend(
     try:
         solution = newton(problem, theta, free, hessian, identify)
     except Failure as failure:
-        if cornered and failure.kind in ("stalled", "flat"):
+        if moves_kinks and failure.kind in ("stalled", "flat"):
             return piecewise(problem, failure.theta, free)
         if not squares:
             raise
@@ -48,5 +50,5 @@ def _is_least_squares(problem: Problem, free: np.ndarray) -> bool:
     if np.count_nonzero(np.isfinite(parameters.kinks.take(free, 1))):
         return False
     priors = (term for term in structure.derivation.penalties if term.factor.variable.name not in structure.scalars)
-    shaped = structure.penalty_bends and any(priors)
+    shaped = structure.prior_curvature_varies and any(priors)
     return not (shaped or np.isfinite(parameters.ends[:, free]).any())

@@ -24,19 +24,19 @@ class Hinge(NamedTuple):
 
 
 def _crossing(problem: Problem, switch: Switch, arguments: list[Any], block: Block, beside: float) -> tuple[Hinge, Any]:
-    """A switch's hinge, and values of its knob that leave no doubt about which side each row is on."""
-    chain, count = problem.chain, len(arguments) - 1
+    """A switch's hinge, and values of its linear argument that leave no doubt about each row's side."""
+    chain, count, position = problem.chain, len(arguments) - 1, switch.linear_argument
     value, *slopes = (
         np.broadcast_to(part, len(block.y))
         for part in chain.formula(switch.formula, arguments[0], arguments[1:], block)
     )
-    rate, knob, slopes = slopes[switch.knob - 1], arguments[switch.knob], slopes[:count]
+    rate, current, slopes = slopes[position - 1], arguments[position], slopes[:count]
     distance = np.where(rate == 0, 0, value / rate)
-    kink = knob - distance
-    nudge = np.sign(rate) * (beside * (np.abs(knob) + np.abs(distance) + np.abs(distance).mean()) + 1e-100)
+    kink = current - distance
+    nudge = np.sign(rate) * (beside * (np.abs(current) + np.abs(distance) + np.abs(distance).mean()) + 1e-100)
 
     def terms_at(place: np.ndarray) -> tuple[Any, ...]:
-        y, *slots = (place if at == switch.knob else argument for at, argument in enumerate(arguments))
+        y, *slots = (place if at == position else argument for at, argument in enumerate(arguments))
         return chain.row_terms(1, y, slots, block)
 
     (above, *slopes_above), (below, *slopes_below) = terms_at(kink + nudge), terms_at(kink - nudge)
@@ -46,19 +46,20 @@ def _crossing(problem: Problem, switch: Switch, arguments: list[Any], block: Blo
     side = np.where(value < -0.1 * np.abs(nudge * rate), -1.0, 1.0)
     # Where the slope falls, or a side is outside the support, there is no minimum to rest on.
     cap = weighted(np.where((jump > 0) & np.isfinite(jump + above + below), jump, 0), block) * problem.share
-    clear = np.where(np.abs(distance) < np.abs(nudge), kink + side * nudge, knob)
+    clear = np.where(np.abs(distance) < np.abs(nudge), kink + side * nudge, current)
     return Hinge(side * value, [side * slope for slope in slopes], cap, side), clear
 
 
 def hinges(problem: Problem, theta: np.ndarray, block: Block) -> tuple[list[Hinge], list[Any], np.ndarray]:
-    """The hinges; (y, *slots) moved just off any kink, to the gaps' sides; and the rows that were moved."""
+    """Return the hinges, (y, *slots) moved just off any kink to its gap's side, and the rows that were moved."""
     chain, found = problem.chain, []
     arguments = [block.y, *chain.slots(theta, block)]
     clear, moved = list(arguments), np.zeros(len(block.y), bool)
     for switch in problem.structure.switches:
-        hinge, knob = _crossing(problem, switch, arguments, block, _BESIDE)
-        clear[switch.knob] = np.where(knob == arguments[switch.knob], clear[switch.knob], knob)
-        moved |= knob != arguments[switch.knob]
+        position = switch.linear_argument
+        hinge, cleared = _crossing(problem, switch, arguments, block, _BESIDE)
+        clear[position] = np.where(cleared == arguments[position], clear[position], cleared)
+        moved |= cleared != arguments[position]
         found.append(hinge)
     for edge in problem.structure.edges:
         gap, *slopes = (
@@ -70,7 +71,7 @@ def hinges(problem: Problem, theta: np.ndarray, block: Block) -> tuple[list[Hing
 
 def is_kinked(problem: Problem, theta: np.ndarray) -> bool:
     """Whether slopes really jump at the constants' values: |r|^q has a kink at q = 1, and none at q = 1.5."""
-    block = problem.glance.sample(64).whole
+    block = problem.small_sample.sample(64).whole
     arguments = [block.y, *problem.chain.slots(theta, block)]
     for switch in problem.structure.switches:
         near, far = (_crossing(problem, switch, arguments, block, beside)[0].cap for beside in (_BESIDE, 1e-5))

@@ -64,12 +64,12 @@ class _Search:
     def __init__(self, problem: Problem, free: np.ndarray, identify: bool) -> None:
         self.problem, self.free, self.tolerance, self.identify = problem, free, problem.tolerance, identify
         self.everything = len(free) == problem.parameters.size
-        self.curves = problem.parameters.curves(free)
+        self.log_steps = problem.parameters.log_steps(free)
         self.drift: np.ndarray | None = None  # the last of many steps that did not shrink
         self.pace: np.ndarray | None = None
         self.drifts = self.blocked = 0
         self.is_model = (
-            problem.structure.quadratic and not problem.structure.penalty_bends and problem.only_weights(free)
+            problem.structure.quadratic and not problem.structure.prior_curvature_varies and problem.only_weights(free)
         )
         self.single = problem.hessian_cost > 0 and len(free) > 12 and problem.data.count > 5000 and not self.is_model
 
@@ -118,7 +118,7 @@ class _Search:
                 if at_floor:
                     return self.finish(point, None, hessian)
             elif self.drift is not None and (
-                step.gain < 1e-16 * scale or self.curves and self.drift[self.curves.at].any()
+                step.gain < 1e-16 * scale or self.log_steps and self.drift[self.log_steps.at].any()
             ):
                 raise self.failure("runaway", point, self.drift)
             # Slow progress near the end may be a drift to infinity, which only exact steps can show.
@@ -142,8 +142,8 @@ class _Search:
 
     def step(self, point: Point, hessian: np.ndarray, here: np.ndarray) -> Step:
         gradient, breaks = point.gradient, point.breaks
-        if self.curves:
-            hessian = self.curves.bent(hessian, gradient, here)
+        if self.log_steps:
+            hessian = self.log_steps.transformed_hessian(hessian, gradient, here)
         factor, regularity = cholesky(hessian)
         self.regularity = regularity
         if regularity > SINGULAR and breaks is None:
@@ -180,21 +180,21 @@ class _Search:
             past = step.target - point.breaks.kink
             beyond = np.where(point.theta[self.free] < point.breaks.kink, past, -past)
             value += point.breaks.jump @ np.fmax(beyond, 0)
-        if self.curves or not (self.regularity > 1e-3 and value > 1e-3 * point.value > 0):
+        if self.log_steps or not (self.regularity > 1e-3 and value > 1e-3 * point.value > 0):
             return None
         return Solution(self.moved(point, step, 1.0), float(value), _method(point), point.hessian)
 
     def moved(self, point: Point, step: Step, length: float) -> np.ndarray:
-        if length == 1 and self.everything and not self.curves:
+        if length == 1 and self.everything and not self.log_steps:
             return step.target
         here = point.theta[self.free]
         target = step.target if length == 1 else here + length * step.move
         theta = point.theta.copy()
-        theta[self.free] = self.curves.followed(here, target) if self.curves else target
+        theta[self.free] = self.log_steps.followed(here, target) if self.log_steps else target
         return theta
 
     def search(self, point: Point, step: Step, order: int) -> Point | None:
-        length = self.curves.longest(point.theta[self.free], step.move) if self.curves else 1.0
+        length = self.log_steps.longest(point.theta[self.free], step.move) if self.log_steps else 1.0
         # The whole step usually succeeds, so its derivatives are computed along with its value.
         trial = self.at(self.moved(point, step, length), order)
         if trial is not None:
@@ -216,7 +216,7 @@ class _Search:
                 break
             value = self.problem.value(theta)
             if value < point.value - 1e-4 * length * step.gain and (trial := self.at(theta, 2)):
-                self.blocked += length < 1e-3 and bool(self.problem.structure.cornered)
+                self.blocked += length < 1e-3 and bool(self.problem.structure.kink_and_edge_unknowns)
                 return trial
         return None
 
@@ -225,7 +225,8 @@ class _Search:
         cost = self.problem.hessian_cost
         if fresh and self.is_model:
             return False
-        rate = (error / 2 if fresh else error) if rate is None else rate
+        if rate is None:
+            rate = error / 2 if fresh else error
         if cost == 0 or rate > 0.5 or error > 0.5:
             return True
         coming = max(error * rate, 1e-300)
@@ -239,8 +240,12 @@ class _Search:
         """Whether some coordinate keeps its pace, although the objective has all but stopped falling."""
         here = point.theta[self.free]
         pace, size = step.move.copy(), np.abs(here)
-        if self.curves:
-            pace[self.curves.at], size[self.curves.at], units[self.curves.at] = self.curves.pace(here, pace), 100, 1
+        if self.log_steps:
+            pace[self.log_steps.at], size[self.log_steps.at], units[self.log_steps.at] = (
+                self.log_steps.pace(here, pace),
+                100,
+                1,
+            )
         keeps = (np.abs(pace) > 1e-5 * size) & (np.abs(pace) * np.maximum(units, 1e-3) > 1e-9)
         if self.pace is not None:
             keeps &= (pace * self.pace > 0.7 * self.pace**2) & (shrink < 1)
@@ -268,13 +273,13 @@ class _Search:
         return bool((point.gradient**2 <= floor * self.diagonal).all())
 
     def finish(self, point: Point, step: Step | None, hessian: np.ndarray) -> Solution:
-        """The last step is so small that it needs no evaluation."""
+        """Take the last step, which is so small that it needs no evaluation."""
         theta = self.moved(point, step, 1.0) if step else point.theta
         if self.problem.structure.edges and not math.isfinite(self.problem.value(theta)):
             theta = point.theta
         if self.drift is not None and (step is None or self.regularity < 100 * SINGULAR):
             raise self.failure("runaway", point, self.drift)  # it was only rounding error that ended the drift
-        if self.identify and (self.regularity < 1e-6 or self.curves):
+        if self.identify and (self.regularity < 1e-6 or self.log_steps):
             loose = slice(None) if point.breaks is None else ~point.breaks.resting(theta[self.free])
             if (flat := flat_direction(hessian[loose][:, loose])) is not None:
                 direction = np.zeros(len(self.free))
@@ -283,16 +288,16 @@ class _Search:
         return Solution(theta, point.value - (step.gain / 2 if step else 0), _method(point), hessian)
 
     def travel(self, point: Point) -> np.ndarray:
-        return self.curves.travel(self.origin, point.theta[self.free]) if self.curves else np.zeros(1)
+        return self.log_steps.travel(self.origin, point.theta[self.free]) if self.log_steps else np.zeros(1)
 
     def stall(self, point: Point, steepest: np.ndarray) -> Failure:
         if self.drift is not None:
             return self.failure("runaway", point, self.drift)
         if np.abs(travel := self.travel(point)).max() > _FAR:
-            assert self.curves is not None
+            assert self.log_steps is not None
             # An objective that has no lower bound keeps its slope in the logarithm, and one with a limit loses it.
-            slopes = 1 / self.curves.pace(point.theta[self.free], 1 / point.gradient)
-            falling = (slopes * np.sign(travel[self.curves.at]))[np.abs(travel[self.curves.at]) > _FAR] < -1e-3
+            slopes = 1 / self.log_steps.pace(point.theta[self.free], 1 / point.gradient)
+            falling = (slopes * np.sign(travel[self.log_steps.at]))[np.abs(travel[self.log_steps.at]) > _FAR] < -1e-3
             return self.failure("unbounded" if falling.any() else "runaway", point, travel)
         return self.failure("stalled", point, point.gradient / sizes(np.diag(steepest)))
 

@@ -27,14 +27,14 @@ def piecewise(problem: Problem, theta: np.ndarray, free: np.ndarray) -> Solution
             "This likelihood has a kink or an edge at its optimum, and partitioned data needs a smooth one. "
             "Use smooth noise, such as Huber or StudentT, or load the data into memory."
         )
-    cornered, value = problem.parameters.among(problem.structure.cornered)[free], problem.value(theta)
+    moves_kinks, value = problem.parameters.among(problem.structure.kink_and_edge_unknowns)[free], problem.value(theta)
     if not math.isfinite(value):
         raise Failure("infeasible", theta)
     for _ in range(_ROUNDS):
-        solution = _descend(problem, problem.data, theta, value, free[cornered])
-        if cornered.all():
+        solution = _descend(problem, problem.data, theta, value, free[moves_kinks])
+        if moves_kinks.all():
             return solution
-        theta = newton(replace(problem, precision=None), solution.theta, free[~cornered]).theta
+        theta = newton(replace(problem, precision=None), solution.theta, free[~moves_kinks]).theta
         value = problem.value(theta)
         if solution.value - value <= 1e-14 * abs(value):
             return replace(solution, theta=theta, value=value)

@@ -59,7 +59,9 @@ def _refuse_idle(problem: Problem, solution: Solution, free: np.ndarray) -> None
         return
     value, idle = problem.value(theta), np.zeros(len(theta))
     # Halving alone would not move a location that is all but 0.
-    trials = [parameters.inside(moved, theta) for moved in (theta / 2, theta + 1 + np.abs(problem.glance.y).max())]
+    trials = [
+        parameters.inside(moved, theta) for moved in (theta / 2, theta + 1 + np.abs(problem.small_sample.y).max())
+    ]
     for at in free[(parameters.among(problem.structure.scalars) & ~resting)[free]]:
         moves = [np.where(np.arange(len(theta)) == at, trial, theta) for trial in trials if trial[at] != theta[at]]
         idle[at] = bool(moves) and all(problem.value(point) == value for point in moves)
@@ -76,7 +78,7 @@ def _refuse_ridge(problem: Problem, solution: Solution, free: np.ndarray) -> Non
     if (np.abs(direction[pressed]) > 1e-6).any():
         return  # the data holds an unknown against its bound, where the ridge ends
     # Fewer kinds of row than unknowns always have dependent gradients, and may yet have a single optimum.
-    few = len(np.unique(problem.glance.y)) <= len(free)
+    few = len(np.unique(problem.small_sample.y)) <= len(free)
     if not (few and cholesky(hessian[np.ix_(free, free)])[1] > 1e-2):
         raise Failure("flat", theta, solution.value, direction)
 

@@ -28,18 +28,20 @@ class Contest:
 
     @property
     def fewest_starts(self) -> int:
-        """One where the objective can be expected to have one minimum."""
+        """How many starts to try at least. One is enough where the objective can be expected to have one minimum."""
         structure, weights = self.problem.structure, self.problem.only_weights(self.free)
         if not weights and self.problem.parameters.among(structure.factors)[self.free].all():
             return 1
-        plain_priors = not structure.penalized or (weights and not structure.penalty_bends)
+        plain_priors = not structure.penalized or (weights and not structure.prior_curvature_varies)
         scalars = self.free[self.free >= self.problem.parameters.size - len(structure.scalars)]
         if structure.rows and not weights and np.isinf(self.problem.parameters.ends[:, scalars]).all(axis=0).any():
             return 8  # a shape of either sign, such as a skewness, often has an optimum on each side
         if structure.convex and not structure.nonlinear:
             return 1 if plain_priors else 3  # the third is the first with slopes
         predictors = sum(slot.kind == "linear" for slot in structure.slots)
-        return 8 if structure.nonlinear or not predictors else 2 if predictors == 1 else 2 + 3 * len(structure.curves)
+        if structure.nonlinear or not predictors:
+            return 8
+        return 2 if predictors == 1 else 2 + 3 * len(structure.curves)
 
     def run(self, starts: Iterable[np.ndarray], least: int) -> None:
         """Go on until `least` starts have been tried, and the best optimum has been reached twice.
@@ -68,7 +70,7 @@ class Contest:
 
     @property
     def lower_failures(self) -> list[Failure]:
-        """Those that got further down than the best optimum."""
+        """The failed searches that got further down than the best optimum."""
         if self.best is None:
             return []
         return [failure for failure in self.failures if failure.value < self.best.value - 1e-6 * abs(self.best.value)]

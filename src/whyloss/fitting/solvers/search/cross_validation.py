@@ -43,7 +43,7 @@ Pricing = Callable[[dict[str, float]], Problem]
 def cross_validate(
     priced: Pricing, given: np.ndarray, free: np.ndarray, stated: dict[str, float], names: list[str], folding: Folding
 ) -> tuple[dict[str, float], dict[str, Path]]:
-    """Several λs take turns, twice each."""
+    """Return the chosen λs and the path of each. Where there are several, they take turns, twice each."""
     problem = priced(stated | dict.fromkeys(names, 1.0))
     folds, count = folding.folds, problem.data.count
     if folds > count:
@@ -88,7 +88,7 @@ def _refit(problem: Problem, given: np.ndarray, free: np.ndarray, earlier: Solut
 
 
 def _grid(priced: Pricing, given: np.ndarray, free: np.ndarray, zeros: dict[str, float], name: str) -> np.ndarray:
-    """From a λ that pins the unknowns to the prior's centre, down to one that hardly touches them."""
+    """The λs to try: from one that pins the unknowns to the prior's centre, to one that hardly touches them."""
     problem = priced(zeros | {name: 1.0})
     structure, parameters = problem.structure, problem.parameters
     term = next(term for term in structure.derivation.penalties if str(term.coefficient) == name.rstrip("_"))

@@ -23,8 +23,8 @@ _JITTER = 1e-3
 def ridge_direction(problem: Problem, theta: np.ndarray, free: np.ndarray) -> np.ndarray | None:
     """A direction in which no row's loss changes, among the unknowns that no prior acts on; None if there is none."""
     structure = problem.structure
-    _, pull, bend = problem.one_sided_penalty(theta, 2)[0]
-    at = free[((pull == 0) & (bend.diagonal() == 0))[free]]
+    _, pull, prior_hessian = problem.one_sided_penalty(theta, 2)[0]
+    at = free[((pull == 0) & (prior_hessian.diagonal() == 0))[free]]
     if not structure.elementwise or len(at) < 2:
         return None
     # Away from the optimum itself, where the gradient of a row that fits perfectly is 0.
@@ -32,7 +32,7 @@ def ridge_direction(problem: Problem, theta: np.ndarray, free: np.ndarray) -> np
     edges = structure.edges if structure.has_moving_support else []
     gradients = partial(_gradients, problem.chain, edges, point, at)
     rows: Data
-    for rows in (problem.glance, problem.data):
+    for rows in (problem.small_sample, problem.data):
         factor = rows.total(gradients)[0].factor
         size = np.linalg.norm(factor, axis=0)
         if not np.isfinite(size).all():
@@ -47,21 +47,21 @@ def ridge_direction(problem: Problem, theta: np.ndarray, free: np.ndarray) -> np
 
 def _jittered(problem: Problem, theta: np.ndarray, at: np.ndarray) -> np.ndarray:
     """A point nearby at which the objective is finite, or else `theta`."""
-    value, _, hessian = problem.glance.total(partial(problem.chain.data_term, 2, theta))
+    value, _, hessian = problem.small_sample.total(partial(problem.chain.data_term, 2, theta))
     # A small share of a location that is far from 0 could take the density away from all the data.
     reach = np.fmin(np.maximum(np.abs(theta), 1e-30), np.sqrt((1 + abs(value)) / np.abs(hessian.diagonal())))
     move = np.zeros_like(theta)
     move[at] = _JITTER * np.cos(np.arange(len(at))) * reach[at]
     for _ in range(4):
         point = problem.parameters.inside(theta + move, theta)
-        if np.isfinite(problem.glance.total(partial(problem.chain.data_term, 0, point))[0]):
+        if np.isfinite(problem.small_sample.total(partial(problem.chain.data_term, 0, point))[0]):
             return point
         move /= -30
     return theta
 
 
 def _gradients(chain: Chain, edges: list[Edge], theta: np.ndarray, at: np.ndarray, block: Block) -> Totals:
-    """Of each row's loss, and of its distance from each edge, which pins the unknowns down as well."""
+    """The gradients of each row's loss and of its distance from each edge, which also pins the unknowns down."""
     slots = chain.slots(theta, block)
     terms = [chain.row_terms(1, block.y, slots, block)]
     terms += [chain.formula(edge.formula, block.y, slots, block) for edge in edges]

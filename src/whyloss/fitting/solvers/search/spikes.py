@@ -26,7 +26,7 @@ def refuse_spike(problem: Problem, theta: np.ndarray, free: np.ndarray) -> None:
         return
     if problem.parameters.among(problem.structure.factors)[free].all():
         # A factor comes from residuals that are already final, so it can be believed down to their last digits.
-        low, high = problem.glance.y.min(), problem.glance.y.max()
+        low, high = problem.small_sample.y.min(), problem.small_sample.y.max()
         if low < high < 1e8 and low > -1e8 and all(1e-5 < abs(factor) < 1e5 for factor in theta[free].tolist()):
             return
         constant = low == high and (_values_in_spike(problem, theta) or _disproportion(problem, theta, free).any())
@@ -62,7 +62,7 @@ def clarified(problem: Problem, failure: Failure, free: np.ndarray) -> Failure:
 
 
 def _may_spike(problem: Problem, free: np.ndarray) -> bool:
-    """It takes an unknown that narrows the density, or that moves its edge."""
+    """A spike can form only if some unknown narrows the density, or moves its edge."""
     structure, parameters = problem.structure, problem.parameters
     if structure.assumptions.response_domain.discrete or not structure.elementwise:
         return False
@@ -86,7 +86,7 @@ def _rows(problem: Problem) -> Block:
     """A spike may be on only one row. Large data is searched on a sample, but any row may be at a pole."""
     if isinstance(problem.data, Rows) and (problem.structure.has_moving_support or not problem.sample_size):
         return problem.data.whole
-    return problem.glance.whole
+    return problem.small_sample.whole
 
 
 def _rises(problem: Problem, theta: np.ndarray, steps: dict[int, Any]) -> Iterator[np.ndarray]:
@@ -145,7 +145,7 @@ def _values_in_spike(problem: Problem, theta: np.ndarray) -> int:
 
 def _disproportion(problem: Problem, theta: np.ndarray, free: np.ndarray) -> np.ndarray:
     """1 for each scale or shape that is far too large for the data, and -1 for each that is far too small."""
-    y, direction = problem.glance.y, np.zeros_like(theta)
+    y, direction = problem.small_sample.y, np.zeros_like(theta)
     size = np.abs(y).max() or 1.0
     lengths = np.array([size, np.ptp(y) or size])
     for slot, link in enumerate(problem.chain.links):

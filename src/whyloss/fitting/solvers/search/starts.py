@@ -21,7 +21,7 @@ _FRACTIONS = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])
 
 
 class _Lengths(NamedTuple):
-    """Of the response."""
+    """The typical sizes of the response."""
 
     spread: float
     mean: float
@@ -36,8 +36,9 @@ class Starts:
         self.open = np.zeros(len(given), bool)
         self.open[free] = np.isnan(given[free])
         self.base = np.where(np.isnan(given), self.parameters.neutral, given)
-        # Each slot's one number: a scalar, or a predictor's intercept.
-        self.knobs = {
+        # A slot's level is the one unknown that moves it in every row: a scalar, or a predictor's intercept.
+        # This has the position of each level that is still to be chosen.
+        self.levels = {
             slot: link.constant
             for slot, link in enumerate(problem.chain.links)
             if link.constant is not None and self.open[link.constant] and self.structure.elementwise
@@ -50,7 +51,7 @@ class Starts:
     def from_given(self) -> list[np.ndarray]:
         """The user's own start, completed, and the curve fits that it leads to."""
         fits = [theta for fit in self._curve_fits() for theta in fit.from_start(self.natural, self.open)]
-        return [self.tuned(theta, self._outside_curves) for theta in fits] + [self.tuned(self.natural, self.knobs)]
+        return [self.tuned(theta, self._outside_curves) for theta in fits] + [self.tuned(self.natural, self.levels)]
 
     def automatic(self) -> Iterator[np.ndarray]:
         structure = self.structure
@@ -59,47 +60,47 @@ class Starts:
                 yield from (
                     self.tuned(theta, self._outside_curves) for theta in fit.from_nowhere(self.natural, self.random)
                 )
-        if structure.convex and self._is_level():
+        if structure.convex and self._zero_will_do():
             yield self.base
         fits = [] if structure.convex else self._curve_fits(always=True)
         if direct := len(fits) == 1 and len(fits[0].linear) == len(fits[0].at):
             yield self.tuned(fits[0].solved(self.natural), self._outside_curves)
-        # Where the loss is convex and every knob is on the data's scale, Newton's steps do better than more sweeps.
-        sweeps = 1 if structure.plain and self.knobs and self.knobs.keys() <= structure.units.keys() else 3
-        level = self.natural if direct and self._is_level() else self.tuned(self.natural, self.knobs, sweeps)
-        yield level
+        # Where the loss is convex and every level is on the data's scale, Newton's steps do better than more sweeps.
+        sweeps = 1 if structure.plain and self.levels and self.levels.keys() <= structure.units.keys() else 3
+        flat = self.natural if direct and self._zero_will_do() else self.tuned(self.natural, self.levels, sweeps)
+        yield flat
         if not self.parameters.intercept and structure.elementwise:
             yield from self._level_by_slopes()
         fits = self._curve_fits(always=True)
         if len(fits) == 1 and not direct:
-            yield self.tuned(fits[0].solved(level), self.knobs)
+            yield self.tuned(fits[0].solved(flat), self.levels)
         while True:
             if len(self._locations) > 1:
                 yield self._placed(fits)
-            theta = self._scattered(level)
+            theta = self._scattered(flat)
             for fit in fits:
                 theta = fit.on_few_rows(self.random).solved(theta)
             yield self.tuned(
-                theta, self._outside_curves if self.random.random() < 0.5 and fits else self.knobs, sweeps=1
+                theta, self._outside_curves if self.random.random() < 0.5 and fits else self.levels, sweeps=1
             )
 
-    def _is_level(self) -> bool:
+    def _zero_will_do(self) -> bool:
         """Whether intercepts of 0 will do, with no search: it costs an iteration at most, and those are cheap."""
-        structure, y = self.structure, self.problem.glance.y
-        if structure.edges or any(at not in self.parameters.intercepts for at in self.knobs.values()):
+        structure, y = self.structure, self.problem.small_sample.y
+        if structure.edges or any(at not in self.parameters.intercepts for at in self.levels.values()):
             return False
         anywhere = structure.quadratic or structure.piecewise_linear or structure.assumptions.response_domain.values
         return bool(anywhere) or self.problem.hessian_cost == 0 and 0.3 < np.abs(y).sum() / len(y) < 4
 
     def _curve_fits(self, always: bool = False) -> list[CurveFit]:
         curves = self.structure.curves if always or self.structure.nonlinear else []
-        fits = [CurveFit(self.problem, curve, self.free, self.problem.glance) for curve in curves]
+        fits = [CurveFit(self.problem, curve, self.free, self.problem.small_sample) for curve in curves]
         return [fit for fit in fits if len(fit.at)]
 
     @property
     def _outside_curves(self) -> dict[int, int]:
         fitted = self.parameters.among({name for curve in self.structure.curves for name in curve.unknowns})
-        return {slot: at for slot, at in self.knobs.items() if not fitted[at]}
+        return {slot: at for slot, at in self.levels.items() if not fitted[at]}
 
     def closed_form(self) -> np.ndarray | None:
         problem, solve = self.problem, getattr(self.structure.module, "solve", None)
@@ -115,7 +116,7 @@ class Starts:
     def _probes(self) -> tuple[Block, np.ndarray]:
         """A few rows that stand for all, and their weights. The two extremes are there to keep a start feasible."""
         data = self.problem.data
-        rows = data if self.structure.edges and isinstance(data, Rows) else self.problem.glance
+        rows = data if self.structure.edges and isinstance(data, Rows) else self.problem.small_sample
         order = np.argsort(rows.y)
         weights = np.ones(min(rows.count, _PROBES + 2))
         if rows.count > _PROBES + 2:
@@ -143,9 +144,9 @@ class Starts:
 
     @cached_property
     def natural(self) -> np.ndarray:
-        """`base`, with each knob that has a unit on the scale of the data. Every start then scales with the data."""
+        """`base`, with each level that has a unit on the scale of the data. Every start then scales with the data."""
         theta = self.base.copy()
-        for slot, at in self.knobs.items():
+        for slot, at in self.levels.items():
             if (unit := self.structure.units.get(slot)) and not unit.is_pure_number:
                 is_location = unit.power and np.isinf(self.parameters.ends[:, at]).all()
                 theta[at] = unit.of(np.float64(self._lengths.mean if is_location else self._lengths.spread))
@@ -157,7 +158,7 @@ class Starts:
         return self._lengths.spread**unit.power if unit else 1.0
 
     def _candidates(self, slot: int, current: float) -> np.ndarray:
-        lower, upper = self.parameters.ends[:, self.knobs[slot]]
+        lower, upper = self.parameters.ends[:, self.levels[slot]]
         if np.isfinite(lower) and np.isfinite(upper):
             near = lower + (upper - lower) * _FRACTIONS
         elif np.isfinite(lower) or np.isfinite(upper):
@@ -186,26 +187,27 @@ class Starts:
             np.where(np.isfinite(loss), loss, 1e290).reshape(shape) @ weights if np.ndim(loss) else np.zeros(shape[0])
         )
 
-    def tuned(self, theta: np.ndarray, knobs: dict[int, int], sweeps: int = 3) -> np.ndarray:
-        """`theta`, with each knob in turn set to the best of a few values."""
-        if not knobs:
+    def tuned(self, theta: np.ndarray, levels: dict[int, int], sweeps: int = 3) -> np.ndarray:
+        """`theta`, with each level in turn set to the best of a few values."""
+        if not levels:
             return theta
         theta, slots, settled = theta.copy(), self.problem.chain.slots(theta, self._probes[0]), 0
-        for slot, at in [*knobs.items()] * (sweeps if len(knobs) > 1 else 1):
+        repeats = sweeps if len(levels) > 1 else 1
+        for slot, at in [*levels.items()] * repeats:
             values, rest = self._candidates(slot, theta[at]), slots[slot] - theta[at]
             losses = self._losses([*slots[:slot], rest + values[:, None], *slots[slot + 1 :]])
             best = values[np.argmin(losses)]
             settled = settled + 1 if best == theta[at] else 1
             theta[at], slots[slot] = best, rest + best
-            if settled >= len(knobs):
+            if settled >= len(levels):
                 break
-        return self._feasible(theta, knobs) if self.structure.has_moving_support else theta
+        return self._feasible(theta, levels) if self.structure.has_moving_support else theta
 
-    def _feasible(self, theta: np.ndarray, knobs: dict[int, int]) -> np.ndarray:
-        """`theta`, or the nearest change of one knob that takes in the rows which the probes did not stand for."""
+    def _feasible(self, theta: np.ndarray, levels: dict[int, int]) -> np.ndarray:
+        """`theta`, or the nearest change of one level that takes in the rows which the probes did not stand for."""
         if np.isfinite(self.problem.value(theta)):
             return theta
-        for slot, at in knobs.items():
+        for slot, at in levels.items():
             for value in sorted(self._candidates(slot, theta[at]), key=lambda value: abs(value - theta[at])):
                 trial = np.where(np.arange(len(theta)) == at, value, theta)
                 if np.isfinite(self.problem.value(trial)):
@@ -213,50 +215,50 @@ class Starts:
         return theta
 
     def _level_by_slopes(self) -> Iterator[np.ndarray]:
-        """With no intercept, the weights that come nearest to a constant predictor, at several levels."""
-        theta, block, links = self.natural.copy(), self.problem.glance.whole, self.problem.chain.links
+        """With no intercept, the weights that come nearest to a constant predictor, at several heights."""
+        theta, block, links = self.natural.copy(), self.problem.small_sample.whole, self.problem.chain.links
         for slot, (_, design, slopes) in enumerate(links):
             if design is not None and self.open[slopes].all():
                 ones = np.linalg.lstsq(dense(block.designs[design]), np.ones(len(block.y)))[0]
                 slots = self.problem.chain.slots(theta, self._probes[0])
                 guesses = self._guesses(self.structure.units.get(slot))
-                levels = np.concatenate([self._stride(slot) * _OFFSETS, guesses[np.isfinite(guesses)]])
-                slots[slot] = levels[:, None] * (self._probes[0].designs[design] @ ones)
-                theta[slopes] = levels[np.argmin(self._losses(slots))] * ones
-        yield self.tuned(self.parameters.inside(theta, self.natural), self.knobs)
+                heights = np.concatenate([self._stride(slot) * _OFFSETS, guesses[np.isfinite(guesses)]])
+                slots[slot] = heights[:, None] * (self._probes[0].designs[design] @ ones)
+                theta[slopes] = heights[np.argmin(self._losses(slots))] * ones
+        yield self.tuned(self.parameters.inside(theta, self.natural), self.levels)
 
     @cached_property
     def _locations(self) -> dict[int, Unit]:
-        """The knobs that have no ends and move with the response, by position."""
+        """The levels that have no ends and move with the response, by position."""
         free_ends = np.isinf(self.parameters.ends).all(axis=0)
-        units = {at: self.structure.units.get(slot) for slot, at in self.knobs.items() if free_ends[at]}
+        units = {at: self.structure.units.get(slot) for slot, at in self.levels.items() if free_ends[at]}
         return {at: unit for at, unit in units.items() if unit and not unit.is_pure_number}
 
     def _placed(self, fits: list[CurveFit]) -> np.ndarray:
         """A start for the parts of a mixture: narrow ones, on responses that lie far apart, as k-means++ seeds them."""
-        theta, y = self.natural.copy(), self.problem.glance.y
+        theta, y = self.natural.copy(), self.problem.small_sample.y
         distances = np.full(len(y), np.inf)
         for at, location in self._locations.items():
             chances = distances**2 if 0 < distances.max() < np.inf else np.ones(len(y))
             observed = self.random.choice(y, p=chances / chances.sum())
             theta[at], distances = location.of(observed), np.minimum(distances, np.abs(y - observed))
         narrowing = self.random.choice([1 / 8, 1 / 3])
-        for slot, at in self.knobs.items():
+        for slot, at in self.levels.items():
             if at not in self._locations and (unit := self.structure.units.get(slot)):
                 theta[at] *= narrowing**unit.power
         for fit in fits:
             theta = fit.on_few_rows(self.random).solved(theta)
         return self.parameters.inside(theta, self.natural)
 
-    def _scattered(self, level: np.ndarray) -> np.ndarray:
-        theta, block = level.copy(), self.problem.glance.whole
-        for slot, at in self.knobs.items():
+    def _scattered(self, flat: np.ndarray) -> np.ndarray:
+        theta, block = flat.copy(), self.problem.small_sample.whole
+        for slot, at in self.levels.items():
             observed, unit = self.random.choice(block.y), self.structure.units.get(slot)
             if unit is not None:
                 observed = np.nan if unit.is_pure_number else unit.of(observed)
             usable = self.parameters.ends[0, at] < observed < self.parameters.ends[1, at]
             wanted = usable and self.random.random() < 0.4
-            theta[at] = observed if wanted else self.random.choice(self._candidates(slot, level[at]))
+            theta[at] = observed if wanted else self.random.choice(self._candidates(slot, flat[at]))
         for slot, (_, design, slopes) in enumerate(self.problem.chain.links):
             if design is not None and (width := block.designs[design].shape[1]):
                 size = np.sqrt((block.designs[design] ** 2).mean(axis=0) * width)
