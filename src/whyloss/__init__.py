@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .audit import Audit
+    from .collection import Collection
     from .derive.distribution import Distribution
     from .derive.errors import WhylossError
-    from .documents import Collection
     from .estimators import WhylossClassifier as WhylossClassifier
     from .estimators import WhylossRegressor as WhylossRegressor
     from .explanation import Explanation, explain
@@ -21,7 +21,7 @@ __all__ = ["Audit", "Collection", "Distribution", "Explanation", "Fit", "Model",
 # Lazy, so that a generated module and `whyloss --help` load neither SymPy nor Jinja2.
 _HOMES = {
     "Audit": ".audit",
-    "Collection": ".documents",
+    "Collection": ".collection",
     "Distribution": ".derive.distribution",
     "Explanation": ".explanation",
     "Fit": ".fitting",

@@ -145,7 +145,7 @@ class Model(Documents):
         """Audit your own per-row loss, gradient or Hessian, each called as f(y, eta)."""
         from .audit import check
 
-        return check(self, loss=loss, gradient=gradient, hessian=hessian, constants=constants)
+        return check(self.derivation, self.scale, loss=loss, gradient=gradient, hessian=hessian, constants=constants)
 
     def fit(
         self,

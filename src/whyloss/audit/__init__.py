@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..derive.deadline import sympy_lock
+from ..derive.derivation import Derivation
 from ..derive.errors import WhylossError
 from .causes import evident_cause
 from .comparison import MOSTLY, Claim, Comparison
@@ -16,14 +17,12 @@ from .functions import QUANTITIES, Function, parameters_of
 from .result import Audit, Counterexample
 from .rows import Rows
 
-if TYPE_CHECKING:
-    from ..model import Model
-
 __all__ = ["Audit", "Counterexample", "check"]
 
 
 def check(
-    model: Model,
+    derivation: Derivation,
+    scale: str,
     loss: Callable[..., Any] | None = None,
     gradient: Callable[..., Any] | None = None,
     hessian: Callable[..., Any] | None = None,
@@ -35,8 +34,8 @@ def check(
         raise WhylossError("There is nothing to check. Give a loss, a gradient or a Hessian.")
     signatures = {name: parameters_of(name, f) for name, f in given.items()}
     with sympy_lock:
-        settled = Constants(model.derivation, {} if constants is None else constants, list(signatures.values()))
-        rows = Rows(model.derivation, settled)
+        settled = Constants(derivation, {} if constants is None else constants, list(signatures.values()))
+        rows = Rows(derivation, settled)
     comparisons = [Comparison(Function(name, f, signatures[name], rows), rows) for name, f in given.items()]
 
     targets = [Claim("nll", 1.0, 1.0)] * (not settled.absent) + [Claim("J", 1.0, rows.objective_scale)]
@@ -47,7 +46,7 @@ def check(
     if not found and (found := [example for batch in batches for example in batch.counterexamples]):
         cause = "Each row is right on its own, but its result changes when other rows are passed with it."
 
-    averaged = any(batch.averaged for batch in batches) and "mean" not in model.scale
+    averaged = any(batch.averaged for batch in batches) and "mean" not in scale
     notes = [batch.note for batch in batches if batch.note]
     notes += [note for one in comparisons for note in one.notes(claim, agrees=not found)]
     notes += [f"No point was found where {case}, so that case was not compared." for case in rows.unreached]

@@ -165,7 +165,7 @@ def collect(
     \b
     whyloss collect ridge lasso "y ~ Cauchy(w @ x, s); w ~ Normal(0, t)" --format pdf
     """
-    from ..documents import Collection
+    from ..collection import Collection
 
     stem, collection = file_stem(name), Collection(stated_model((model,), {}) for model in models)
     options["symbols"] = _symbols(options["symbols"])
