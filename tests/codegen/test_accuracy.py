@@ -24,19 +24,21 @@ def regressions(entries):
                 yield f"y ~ {entry.name}({', '.join(arguments)})"
 
 
-def assert_verified(model):
+def assert_verified(model, everywhere=False):
+    """With `everywhere`, it must need no range."""
     report = model.verify()
     assert report.ok, report
+    assert not (everywhere and report.ranges), report.ranges
 
 
 @pytest.mark.parametrize("name", named_models())
 def test_named_models(name):
-    assert_verified(Model.load(name))
+    assert_verified(Model.load(name), everywhere=True)
 
 
 @pytest.mark.parametrize("text", list(regressions(catalogue.built_in())))
 def test_the_catalogue(text):
-    assert_verified(Model(text))
+    assert_verified(Model(text), everywhere=True)
 
 
 # The last parameter of each, and others that need a rule of their own.
@@ -57,7 +59,19 @@ def test_densities_typed_from_a_textbook(text):
 @pytest.mark.parametrize("entry", [entry for entry in catalogue.built_in() if entry.normalized], ids=lambda e: e.name)
 def test_the_catalogue_as_priors_or_with_scalar_unknowns(entry):
     law = f"{entry.name}({', '.join(entry.parameters)})"
-    assert_verified(Model(f"y ~ {law}" if entry.definition.support.discrete else f"y ~ N(w @ x, 2); w ~ {law}"))
+    assert_verified(
+        Model(f"y ~ {law}" if entry.definition.support.discrete else f"y ~ N(w @ x, 2); w ~ {law}"), everywhere=True
+    )
+
+
+@pytest.mark.parametrize("entry", catalogue.built_in(), ids=lambda entry: entry.name)
+def test_the_catalogue_with_every_parameter_unknown(entry):
+    unknown = [
+        name
+        for name, domain in entry.parameters.items()
+        if ".." not in domain and name not in (entry.missing_factor or ())
+    ]
+    assert_verified(Model(f"y ~ {entry.name}({', '.join(entry.parameters)})", estimate=unknown), everywhere=True)
 
 
 @pytest.mark.parametrize(
