@@ -81,7 +81,7 @@ class InputChecks:
             value = self.print(Stabiliser(Knowledge({}), frozenset()).value(bound.measure))
             lines += wrapped(f"confirmed = {self.print(holds)}", "")
             lines += call_lines(
-                "_require_range", ["confirmed", text(formula(bound.measure)), value, text(bound.demand())]
+                "_require_range", ["confirmed", text(formula(bound.measure)), value, text(bound.demand(formula))]
             )
         return lines
 

@@ -8,6 +8,7 @@ from itertools import combinations_with_replacement
 import sympy as sp
 
 from whyloss.codegen.stable import primitives as p
+from whyloss.codegen.stable.context import Mask
 from whyloss.codegen.stable.derivatives import collected, is_share, whole_numbers_first
 from whyloss.codegen.stable.stabiliser import Stabiliser
 from whyloss.codegen.stable.values import stable_sum
@@ -204,17 +205,26 @@ def _continuous(sides: list[sp.Expr], switch: sp.Expr) -> bool:
 
 def _one_side(s: Stabiliser, slope: sp.Expr, switch: sp.Expr, side: int, signs: bool = True) -> sp.Expr:
     """`slope` just to one side of the zero of `switch`, or at it for side 0."""
-    direction = {switch: side, -switch: -side}
+    mask = Mask(lambda node: node.is_Add or node.is_Mul)
+
+    def direction(gap: sp.Expr) -> int | None:
+        """The sign of a gap there, if it is a multiple of the switch."""
+        if gap in (switch, -switch):
+            return side if gap == switch else -side
+        if tree_size(gap) > 4 * tree_size(switch) or symbols_of(gap) != symbols_of(switch):
+            return None
+        multiple = sp.cancel(mask(gap) / mask(switch))
+        return side * int(sp.sign(multiple)) if multiple.is_Number else None
 
     @cache
     def visit(node: sp.Expr) -> sp.Expr:
-        if signs and isinstance(node, sp.sign) and node.args[0] in direction:
-            return sp.Integer(direction[node.args[0]])
+        if signs and isinstance(node, sp.sign) and (sign := direction(node.args[0])) is not None:
+            return sp.Integer(sign)
         test = node.args[0] if isinstance(node, p.Where) else None
         if isinstance(test, (p.Less, p.LessEqual)):
             gap = test.args[1] - test.args[0]
-            if gap in direction:
-                holds = direction[gap] > 0 or (direction[gap] == 0 and isinstance(test, p.LessEqual))
+            if (sign := direction(gap)) is not None:
+                holds = sign > 0 or (sign == 0 and isinstance(test, p.LessEqual))
                 return visit(node.args[1 if holds else 2])
             there = gap.xreplace({sp.Abs(switch): sp.S.Zero})  # a test such as |r| < δ is settled at r = 0
             if there != gap and s.knowledge.nonzero(there):

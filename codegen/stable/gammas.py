@@ -33,7 +33,7 @@ def pair_gammas(s: Context, flat: sp.Expr, steps_are_small: bool = False) -> sp.
             opened = sp.Add(*(sp.expand_mul(part, deep=False) for part in sp.Add.make_args(argument)))
             argument = argument if s.wide(opened) else opened
             if _can_be_tiny(s, argument):
-                done.append(scaled(-count, s.log(argument)))
+                done.append(scaled(-count, log_of_size(s, argument) if argument.is_Add else s.log(argument)))
                 argument += 1
             counts[argument] = counts.get(argument, 0) + count
     while (pair := _best_pair(s, counts)) is not None:
@@ -50,8 +50,7 @@ def pair_gammas(s: Context, flat: sp.Expr, steps_are_small: bool = False) -> sp.
 
 
 def _can_be_tiny(s: Context, argument: sp.Expr) -> bool:
-    is_wide = all(map(s.wide, sp.Add.make_args(argument)))
-    return is_wide and s.moves(argument) and s.knowledge.range(argument).low.value == 0
+    return s.wide(argument) and s.moves(argument) and s.knowledge.range(argument).low.value == 0
 
 
 def _ordered(s: Context, top: sp.Expr, bottom: sp.Expr) -> bool:

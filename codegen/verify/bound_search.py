@@ -29,7 +29,7 @@ _LARGE_LIMITS = (
 )
 _SMALL_LIMITS = (0.3, *(float(f"1e-{power}") for power in range(1, 301)))
 _ORDINARY_REGIONS = ("ordinary", "several weighted rows")
-_TYPICAL_ROWS = 10_000
+_TYPICAL_ROWS, _MISSES_FOR_A_PAIR = 10_000, 4
 
 
 @dataclass(frozen=True)
@@ -62,14 +62,15 @@ class BoundSearch:
     def __init__(self, formulas: Sequence[sp.Expr], per_row: frozenset[sp.Symbol]) -> None:
         self.formulas, self.per_row, self._sizes = formulas, per_row, dict[Probe, list[float]]()
 
-    def __call__(self, outcomes: Sequence[Outcome]) -> tuple[tuple[Bound, ...], list[Comparison]]:
-        """The bounds, and the misses that no bound can leave out."""
+    def __call__(self, outcomes: Sequence[Outcome], in_pairs: bool) -> tuple[tuple[Bound, ...], list[Comparison]]:
+        """The bounds, and the misses that no bound can leave out. `in_pairs` lets a bound have an exception."""
         shares = np.array([outcome.share for outcome in outcomes])
         ordinary = np.array([outcome.probe.region in _ORDINARY_REGIONS for outcome in outcomes])
         # Real data in other units look like the points whose predictor was made likely.
         likely = np.array([bool(outcome.probe.recipe and outcome.probe.recipe.matched) for outcome in outcomes])
         worth = np.select([shares > NEAR_MISS, ordinary, likely], [0.0, 30.0, 3.0], 0.5)
         unwanted = waiting = shares > 1
+        whole_worth = worth
         options, chosen = list(self._options(outcomes, unwanted, ordinary)), list[_Option]()
         while useful := [option for option in options if (option.mended & waiting).any()]:
             merits = [self._merit(one.bound, (one.mended & waiting).sum(), worth[one.left_out].sum()) for one in useful]
@@ -84,9 +85,13 @@ class BoundSearch:
             waiting = waiting | ordinary
         left = [outcomes[at].worst for at in np.flatnonzero(waiting & (shares > 1)).tolist()]
         near = (shares > NEAR_MISS) & ~ordinary & ~np.any([unwanted, *(option.left_out for option in chosen)], axis=0)
-        return _joined([self._with_margin(option.bound, outcomes, near) for option in chosen]), [
-            miss for miss in left if miss
-        ]
+        bounds = []
+        for option in chosen:
+            bound = self._with_margin(option.bound, outcomes, near)
+            own_misses = option.left_out & (shares > NEAR_MISS)
+            exception = _exception(option, options, own_misses, whole_worth) if in_pairs else None
+            bounds.append(replace(bound, otherwise=exception))
+        return _joined(bounds), [miss for miss in left if miss]
 
     def _with_margin(self, bound: Bound, outcomes: Sequence[Outcome], near: Any) -> Bound:
         """Tightened a little, if points just inside it come close to missing."""
@@ -110,7 +115,7 @@ class BoundSearch:
             for bound in dict.fromkeys(
                 one for size in column[unwanted & testable] for one in _excluding(formula, size)
             ):
-                left_out = ~np.array([bound.holds(size) for size in column.tolist()])
+                left_out = ~np.array([bound.admits(size) for size in column.tolist()])
                 yield _Option(bound, left_out, left_out & testable)
 
     def _merit(self, bound: Bound, mended: int, lost: float) -> float:
@@ -120,6 +125,15 @@ class BoundSearch:
         # Among many rows, some residual or predictor is near 0, so a gap there would refuse ordinary data.
         is_gap_among_rows = not bound.is_upper and not symbols.isdisjoint(self.per_row)
         return merit / (1 + _TYPICAL_ROWS * bound.limit) if is_gap_among_rows else merit
+
+
+def _exception(option: _Option, options: Sequence[_Option], misses: Any, worth: Any) -> Bound | None:
+    """A second bound that the same misses all break. Only where both are broken need a point be left out."""
+    if misses.sum() < _MISSES_FOR_A_PAIR:
+        return None
+    others = [one for one in options if one.bound.expr != option.bound.expr and not (misses & ~one.mended).any()]
+    freed = [worth[option.left_out & ~one.left_out].sum() for one in others]
+    return others[np.argmax(freed)].bound if others and max(freed) >= 2 else None
 
 
 def _excluding(formula: sp.Expr, size: float) -> list[Bound]:
@@ -135,11 +149,10 @@ def _excluding(formula: sp.Expr, size: float) -> list[Bound]:
 
 def _joined(bounds: Sequence[Bound]) -> tuple[Bound, ...]:
     """Two bounds of one kind on one formula become the stricter."""
-    found: dict[tuple[sp.Expr, bool], Bound] = {}
+    found: dict[tuple[sp.Expr, bool, Bound | None], Bound] = {}
     for bound in bounds:
-        before = found.get((bound.expr, bound.is_upper), bound)
+        kind = bound.expr, bound.is_upper, bound.otherwise
+        before = found.get(kind, bound)
         limit = (min if bound.is_upper else max)(bound.limit, before.limit)
-        found[bound.expr, bound.is_upper] = replace(
-            bound, limit=limit, allows_zero=bound.allows_zero and before.allows_zero
-        )
+        found[kind] = replace(bound, limit=limit, allows_zero=bound.allows_zero and before.allows_zero)
     return tuple(found.values())

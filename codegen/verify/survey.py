@@ -1,6 +1,7 @@
 """Try a module's formulas everywhere, and find the range to which an inaccurate one must be kept."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from whyloss.derive.precise import Point, Undefined
 from whyloss.derive.sampling import Values
 
 _BESIDE_ZERO = 1e-60
-_ROUNDS, _POINTS_IN_A_ROUND = 4, 16
+_ROUNDS, _POINTS_IN_A_ROUND = 5, 20
 
 
 class Survey:
@@ -52,7 +53,7 @@ class Survey:
 
     def covers(self, key: str, values: Values, bounds: Iterable[Bound] | None = None) -> bool:
         bounds = self.ranges.get(key, ()) if bounds is None else bounds
-        return all(bound.holds(measured(bound.expr, Point(values))) for bound in bounds)
+        return all(bound.holds(partial(measured, point=Point(values))) for bound in bounds)
 
     def confirms(self, rows: Sequence[Values], draft: Any) -> bool:
         """Whether the loss and its derivatives are within the allowance on average over these rows, in range or not."""
@@ -94,20 +95,21 @@ class Survey:
         if not misses:
             return ()
         search = BoundSearch(measures(subject), self.layout.assumptions.per_row)
-        bounds, faults = search(outcomes)
-        for _ in range(_ROUNDS if not faults else 0):
-            starts = sweep.random.choices(misses, k=5 * _POINTS_IN_A_ROUND)
-            rows = sweep.rows(sweep.milder(probe.values, probe.recipe) for probe in starts)
-            inside = [(recipe, row) for recipe, row in rows if self.covers(subject.key, row, bounds)]
-            inside.sort(key=lambda point: -_nearness(bounds, point[1]))
-            fresh = self._tried(
-                subject, draft, [("near the range's end", row, recipe) for recipe, row in inside[:_POINTS_IN_A_ROUND]]
-            )
+        bounds, faults = search(outcomes, in_pairs=False)
+        for number in range(_ROUNDS if not faults else 0):
+            starts = sweep.random.choices(misses, k=(4 if number else 1) * _POINTS_IN_A_ROUND)
+            points = sweep.rows(sweep.milder(probe.values, probe.recipe) for probe in starts)
+            if number:  # the first round explores, and the others test the bounds
+                points = [(recipe, row) for recipe, row in points if self.covers(subject.key, row, bounds)]
+                points.sort(key=lambda point: -_nearness(bounds, point[1]))
+            given = [("near the range's end", row, recipe) for recipe, row in points[:_POINTS_IN_A_ROUND]]
+            fresh = self._tried(subject, draft, given)
             outcomes += fresh
-            if all(outcome.share <= NEAR_MISS for outcome in fresh):
+            if number and all(outcome.share <= 1 for outcome in fresh):
                 break
-            misses = [outcome.probe for outcome in fresh if outcome.share > NEAR_MISS] + misses[::4]
-            bounds, faults = search(outcomes)
+            misses += [outcome.probe for outcome in fresh if outcome.share > 1]
+            # An exception is kept only if a further round can test it.
+            bounds, faults = search(outcomes, in_pairs=number < _ROUNDS - 1)
         self.faults += faults
         return bounds
 
@@ -124,7 +126,11 @@ def _probe(subject: Subject, region: str, values: Values, recipe: Recipe | None)
 
 
 def _nearness(bounds: Sequence[Bound], row: Values) -> float:
-    """1 at the nearest bound, and 0 far inside them all."""
-    sizes = [(bound, measured(bound.expr, Point(row))) for bound in bounds]
-    shares = [size / bound.limit if bound.is_upper else bound.limit / abs(size) for bound, size in sizes if size]
-    return max((share for share in shares if share == share), default=0.0)
+    """Largest at the nearest bound, and 0 far inside them all."""
+
+    def share(bound: Bound) -> float:
+        size = measured(bound.expr, Point(row))
+        own = size / bound.limit if bound.is_upper else bound.limit / abs(size) if size else 0.0
+        return min(own, share(bound.otherwise)) if bound.otherwise else own
+
+    return max((found for found in map(share, bounds) if found == found), default=0.0)
