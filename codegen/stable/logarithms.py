@@ -105,7 +105,10 @@ def _window(s: Context, expr: sp.Expr) -> sp.Expr | None:
     for high, low in (expr.args, expr.args[::-1]) if len(expr.args) == 2 else ():
         for call in sp.Mul.make_args(high):
             rule, multiple = s.record(call).log_window, high / call
-            if rule and (other := -low / multiple).func == call.func and s.knowledge.positive(multiple):
+            other = -low / multiple
+            if s.record(call).limit and (-other).func == call.func:  # an odd function, whose sign SymPy has taken out
+                other = call.func(-(-other).args[0], evaluate=False)
+            if rule and other.func == call.func and s.knowledge.positive(multiple):
                 return s.log(multiple) + rule(s, call, other)
     return None
 

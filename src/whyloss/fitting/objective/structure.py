@@ -253,8 +253,6 @@ class Structure:
     def _switches(self) -> list[sp.Expr]:
         body = inside_support(self.assumptions.likelihood, self.body) if self._positive_sides else self.body
         kinked = self.elementwise and has_kinks(body, self.variables, self.assumptions.knowledge)
-        # The sides of a maximum cannot always be told apart in symbols, and the solver tests them in numbers.
-        kinked |= self.elementwise and body.has(sp.Max, sp.Min)
         return _pieces(body, self.variables) if kinked else []
 
     @cached_property

@@ -44,16 +44,19 @@ def confirm_range(problem: Problem, theta: np.ndarray) -> None:
 def _is_accurate_on_its_rows(problem: Problem, theta: np.ndarray) -> bool:
     """A range is drawn with room to spare, so rows beyond it are compared with the reference themselves."""
     structure = problem.structure
-    (rows,) = problem.data.total(partial(_telling_rows, problem.chain, theta))
-    survey = structure.modules.survey
-    return survey.confirms(
-        [dict(zip(survey.subjects[LOSS].inputs, row, strict=True)) for row in rows], structure.module
-    )
+    (found,) = problem.data.total(partial(_block_rows, problem.chain, theta))
+    inputs = structure.modules.survey.subjects[LOSS].inputs
+    rows = [dict(zip(inputs, row[:-1], strict=True)) for row in _telling(np.array(found))]
+    return structure.modules.survey.confirms(rows, structure.module)
 
 
-def _telling_rows(chain: Chain, theta: np.ndarray, block: Block) -> list[list[list[float]]]:
-    """Those at which an input or the loss is least or greatest, and some spread among the rest."""
+def _block_rows(chain: Chain, theta: np.ndarray, block: Block) -> list[list[list[float]]]:
+    """Each row holds the inputs of `nll`, and then its value. Blocks are joined as lists are added."""
     inputs = block.y, *chain.slots(theta, block), *chain.constants(block, chain.likelihood_constants)
-    columns = np.column_stack(np.broadcast_arrays(*inputs, chain.nll(theta, block)))
-    spread = np.linspace(0, len(columns) - 1, _SPREAD_ROWS).astype(int)
-    return [columns[np.unique([*columns.argmin(0), *columns.argmax(0), *spread]), :-1].tolist()]
+    return [_telling(np.column_stack(np.broadcast_arrays(*inputs, chain.nll(theta, block))))]
+
+
+def _telling(rows: np.ndarray) -> list[list[float]]:
+    """Those at which a column is least or greatest, and some spread among the rest."""
+    spread = np.linspace(0, len(rows) - 1, _SPREAD_ROWS).astype(int)
+    return list(rows[np.unique([*rows.argmin(0), *rows.argmax(0), *spread])].tolist())
