@@ -60,7 +60,9 @@ def _one_fraction(s: Context, terms: list[sp.Expr]) -> list[sp.Expr]:
     fractions, rest = sp.sift(terms, lambda term: not term.has(sp.Function) and s.moves(term), binary=True)
     total = sp.Add(*fractions)
     has_sums = any(s.moves(part) for term in fractions for part in term.atoms(sp.Add))
-    if len(fractions) < 2 or not has_sums or tree_size(total) > _LARGEST_TO_FACTOR:
+    # Each further denominator multiplies the work of factoring, and the result would be too long to use.
+    below = {power.base for power in total.atoms(sp.Pow) if power.base.is_Add and power.exp.is_negative}
+    if len(fractions) < 2 or not has_sums or len(below) > 2 or tree_size(total) > _LARGEST_TO_FACTOR:
         return terms
     if not any(_has_unknown_below(s, term, times=2) for term in fractions):
         return terms

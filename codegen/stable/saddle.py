@@ -12,6 +12,7 @@ The counts are the *cells*. Any gamma function of a sum of cells is a *margin*, 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 from itertools import combinations
 
 import sympy as sp
@@ -81,13 +82,26 @@ def _of_gammas(s: Context, loss: sp.Expr) -> SpecialForm | None:
     rest = loss - sp.Add(*(count * p.GammaOf(argument) for argument, count in gammas.items()))
     candidates = [argument for argument, count in gammas.items() if count == 1]
     cells = [one for one in candidates if not _as_margin(one, 1, [other for other in candidates if other != one])]
-    margins = [_as_margin(argument, count, cells) for argument, count in gammas.items() if argument not in cells]
+    totals = {argument: count for argument, count in gammas.items() if argument not in cells}
+    # A table's form serves tiny shapes too, so they are raised by 1: log Γ(a) = log Γ(a + 1) - log a.
+    shapes = [cell for cell in cells if len(cells) == _MOST_CELLS and not s.knowledge.integer(cell)]
+    cells = [cell + 1 if cell in shapes else cell for cell in cells]
+    margins = [_as_margin(argument, count, cells) for argument, count in totals.items()]
     if len(cells) not in (1, 2, _MOST_CELLS) or not all(margins):
         return None
     if all(s.knowledge.range(cell).high.value <= HUGE_COUNT for cell in cells):
         return None
-    table = _Table(s, cells, [margin for margin in margins if margin])
-    return table.special_form(rest)
+    found = _Table(s, cells, [margin for margin in margins if margin]).special_form(rest)
+    return found and found._replace(form=reduce(partial(_less_log, s), shapes, found.form))
+
+
+def _less_log(s: Context, form: sp.Expr, shape: sp.Expr) -> sp.Expr:
+    """form - log a. Where the form has log(a + k) for a count k, the two join, so that they vanish at k = 0."""
+    for term in sp.Add.make_args(form):
+        count = term.args[0] - shape if isinstance(term, p.Log) else sp.S.One
+        if s.knowledge.integer(count) and s.knowledge.range(count).low == (0, True):
+            return form - term + p.Log1p(count / shape)
+    return form - s.log(shape)
 
 
 def _terms(total: sp.Expr) -> Iterator[tuple[sp.Expr, sp.Expr]]:
@@ -98,7 +112,7 @@ def _as_margin(argument: sp.Expr, count: sp.Expr, cells: Sequence[sp.Expr]) -> _
     for size in range(2, len(cells) + 1) if len(cells) <= _MOST_CELLS + 1 else ():
         for chosen in combinations(range(len(cells)), size):
             shift = sp.expand_mul(argument - sp.Add(*(cells[at] for at in chosen)))
-            if shift.is_Integer and abs(shift) <= 3:
+            if shift.is_Integer and abs(shift) <= _MOST_CELLS:
                 return _Margin(chosen, count, int(shift))
     return None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from whyloss.derive.precise import Point, Undefined
 from whyloss.derive.sampling import Values
 
 _BESIDE_ZERO = 1e-60
-_ROUNDS, _POINTS_IN_A_ROUND = 5, 20
+_ROUNDS, _POINTS_IN_A_ROUND = 6, 20
 
 
 class Survey:
@@ -89,7 +90,7 @@ class Survey:
     def _confirmed(
         self, subject: Subject, sweep: Sweep, draft: Any, given: Iterable[tuple[str, Values, Recipe | None]]
     ) -> tuple[Bound, ...]:
-        """Bounds that leave out every miss. Each round tries new points inside them, between a miss and the middle."""
+        """Bounds that leave out every miss. A first round explores between the misses and the middle; the rest test."""
         outcomes = self._tried(subject, draft, given)
         misses = [outcome.probe for outcome in outcomes if outcome.share > 1]
         if not misses:
@@ -97,12 +98,8 @@ class Survey:
         search = BoundSearch(measures(subject), self.layout.assumptions.per_row)
         bounds, faults = search(outcomes, in_pairs=False)
         for number in range(_ROUNDS if not faults else 0):
-            starts = sweep.random.choices(misses, k=(4 if number else 1) * _POINTS_IN_A_ROUND)
-            points = sweep.rows(sweep.milder(probe.values, probe.recipe) for probe in starts)
-            if number:  # the first round explores, and the others test the bounds
-                points = [(recipe, row) for recipe, row in points if self.covers(subject.key, row, bounds)]
-                points.sort(key=lambda point: -_nearness(bounds, point[1]))
-            given = [("near the range's end", row, recipe) for recipe, row in points[:_POINTS_IN_A_ROUND]]
+            points = self._near(subject, sweep, misses, bounds) if number else _between(sweep, misses, 1)
+            given = [("near the range's end", row, recipe) for recipe, row in points]
             fresh = self._tried(subject, draft, given)
             outcomes += fresh
             if number and all(outcome.share <= 1 for outcome in fresh):
@@ -112,6 +109,22 @@ class Survey:
             bounds, faults = search(outcomes, in_pairs=number < _ROUNDS - 1)
         self.faults += faults
         return bounds
+
+    def _near(
+        self, subject: Subject, sweep: Sweep, misses: Sequence[Probe], bounds: Sequence[Bound]
+    ) -> list[tuple[Recipe, Values]]:
+        """Points just inside the bounds. A bound may blame the wrong input, so some are misses with one changed."""
+        is_inside = partial(self.covers, subject.key, bounds=bounds)
+        milder = [point for point in _between(sweep, misses, 3) if is_inside(point[1])]
+        milder.sort(key=lambda point: -_nearness(bounds, point[1]))
+        shuffled = sweep.random.sample(misses, min(len(misses), 3 * _POINTS_IN_A_ROUND))
+        changed = (point for probe in shuffled for point in sweep.changed_once(probe.values, is_inside))
+        return [*milder[: _POINTS_IN_A_ROUND // 2], *islice(changed, _POINTS_IN_A_ROUND)]
+
+
+def _between(sweep: Sweep, misses: Sequence[Probe], rounds: int) -> list[tuple[Recipe, Values]]:
+    starts = sweep.random.choices(misses, k=rounds * _POINTS_IN_A_ROUND)
+    return sweep.rows(sweep.milder(probe.values, probe.recipe) for probe in starts)
 
 
 def _probe(subject: Subject, region: str, values: Values, recipe: Recipe | None) -> Probe:

@@ -6,7 +6,7 @@ the points move a slot to about one standard error from where it fits best.
 
 import math
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,6 +23,7 @@ from whyloss.derive.sampling import Sampler, Values
 
 _ORDINARY_DRAWS, _MOST_CASES, _JOINT_POINTS = 40, 4, 24
 _LARGEST_INPUT, _SMALLEST_SCALE = 2.1e12, 1e-8
+_RETREATS = (0.9, 0.8, 0.7, 0.55, 0.4, 0.25, 0.1)  # powers that bring a size nearer to 1
 _STANDARD_ERRORS = (1.3, -0.7, 3.1, -2.3)
 
 
@@ -34,6 +35,7 @@ class Recipe:
     pins: tuple[tuple[Gauge, float], ...]
     matched: sp.Symbol | None = None
     variant: int = 0
+    followed: sp.Symbol | None = None  # a predictor that the response goes along with
 
     @property
     def region(self) -> str:
@@ -83,6 +85,9 @@ class Sweep:
                     yield Recipe(self.random.choice(rows), (pin,), variant=self.random.randrange(4))
                 if free:
                     yield Recipe(self.random.choice(rows), (pin,), self.random.choice(free), self.random.randrange(4))
+        for gauge in (gauge for gauge in self.gauges if gauge.only_jointly and self.response):
+            for size in gauge.sizes:
+                yield Recipe(self.random.choice(self.random.choice(cases)), ((gauge, size),), followed=gauge.symbol)
         for number in range(_JOINT_POINTS if len({gauge.symbol for gauge in self.gauges}) > 1 else 0):
             pins = self._random_pins(2 + number % 3 // 2)
             free = [slot for slot in slots if all(slot != gauge.symbol for gauge, _ in pins)]
@@ -96,9 +101,7 @@ class Sweep:
     def milder(self, row: Values, recipe: Recipe | None) -> Recipe:
         """A point somewhere between an ordinary one and this one, to find how far the misses reach."""
         same_case = [rows for rows in self.cases if self._case(rows[0]) == self._case(row)]
-        if recipe is None:
-            sizes = {gauge: float(Point(row)(gauge.expr)) for gauge in self.gauges}
-            recipe = Recipe(row, tuple((gauge, size) for gauge, size in sizes.items() if size > 0 and is_extreme(size)))
+        recipe = recipe or self._recipe_for(row)
         base = self.random.choice(same_case[0]) if same_case and self.random.random() < 0.5 else recipe.base
         pins = [
             (gauge, size ** self.random.choice([1, self.random.random()]) if size else 10 ** -self.random.uniform(1, 9))
@@ -107,7 +110,26 @@ class Sweep:
         if pins:
             at = self.random.randrange(len(pins))
             pins[at] = pins[at][0], pins[at][1] ** self.random.uniform(0.3, 1)
-        return replace(recipe, base=base, pins=tuple(pins))
+        # A far-out predictor makes a large residual too. Only a row that is likely all the same tells the two apart.
+        pinned = [gauge.symbol for gauge, _ in pins]
+        followed = self.random.choice([None, *(symbol for symbol in self.subject.predictors if symbol in pinned)])
+        free = [slot for slot in self.subject.slots if slot not in pinned]
+        matched = self.random.choice(free) if free and self.random.random() < 0.3 else recipe.matched
+        return replace(recipe, base=base, pins=tuple(pins), matched=matched, followed=followed)
+
+    def changed_once(self, row: Values, is_wanted: Callable[[Values], bool]) -> Iterator[tuple[Recipe, Values]]:
+        """For each input, the nearest wanted point that differs from this one in that input alone."""
+        for symbol in dict.fromkeys(gauge.symbol for gauge in self.gauges):
+            old = row[symbol]
+            values = [math.copysign(abs(old) ** power, old) for power in _RETREATS if old]
+            values += [other * self.random.uniform(0.9, 1.1) for other in row.values() if other != old]
+            moved = (self._whole(row | {symbol: value}) for value in (*values, self.cases[0][0][symbol]))
+            if found := next((one for one in moved if is_wanted(one) and self._is_valid(one)), None):
+                yield self._recipe_for(found), found
+
+    def _recipe_for(self, row: Values) -> Recipe:
+        sizes = {gauge: float(Point(row)(gauge.expr)) for gauge in self.gauges}
+        return Recipe(row, tuple((gauge, size) for gauge, size in sizes.items() if size > 0 and is_extreme(size)))
 
     def _case(self, row: Values) -> Any:
         return self.subject.formula.case_at(row)
@@ -146,7 +168,17 @@ class Sweep:
                 fixed |= symbols_of(gauge.expr)
         except (StopIteration, Undefined):
             return None
-        return row
+        return row if recipe.followed is None else self._following(row, row[recipe.followed])
+
+    def _following(self, row: Values, predictor: float) -> Values:
+        """With the response near the predictor or, if it cannot be negative, near its exponential."""
+        y, noise = self.response, self.random.uniform(-1, 1)
+        if self.subject.layout.assumptions.response_domain.lower < 0:
+            value = predictor + noise
+        else:
+            value = math.exp(min(predictor + noise, 50))
+        options = map(self._whole, self._moves(row, Gauge(y, y, ()), value, set()))
+        return next((option for option in options if abs(value) >= _SMALLEST_SCALE and self._is_valid(option)), row)
 
     def _is_valid(self, row: Values) -> bool:
         return all(abs(value) < _LARGEST_INPUT for value in row.values()) and self.sampler.allows(row)

@@ -36,6 +36,7 @@ def test_named_models(name):
     assert_verified(Model.load(name), everywhere=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", list(regressions(catalogue.built_in())))
 def test_the_catalogue(text):
     assert_verified(Model(text), everywhere=True)
@@ -51,11 +52,13 @@ TYPED = [list(regressions([entry]))[-1] for entry in TEXTBOOK] + [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", TYPED)
 def test_densities_typed_from_a_textbook(text):
     assert_verified(Model(text, distributions=TEXTBOOK))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("entry", [entry for entry in catalogue.built_in() if entry.normalized], ids=lambda e: e.name)
 def test_the_catalogue_as_priors_or_with_scalar_unknowns(entry):
     law = f"{entry.name}({', '.join(entry.parameters)})"
@@ -64,6 +67,7 @@ def test_the_catalogue_as_priors_or_with_scalar_unknowns(entry):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("entry", catalogue.built_in(), ids=lambda entry: entry.name)
 def test_the_catalogue_with_every_parameter_unknown(entry):
     unknown = [
@@ -74,6 +78,7 @@ def test_the_catalogue_with_every_parameter_unknown(entry):
     assert_verified(Model(f"y ~ {entry.name}({', '.join(entry.parameters)})", estimate=unknown), everywhere=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [

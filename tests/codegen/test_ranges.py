@@ -1,5 +1,6 @@
 """A module that is accurate only in part of its domain gives a right number there, and none elsewhere."""
 
+import contextlib
 import pickle
 from functools import cache
 
@@ -51,6 +52,13 @@ def test_each_number_is_right_or_refused(target):
     assert min(answered) < -1 and 1 < max(answered) < 20
 
 
+def test_no_wrong_number_hides_behind_a_bound_on_another_input():
+    module, random = lossy().compile(), np.random.default_rng(0)
+    for y, eta in random.uniform(-20, 20, (600, 2)):
+        with contextlib.suppress(ValueError):
+            assert module.nll(y, eta)[0] == pytest.approx(-stats.norm.logpdf(y - eta), rel=1e-10)
+
+
 @pytest.mark.parametrize("target", ["numpy", "numba"])
 @pytest.mark.parametrize("function", ["objective", "gradient", "hessian", "neg_log_posterior"])
 def test_whole_data_functions_refuse_too(target, function):
@@ -79,7 +87,7 @@ def test_a_fit_may_search_anywhere_but_must_end_in_the_range():
 
 
 def test_a_fit_just_outside_the_range_is_compared_on_its_own_rows():
-    beyond = 1.02 * max(bound.limit for bound in lossy().modules.survey.ranges["loss"] if bound.measure == bound.expr)
+    beyond = 1.02 * next(bound.limit for bound in lossy().modules.survey.ranges["loss"] if str(bound.expr) == "eta")
     with pytest.raises(ValueError, match=REFUSAL):
         lossy().compile().nll(0.0, beyond)
     fit = lossy().fit({"y": beyond + np.linspace(-2, 2, 20)}, {"x": []})

@@ -30,7 +30,7 @@ def with_fault(model, right, wrong, target="numpy"):
         ("poisson", "whole[blocks[number]] = part", "whole[blocks[number]] = part * 1.001", "nll", MANY),
         ("poisson", "product.toarray()", "2 * product.toarray()", "data_term", SEVERAL),
         ("poisson", "if holds is np.True_ or", "if True or", "check_data", SEVERAL),
-        ("poisson", "y + 1.0 > 300.0", "y + 1.0 > 3e20", "nll", "y large"),
+        ("poisson", " > 300.0", " > 3e20", "nll", "y large"),
         ("ridge", "_zeros(order, len(w)), order", "_zeros(order, len(w)), 0 * order", "penalty_term", SEVERAL),
         ("logistic", "reshape(16, -1))", "reshape(16, -1)[1:])", "objective", MANY),
         ("logistic", "lost /= u", "lost += 1e-6", "nll", MANY),

@@ -20,6 +20,7 @@ from whyloss.codegen.verify.whole_data import WholeData
 NAMES = list(tomllib.loads((files("whyloss.derive") / "named_models.toml").read_text(encoding="utf-8")))
 BOOSTERS, WITHOUT_PREDICTOR = ("xgboost", "lightgbm"), ("coin", "coin_beta")
 EACH_BUILD = ("coin_beta", "elastic_net", "tobit", "softmax", "ordinal")
+QUICK = ("ridge", "poisson", "softmax")
 named = cache(Model.load)
 
 
@@ -61,7 +62,9 @@ def compared(name, target):
 
 
 @pytest.mark.parametrize("target", ["numba", "jax", "torch", *BOOSTERS])
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in NAMES]
+)
 def test_a_named_model_gives_numpys_numbers(name, target):
     if target in BOOSTERS and name in WITHOUT_PREDICTOR:
         with pytest.raises(WhylossError, match="needs a linear predictor"):
