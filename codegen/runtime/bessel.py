@@ -21,8 +21,8 @@ _DEBYE = np.array(
 )
 
 
-def _log_bessel_small(nu: Values, t: Values) -> tuple[Values, Values, Values]:
-    """From the power series, whose term k grows as e^(2kt)."""
+def _log_bessel_series(nu: Values, t: Values) -> tuple[Values, Values, Values]:
+    """log I_ν(x) itself, from the power series, whose term k grows as e^(2kt)."""
     x = np.exp(t)
     term, total, first, second = 1.0 + 0.0 * x, 0.0 * x, 0.0 * x, 0.0 * x
     for k in range(1, 21):
@@ -30,7 +30,12 @@ def _log_bessel_small(nu: Values, t: Values) -> tuple[Values, Values, Values]:
         total, first, second = total + term, first + 2 * k * term, second + 4 * k * k * term
     slope = first / (1.0 + total)
     front = np.where(nu == 0.0, 0.0, nu * (t - 0.6931471805599453)) - special.gammaln(nu + 1.0)
-    return front + np.log1p(total) - x, nu + slope - x, second / (1.0 + total) - slope * slope - x
+    return front + np.log1p(total), nu + slope, second / (1.0 + total) - slope * slope
+
+
+def _log_bessel_small(nu: Values, t: Values) -> tuple[Values, Values, Values]:
+    x, whole = np.exp(t), _log_bessel_series(nu, t)
+    return whole[0] - x, whole[1] - x, whole[2] - x
 
 
 def _log_bessel_large(nu: Values, t: Values) -> tuple[Values, Values, Values]:

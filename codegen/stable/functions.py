@@ -105,10 +105,18 @@ def _log_binomial(s: Context, call: sp.Expr) -> sp.Expr:
     return p.GammaOf(n + 1) - p.GammaOf(k + 1) - p.GammaOf(n - k + 1)
 
 
+class _SmallArgument(p.Regime):
+    label, about = "small_argument", "For a small argument x, whose derivatives would be lost in log I(x) - x."
+
+
 def _log_bessel(s: Context, call: sp.Expr) -> sp.Expr:
     order, x = call.args
     jet = p.BesselJet if s.knowledge.range(order).high.value < p.AnyOrderBesselJet.small_order else p.AnyOrderBesselJet
-    return s.value(x) + p.Entry(jet(s.value(order), s.tidy(s.log(x))), 0)
+    arguments = s.value(order), s.tidy(s.log(x))
+    scaled_form = s.value(x) + p.Entry(jet(*arguments), 0)
+    if s.wide(x) or not s.moves(x) or jet is not p.BesselJet:
+        return scaled_form
+    return _SmallArgument(p.Less(s.value(x), 1), p.Entry(p.BesselSeriesJet(*arguments), 0), scaled_form)
 
 
 def _of_argument(form: Callable[[Context, sp.Expr], sp.Expr]) -> Rule:

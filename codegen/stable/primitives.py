@@ -377,6 +377,12 @@ class AnyOrderBesselJet(BesselJet):
     small_order = 20  # below this, it is `BesselJet`
 
 
+class BesselSeriesJet(BesselJet):
+    """log I_ν(x) itself, for x < 1."""
+
+    routine = "_log_bessel_series"
+
+
 class BesselRemainderJet(BesselJet):
     """log I_ν(x) less its saddle-point exponent, for an order that is not small."""
 
