@@ -468,18 +468,18 @@ def _through_design(terms: Sequence[Values], weights: Array | None, design: Valu
     return totals
 
 
-def _mills_remainder(t: Values, depth: int) -> Values:
-    """2/(x + 3/(x + ...)) with x = -t: the rest of Laplace's continued fraction, to this depth."""
+def _mills_remainder(t: Values) -> Values:
+    """2/(x + 3/(x + ...)) with x = -t: the rest of Laplace's continued fraction, which has converged for t < -7."""
     u = 1.0 / (t * t)
     lower, upper = 1.0 + 0.0 * u, 1.0 + 0.0 * u
-    for k in range(depth, 2, -1):  # as a ratio of two polynomials in u, which needs no division
+    for k in range(22, 2, -1):  # as a ratio of two polynomials in u, which needs no division
         lower, upper = lower + k * u * upper, lower
     return -2.0 * upper / (lower * t)
 
 
 def _mills_gap(t: Values) -> Values:
     """φ(t)/Φ(t) + t, for t < -7."""
-    return 1.0 / (_mills_remainder(t, 22) - t)
+    return 1.0 / (_mills_remainder(t) - t)
 
 
 def _log_ndtr_far(t: Values) -> Values:

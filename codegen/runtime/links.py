@@ -22,18 +22,18 @@ def _log_cosh(z: Values) -> Values:
     return size + np.log1p(0.5 * np.expm1(-2.0 * size))
 
 
-def _mills_remainder(t: Values, depth: int) -> Values:
-    """2/(x + 3/(x + ...)) with x = -t: the rest of Laplace's continued fraction, to this depth."""
+def _mills_remainder(t: Values) -> Values:
+    """2/(x + 3/(x + ...)) with x = -t: the rest of Laplace's continued fraction, which has converged for t < -7."""
     u = 1.0 / (t * t)
     lower, upper = 1.0 + 0.0 * u, 1.0 + 0.0 * u
-    for k in range(depth, 2, -1):  # as a ratio of two polynomials in u, which needs no division
+    for k in range(22, 2, -1):  # as a ratio of two polynomials in u, which needs no division
         lower, upper = lower + k * u * upper, lower
     return -2.0 * upper / (lower * t)
 
 
 def _mills_gap(t: Values) -> Values:
     """φ(t)/Φ(t) + t, for t < -7."""
-    return 1.0 / (_mills_remainder(t, 22) - t)
+    return 1.0 / (_mills_remainder(t) - t)
 
 
 def _log_ndtr_far(t: Values) -> Values:
@@ -79,9 +79,17 @@ def _log_ndtr_bend(t: Values, slope: Values) -> Values:
     return _branch(t < -7.0, _log_ndtr_bend_far, _log_ndtr_bend_near, t, slope)
 
 
+def _deep_mills_remainder(t: Values) -> Values:
+    """`_mills_remainder` for t < -3. The depth is no argument, since numba would then not vectorise either loop."""
+    remainder = 0.0 * t
+    for k in range(64, 1, -1):
+        remainder = k / (remainder - t)
+    return remainder
+
+
 def _log_mills_slope(t: Values) -> Values:
     """φ(t)/Φ(t) + t, for t < -3."""
-    return 1.0 / (_mills_remainder(t, 64) - t)
+    return 1.0 / (_deep_mills_remainder(t) - t)
 
 
 def _log_mills(t: Values) -> Values:
@@ -91,7 +99,7 @@ def _log_mills(t: Values) -> Values:
 
 def _log_mills_growth(t: Values) -> Values:
     """f″/f′², for f = `_log_mills`."""
-    remainder = _mills_remainder(t, 64)
+    remainder = _deep_mills_remainder(t)
     return remainder * (remainder - t) - 1.0
 
 

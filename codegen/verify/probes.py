@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ class Probe:
     recipe: Recipe | None = None  # None for a row of a whole-data trial
     is_limit: bool = False  # the formula is 0/0 here, so a module may give its limit or no number
 
-    @property
+    @cached_property
     def point(self) -> str:
         return describe(self.values)
 

@@ -34,6 +34,10 @@ class Comparison:
     @staticmethod
     def of(quantity: str, region: str, point: str, got: Any, exact: Any, allowed: Any) -> "Comparison":
         """`got` may hold several answers to the same question, one after another."""
+        if np.size(got) == np.size(exact) == 1:  # most comparisons, which arrays would only slow
+            return Comparison(
+                quantity, region, point, *(np.asarray(x, dtype=float).item() for x in (got, exact, allowed))
+            )
         columns = np.reshape(np.asarray(got, dtype=float), (-1, np.size(exact))), np.ravel(exact), np.ravel(allowed)
         value, truth, room = (column.ravel() for column in np.broadcast_arrays(*columns))
         with np.errstate(all="ignore"):

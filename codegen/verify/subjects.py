@@ -66,7 +66,12 @@ class Subject:
 
     def weight_at(self, values: Values) -> float:
         """What the term of J is multiplied by in -log density."""
-        return float(Point(values)(self.term.weight))
+        weight = self.term.weight
+        return (
+            float(weight)
+            if weight.is_Number
+            else float(Point({one: values[one] for one in weight.free_symbols})(weight))
+        )
 
     def reference(self, values: Values, swept: bool) -> Reference:
         """Beside an extreme constant, the rounding of a link such as exp(η) counts, however small η is."""

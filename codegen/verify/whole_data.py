@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,7 +78,7 @@ class WholeData:
     def call(self, function: str, *leading: Array) -> Any:
         """One of the functions that take J's constants and the penalty weights."""
         constants = self._given(self.layout.objective_constants)
-        arguments = *leading, *self.designs, self.y, *constants, *self._lambdas()
+        arguments = *leading, *self.designs, self.y, *constants, *self._lambdas
         return getattr(self.module, function)(*arguments, **self.options)
 
     def claims(self, effort: Effort) -> Iterator[Claim]:
@@ -137,7 +137,7 @@ class WholeData:
             yield Claim(
                 "penalty_term",
                 lambda order=order: module.penalty_term(  # type: ignore[misc]
-                    order, w, *self._given(layout.penalty_constants), *self._lambdas(), *extras, self.trial.unpenalized
+                    order, w, *self._given(layout.penalty_constants), *self._lambdas, *extras, self.trial.unpenalized
                 )[order],
                 *_assembled(priors, part, factor),
             )
@@ -148,6 +148,7 @@ class WholeData:
     def _given(self, constants: Sequence[Any]) -> list[Any]:
         return [self.values[constant.symbol] for constant in constants]
 
+    @cached_property
     def _lambdas(self) -> list[float]:
         values = self.values | {ROW_COUNT: self.counts.sum()}
         known = {self.layout.names.shown(symbol): value for symbol, value in values.items() if symbol.is_Symbol}

@@ -1,5 +1,6 @@
 """The command line. Each command imports its machinery when it runs, so that `--help` is instant."""
 
+import gc
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from typing import Any
@@ -21,6 +22,7 @@ class BadInput(click.ClickException):
 
 class Commands(click.Group):
     def main(self, *arguments: Any, **options: Any) -> Any:
+        gc.set_threshold(50_000)  # SymPy makes many small objects that last, and a command soon ends
         with redirect_stdout(prepared(sys.stdout)), redirect_stderr(prepared(sys.stderr)):
             return super().main(*arguments, **options)
 
