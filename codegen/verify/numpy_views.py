@@ -33,6 +33,19 @@ def elementwise_view(module: ModuleType, target: str) -> Any:
     return SimpleNamespace(nll=module.nll, nll_derivatives=module.nll_derivatives, mean=mean)
 
 
+def at_initial_score(module: ModuleType, weights: Any, y: Any, *values: Any) -> tuple[Any, Callable[[Any], float]]:
+    """A booster's start for these rows, and its metric as a function of one score that they all share."""
+    _, *names = inspect.signature(module.nll).parameters
+    given = inspect.signature(module.make_objective).parameters
+    constants = {name: value for name, value in zip(names, values, strict=True) if name in given}
+
+    def metric(score: Any) -> float:
+        result = module.make_metric(**constants)(y, np.tile(score, (len(y), 1)), weights)
+        return float(result[1] if isinstance(result, tuple) else result)
+
+    return np.atleast_1d(module.initial_score(y, weights=weights, **constants)), metric
+
+
 def _view(module: ModuleType, run: Callable[..., Any]) -> SimpleNamespace:
     def viewed(function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*arguments: Any, **options: Any) -> Any:
@@ -97,8 +110,10 @@ def of_booster(module: ModuleType) -> SimpleNamespace:
 
     def nll_derivatives(y: Any, *values: Any) -> Any:
         scores, constants = split(values)
-        slopes, curvatures = (part.reshape(scores.shape) for part in module.make_objective(**constants)(y, scores))
         first, second = module.nll_derivatives(y, *values)
+        if not np.isfinite(second).all():  # as at a cusp, where the objective refuses to give a step
+            return first, second
+        slopes, curvatures = (part.reshape(scores.shape) for part in module.make_objective(**constants)(y, scores))
         first = first.reshape(len(y), -1)
         second = second.reshape(*first.shape, -1)
         # A column of scores has its place among the derivatives, which cover scalar unknowns and cutpoints too.

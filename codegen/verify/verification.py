@@ -11,7 +11,7 @@ from whyloss.codegen.description import Description
 from whyloss.codegen.loading import load_module
 from whyloss.codegen.ranges import bounds_on
 from whyloss.codegen.verify.constant_claims import constant_claims
-from whyloss.codegen.verify.numpy_views import as_numpy, elementwise_view
+from whyloss.codegen.verify.numpy_views import as_numpy, at_initial_score, elementwise_view
 from whyloss.codegen.verify.probes import Probe, compared, evaluated, judged, reason_for
 from whyloss.codegen.verify.reference import Effort
 from whyloss.codegen.verify.report import Comparison, Report
@@ -37,6 +37,9 @@ def verify(survey: Survey, module: ModuleType, target: str = "numpy") -> Report:
         verifier.on_whole_data(whole)
     if hasattr(view, "solve"):
         verifier.on_closed_form([WholeData(survey, view, trial) for trial in (several, *survey.trials.spare)], large)
+    if hasattr(module, "initial_score"):
+        for trial in (several, *survey.trials.spare):
+            verifier.on_initial_score(module, WholeData(survey, view, trial))
     verifier.on_probes(elementwise_view(module, target))
     ranges = Description(survey.layout, None, survey.ranges).range_lines
     statements = survey.layout.assumptions.statements
@@ -91,6 +94,19 @@ class _Verifier:
                     self.comparisons.append(
                         Comparison.failed("solve", whole.trial.region, whole.point, f"raised {error!r}")
                     )
+
+    def on_initial_score(self, module: Any, whole: WholeData) -> None:
+        """No small step from a booster's start may lower its metric, which has just been verified."""
+        try:
+            start, metric = at_initial_score(module, whole.trial.weights, *whole.row_arguments)
+            if len(start) > 1:
+                raise ValueError("a start for several scores is only approximate")
+            step, least = 1e-3 * (np.abs(start) + 1.0), metric(start)
+            lowest = min(least, metric(start + step), metric(start - step))
+        except ValueError as error:  # a few rows need not have a best constant
+            self.passed_over[f"initial_score at {whole.point}"] = str(error)
+        else:
+            self.comparisons += _compared(whole, [Claim("initial_score", lambda: least, lowest, 1e-10 * abs(lowest))])
 
     def on_probes(self, module: Any) -> None:
         survey = self.survey

@@ -61,6 +61,18 @@ def test_a_case_that_no_ordinary_draw_reaches_is_compared():
     assert "ordinary" in {miss.region for miss in report.misses}
 
 
+@pytest.mark.parametrize("target", ["xgboost", "lightgbm"])
+def test_a_wrong_initial_score_is_found(target):
+    report = with_fault(
+        Model.load("poisson"), "return float(_best_constant(", "return 0.1 + float(_best_constant(", target
+    )
+    assert {miss.quantity for miss in report.misses} == {"initial_score"}
+
+
+def test_a_booster_is_verified_where_its_curvature_is_infinite_at_a_cusp():
+    assert Model("y ~ GeneralizedNormal(w @ x, s, b)").verify("lightgbm").ok
+
+
 def test_the_report_can_be_kept(tmp_path):
     report = Model.load("poisson").verify()
     report.save(tmp_path / "report.txt")
