@@ -22,28 +22,32 @@ def elementwise_view(module: ModuleType, target: str) -> Any:
     """The same for many rows with constants of their own, which a booster's objective and metric cannot take."""
     if target not in ("xgboost", "lightgbm"):
         return as_numpy(module, target)
-    _, *names = inspect.signature(module.nll).parameters
-    given = inspect.signature(module.make_objective).parameters
 
     def mean(*values: Any) -> Any:
-        named = dict(zip(names, values, strict=True))
-        scores = np.column_stack([value for name, value in named.items() if name not in given])
-        return module.mean(scores[:, 0] if scores.shape[1] == 1 else scores, **{name: named[name] for name in given})
+        scores, constants = _scores_and_constants(module, values)
+        return module.mean(scores[:, 0] if scores.shape[1] == 1 else scores, **constants)
 
     return SimpleNamespace(nll=module.nll, nll_derivatives=module.nll_derivatives, mean=mean)
 
 
 def at_initial_score(module: ModuleType, weights: Any, y: Any, *values: Any) -> tuple[Any, Callable[[Any], float]]:
     """A booster's start for these rows, and its metric as a function of one score that they all share."""
-    _, *names = inspect.signature(module.nll).parameters
-    given = inspect.signature(module.make_objective).parameters
-    constants = {name: value for name, value in zip(names, values, strict=True) if name in given}
+    _, constants = _scores_and_constants(module, values)
 
     def metric(score: Any) -> float:
         result = module.make_metric(**constants)(y, np.tile(score, (len(y), 1)), weights)
         return float(result[1] if isinstance(result, tuple) else result)
 
     return np.atleast_1d(module.initial_score(y, weights=weights, **constants)), metric
+
+
+def _scores_and_constants(module: ModuleType, values: Any) -> tuple[Any, dict[str, Any]]:
+    """The arguments of a booster's `nll` after the response, as its objective takes them."""
+    _, *names = inspect.signature(module.nll).parameters
+    given = inspect.signature(module.make_objective).parameters
+    named = dict(zip(names, values, strict=True))
+    scores = np.column_stack([value for name, value in named.items() if name not in given])
+    return scores, {name: named[name] for name in given}
 
 
 def _view(module: ModuleType, run: Callable[..., Any]) -> SimpleNamespace:
@@ -98,18 +102,13 @@ def of_booster(module: ModuleType) -> SimpleNamespace:
     _, *names = inspect.signature(module.nll).parameters
     given = inspect.signature(module.make_objective).parameters
 
-    def split(values: Any) -> tuple[Any, dict[str, Any]]:
-        named = dict(zip(names, values, strict=True))
-        scores = np.column_stack([value for name, value in named.items() if name not in given])
-        return scores, {name: named[name] for name in given}
-
     def nll(y: Any, *values: Any) -> Any:
-        scores, constants = split(values)
+        scores, constants = _scores_and_constants(module, values)
         found = [module.make_metric(**constants)(y, scores, only) for only in np.eye(len(y))]
         return [result[1] if isinstance(result, tuple) else result for result in found]
 
     def nll_derivatives(y: Any, *values: Any) -> Any:
-        scores, constants = split(values)
+        scores, constants = _scores_and_constants(module, values)
         first, second = module.nll_derivatives(y, *values)
         if not np.isfinite(second).all():  # as at a cusp, where the objective refuses to give a step
             return first, second
