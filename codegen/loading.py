@@ -12,8 +12,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from whyloss.codegen.targets import IMPORT_THEIR_LIBRARY
-from whyloss.derive.extras import require
+from whyloss.codegen.targets.registry import IMPORT_THEIR_LIBRARY
+from whyloss.derive.base.extras import require
 
 
 class GeneratedModule(ModuleType):

@@ -5,15 +5,15 @@ from types import ModuleType
 
 import sympy as sp
 
+from whyloss.codegen.kernels.ranges import Ranges
 from whyloss.codegen.loading import load_module
-from whyloss.codegen.ranges import Ranges
-from whyloss.codegen.targets import module_source
+from whyloss.codegen.targets.registry import module_source
 from whyloss.codegen.verify.report import Report
 from whyloss.codegen.verify.survey import Survey
 from whyloss.codegen.verify.verification import verify
-from whyloss.derive.deadline import bounded
-from whyloss.derive.derivation import Derivation
-from whyloss.derive.errors import WhylossError
+from whyloss.derive.base.deadline import bounded
+from whyloss.derive.base.errors import WhylossError
+from whyloss.derive.steps.derivation import Derivation
 
 
 @lru_cache(maxsize=32)

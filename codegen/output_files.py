@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from whyloss.derive.errors import WhylossError
+from whyloss.derive.base.errors import WhylossError
 
 # PDF and PNG readers ignore such a last line.
 _COMMENTS = {".py": b"# %b\n", ".md": b"<!-- %b -->\n"}

@@ -9,7 +9,7 @@ import time
 from collections import Counter
 
 from whyloss import Model, WhylossError
-from whyloss.derive import catalogue
+from whyloss.derive.distributions import catalogue
 
 LINKS = {
     "real": ["{}", "{}", "{} + t", "a0*tanh({})", "sinh({})", "exp({})"],

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from whyloss.codegen.documents import pdf
+from whyloss.codegen.documents.formats import pdf
 
 needs_tex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 

@@ -6,7 +6,17 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import groupby
 
-from whyloss.codegen.documents.blocks import (
+from whyloss.codegen.documents.options import Options
+from whyloss.codegen.documents.sections.chain_rule import ChainRule
+from whyloss.codegen.documents.sections.class_calculus import class_section
+from whyloss.codegen.documents.sections.headline import Headline
+from whyloss.codegen.documents.sections.normal_equations import LeastSquares
+from whyloss.codegen.documents.sections.page import Page
+from whyloss.codegen.documents.sections.premises import assumptions_section
+from whyloss.codegen.documents.sections.scalar_calculus import Scalars
+from whyloss.codegen.documents.sections.scikit_learn import scikit_learn_section
+from whyloss.codegen.documents.sections.steps import Steps
+from whyloss.codegen.documents.typesetting.blocks import (
     Block,
     Code,
     Document,
@@ -17,19 +27,9 @@ from whyloss.codegen.documents.blocks import (
     in_words,
     say,
 )
-from whyloss.codegen.documents.chain_rule import ChainRule
-from whyloss.codegen.documents.class_calculus import class_section
-from whyloss.codegen.documents.headline import Headline
-from whyloss.codegen.documents.least_squares import LeastSquares
-from whyloss.codegen.documents.options import Options
-from whyloss.codegen.documents.page import Page
-from whyloss.codegen.documents.premises import assumptions_section
-from whyloss.codegen.documents.scalar_calculus import Scalars
-from whyloss.codegen.documents.scikit_learn import scikit_learn_section
-from whyloss.codegen.documents.steps import Steps
-from whyloss.derive.closed_form import NormalEquations, closed_form
-from whyloss.derive.derivation import Derivation
-from whyloss.derive.step_checks import DIGITS
+from whyloss.derive.analysis.closed_form import NormalEquations, closed_form
+from whyloss.derive.steps.derivation import Derivation
+from whyloss.derive.steps.step_checks import DIGITS
 
 
 def compose(derivation: Derivation, name: str | None, options: Options) -> Document:

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import sympy as sp
 
-from whyloss.codegen.documents.printer import formula
-from whyloss.derive import vector_laws as vectors
-from whyloss.derive.derivation import Derivation, Term
-from whyloss.derive.domains import POSITIVE, Domain
-from whyloss.derive.errors import WhylossError, did_you_mean
-from whyloss.derive.extras import require
-from whyloss.derive.multiprecision import mp
-from whyloss.derive.precise import Point, Undefined
-from whyloss.derive.sampling import Values, holds
+from whyloss.codegen.documents.typesetting.printer import formula
+from whyloss.derive.base.errors import WhylossError, did_you_mean
+from whyloss.derive.base.extras import require
+from whyloss.derive.base.multiprecision import mp
+from whyloss.derive.distributions import vector_laws as vectors
+from whyloss.derive.steps.derivation import Derivation, Term
+from whyloss.derive.symbolic.domains import POSITIVE, Domain
+from whyloss.derive.symbolic.precise import Point, Undefined
+from whyloss.derive.symbolic.sampling import Values, holds
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from whyloss.codegen.documents.blocks import Section
-from whyloss.derive.errors import WhylossError, did_you_mean
+from whyloss.codegen.documents.typesetting.blocks import Section
+from whyloss.derive.base.errors import WhylossError, did_you_mean
 
 PAGE_WIDTH, FRAGMENT_WIDTH = 42.9, 32.5  # in em: our own page, and the narrowest of LaTeX's standard articles
 INDEX_STYLES, GOALS = ("subscript", "superscript"), ("minimise", "maximise")

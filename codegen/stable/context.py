@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import sympy as sp
 
 from whyloss.codegen.stable import primitives as p
-from whyloss.derive.knowledge import Knowledge
+from whyloss.derive.symbolic.knowledge import Knowledge
 
 
 class Context(Protocol):

@@ -7,8 +7,8 @@ import sympy as sp
 
 from whyloss.codegen.stable import primitives as p
 from whyloss.codegen.stable.context import Context, Mask, factored, with_sums
-from whyloss.derive.calculus import derivative, switches
-from whyloss.derive.expressions import tree_size
+from whyloss.derive.symbolic.calculus import derivative, switches
+from whyloss.derive.symbolic.expressions import tree_size
 
 _LARGEST_TO_FACTOR = 120
 

@@ -10,7 +10,7 @@ from whyloss.codegen.stable import primitives as p
 from whyloss.codegen.stable import tails
 from whyloss.codegen.stable.context import Context, Rule, scaled
 from whyloss.codegen.stable.products import exponential
-from whyloss.derive import functions as fn
+from whyloss.derive.symbolic import functions as fn
 
 _TINY_LOG = -20  # below e⁻²⁰, an odd function equals its tangent to double precision
 

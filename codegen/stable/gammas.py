@@ -4,7 +4,7 @@ import sympy as sp
 
 from whyloss.codegen.stable import primitives as p
 from whyloss.codegen.stable.context import Context, scaled
-from whyloss.derive.expressions import tree_size
+from whyloss.derive.symbolic.expressions import tree_size
 
 HUGE_COUNT = 300  # below this, a·log a loses under 10⁻¹²
 

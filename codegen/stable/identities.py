@@ -4,11 +4,11 @@ import sympy as sp
 
 from whyloss.codegen.stable import primitives as p
 from whyloss.codegen.stable.context import Context, Mask, factored
-from whyloss.derive.errors import WhylossError
-from whyloss.derive.expressions import tree_size
-from whyloss.derive.multiprecision import mp
-from whyloss.derive.precise import Point, Undefined
-from whyloss.derive.sampling import Sampler
+from whyloss.derive.base.errors import WhylossError
+from whyloss.derive.base.multiprecision import mp
+from whyloss.derive.symbolic.expressions import tree_size
+from whyloss.derive.symbolic.precise import Point, Undefined
+from whyloss.derive.symbolic.sampling import Sampler
 
 _LARGEST_TO_FACTOR = 150
 

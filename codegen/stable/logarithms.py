@@ -8,7 +8,7 @@ from whyloss.codegen.stable import primitives as p
 from whyloss.codegen.stable.context import Context, first_result, in_order, merged_logs, scaled
 from whyloss.codegen.stable.identities import IDENTITIES
 from whyloss.codegen.stable.tails import mills_window
-from whyloss.derive.functions import Literal
+from whyloss.derive.symbolic.functions import Literal
 
 
 def stable_log(s: Context, expr: sp.Expr) -> sp.Expr:

@@ -10,10 +10,19 @@ from typing import Any, ClassVar
 
 import sympy as sp
 
-from whyloss.derive import functions as fn
-from whyloss.derive.calculus import derivative
-from whyloss.derive.errors import WhylossError
-from whyloss.derive.knowledge import ABOVE_ZERO, ANY, BELOW_ZERO, FROM_ZERO, INSIDE_UNIT, Knowledge, Range, hull
+from whyloss.derive.base.errors import WhylossError
+from whyloss.derive.symbolic import functions as fn
+from whyloss.derive.symbolic.calculus import derivative
+from whyloss.derive.symbolic.knowledge import (
+    ABOVE_ZERO,
+    ANY,
+    BELOW_ZERO,
+    FROM_ZERO,
+    INSIDE_UNIT,
+    Knowledge,
+    Range,
+    hull,
+)
 
 
 class Primitive(sp.Function):

@@ -21,8 +21,8 @@ from whyloss.codegen.stable import primitives as p
 from whyloss.codegen.stable.context import Context, Mask, SpecialForm, has_logarithm, merged_logs, scaled
 from whyloss.codegen.stable.gammas import HUGE_COUNT, log_of_size
 from whyloss.codegen.stable.identities import is_identity
-from whyloss.derive.calculus import symbols_of
-from whyloss.derive.expressions import tree_size
+from whyloss.derive.symbolic.calculus import symbols_of
+from whyloss.derive.symbolic.expressions import tree_size
 
 _MOST_CELLS, _MOST_MASSES = 4, 5
 

@@ -6,7 +6,7 @@ import sympy as sp
 
 from whyloss.codegen.stable import primitives as p
 from whyloss.codegen.stable.context import Context, Mask, SpecialForm, factored, has_logarithm
-from whyloss.derive.expressions import tree_size
+from whyloss.derive.symbolic.expressions import tree_size
 
 _LARGEST_TO_EXPAND = 80
 FAR_TAIL = 3  # in standard deviations; nearer in, t² is too small to cancel many digits

@@ -12,8 +12,8 @@ from whyloss.codegen.stable.products import holds_decay, holds_growth
 from whyloss.codegen.stable.sums import tidy
 from whyloss.codegen.stable.values import stable_condition, stable_value
 from whyloss.codegen.stable.zeros import guard_zeros
-from whyloss.derive.calculus import symbols_of
-from whyloss.derive.knowledge import Knowledge
+from whyloss.derive.symbolic.calculus import symbols_of
+from whyloss.derive.symbolic.knowledge import Knowledge
 
 
 class Stabiliser(Context):

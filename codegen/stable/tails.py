@@ -8,7 +8,7 @@ from whyloss.codegen.stable import primitives as p
 from whyloss.codegen.stable.context import Context, merged_logs, scaled
 from whyloss.codegen.stable.identities import is_identity
 from whyloss.codegen.stable.squares import FAR_TAIL, FarTail
-from whyloss.derive import functions as fn
+from whyloss.derive.symbolic import functions as fn
 
 _UNDERFLOW = -746
 _NARROW = sp.Rational(1, 100)  # the sixth-order term of a window this narrow is below 10⁻¹⁵

@@ -4,7 +4,7 @@ import sympy as sp
 
 from whyloss.codegen.stable import primitives as p
 from whyloss.codegen.stable.context import Context
-from whyloss.derive.calculus import derivative
+from whyloss.derive.symbolic.calculus import derivative
 
 
 def guard_zeros(s: Context, expr: sp.Expr, nonzero: frozenset[sp.Expr] = frozenset()) -> sp.Expr:

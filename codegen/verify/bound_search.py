@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy as sp
 
-from whyloss.codegen.ranges import Bound
+from whyloss.codegen.kernels.ranges import Bound
 from whyloss.codegen.verify.probes import NEAR_MISS, Probe
 from whyloss.codegen.verify.report import Comparison
-from whyloss.derive.calculus import symbols_of
-from whyloss.derive.precise import Point, Undefined
+from whyloss.derive.symbolic.calculus import symbols_of
+from whyloss.derive.symbolic.precise import Point, Undefined
 
 _LARGE_LIMITS = (
     3.0,

@@ -6,7 +6,8 @@ from functools import cache
 
 from whyloss.codegen.verify.reference import Effort, jet
 from whyloss.codegen.verify.whole_data import Claim, WholeData
-from whyloss.derive.assumptions import Slot
+from whyloss.derive.maps.predictors import Identity
+from whyloss.derive.maps.slots import Slot
 
 
 def constant_claims(whole: WholeData, effort: Effort) -> Iterator[Claim]:
@@ -22,10 +23,10 @@ def constant_claims(whole: WholeData, effort: Effort) -> Iterator[Claim]:
         or not trial.feasible
         or not constants
         or not inside
-        or any(slot.kind not in ("linear", "scalar") for slot in slots)
+        or any(slot.is_summary for slot in slots)
     ):
         return
-    moving = (*slots, *(Slot(one.symbol, "scalar", one.symbol) for one in constants))
+    moving = (*slots, *(Slot(one.symbol, Identity(one.symbol)) for one in constants))
     symbols = [slot.symbol for slot in moving]
     point = [float(value[0]) for value in row_arguments[1 : 1 + len(slots)]] + [row[one.symbol] for one in constants]
     term = replace(data, factor=replace(data.factor, slots=moving))

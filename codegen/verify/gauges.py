@@ -8,10 +8,10 @@ from itertools import combinations
 import sympy as sp
 
 from whyloss.codegen.verify.subjects import Subject
-from whyloss.derive.calculus import derivative, switches, symbols_of
-from whyloss.derive.expressions import tree_size
-from whyloss.derive.precise import Point
-from whyloss.derive.sampling import Values
+from whyloss.derive.symbolic.calculus import derivative, switches, symbols_of
+from whyloss.derive.symbolic.expressions import tree_size
+from whyloss.derive.symbolic.precise import Point
+from whyloss.derive.symbolic.sampling import Values
 
 SMALL, LARGE = (1e-8, 1e-5, 1e-2), (1e2, 1e4, 1e6, 1e9, 1e12)
 TAILS = (4.5, 9.5, 19.25, 38.5, 95.0, 290.0, 700.0)

@@ -11,8 +11,8 @@ from whyloss.codegen.verify.reference import Effort, Reference
 from whyloss.codegen.verify.report import Comparison, describe
 from whyloss.codegen.verify.subjects import Output, Subject
 from whyloss.codegen.verify.sweep import Recipe
-from whyloss.derive.precise import Undefined
-from whyloss.derive.sampling import Values
+from whyloss.derive.symbolic.precise import Undefined
+from whyloss.derive.symbolic.sampling import Values
 
 # Rounding errors scatter, so a range also leaves out the points that use this share of the allowance.
 NEAR_MISS = 0.3

@@ -12,10 +12,10 @@ import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
-from whyloss.derive.calculus import switches, symbols_of
-from whyloss.derive.derivation import Term
-from whyloss.derive.multiprecision import mp
-from whyloss.derive.precise import Point, TooLarge, Undefined, plain
+from whyloss.derive.base.multiprecision import mp
+from whyloss.derive.steps.derivation import Term
+from whyloss.derive.symbolic.calculus import switches, symbols_of
+from whyloss.derive.symbolic.precise import Point, TooLarge, Undefined, plain
 
 RELATIVE, ABSOLUTE = 1e-10, 1e-13
 _INPUT_ROUNDING = 4 * 2.0**-52

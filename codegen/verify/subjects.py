@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from whyloss.codegen.layout import Layout
-from whyloss.codegen.ranges import LOSS, MEAN, prior_key
+from whyloss.codegen.kernels.layout import Layout
+from whyloss.codegen.kernels.ranges import LOSS, MEAN, prior_key
 from whyloss.codegen.verify.reference import Array, Formula, Reference
-from whyloss.derive.derivation import Term
-from whyloss.derive.domains import Domain, Requirement
-from whyloss.derive.precise import Point
-from whyloss.derive.sampling import Values
-from whyloss.derive.vector_laws import VectorLaw
+from whyloss.derive.distributions.vector_laws import VectorLaw
+from whyloss.derive.steps.derivation import Term
+from whyloss.derive.symbolic.domains import Domain, Requirement
+from whyloss.derive.symbolic.precise import Point
+from whyloss.derive.symbolic.sampling import Values
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from whyloss.codegen.layout import Layout
-from whyloss.codegen.ranges import LOSS, MEAN, Bound, Ranges
+from whyloss.codegen.kernels.layout import Layout
+from whyloss.codegen.kernels.ranges import LOSS, MEAN, Bound, Ranges
 from whyloss.codegen.verify.bound_search import BoundSearch, Outcome, measured
 from whyloss.codegen.verify.gauges import measures
 from whyloss.codegen.verify.probes import NEAR_MISS, NO_VALUE, Probe, compared
@@ -17,9 +17,9 @@ from whyloss.codegen.verify.report import Comparison
 from whyloss.codegen.verify.subjects import Subject, subjects
 from whyloss.codegen.verify.sweep import Recipe, Sweep
 from whyloss.codegen.verify.trials import Trials
-from whyloss.derive.derivation import Derivation
-from whyloss.derive.precise import Point, Undefined
-from whyloss.derive.sampling import Values
+from whyloss.derive.steps.derivation import Derivation
+from whyloss.derive.symbolic.precise import Point, Undefined
+from whyloss.derive.symbolic.sampling import Values
 
 _BESIDE_ZERO = 1e-60
 _ROUNDS, _POINTS_IN_A_ROUND = 6, 20

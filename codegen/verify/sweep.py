@@ -16,10 +16,10 @@ import sympy as sp
 from whyloss.codegen.verify.gauges import TAILS, Gauge, gauges, is_extreme
 from whyloss.codegen.verify.reference import Array
 from whyloss.codegen.verify.subjects import Subject
-from whyloss.derive.calculus import symbols_of
-from whyloss.derive.cases import cases_of
-from whyloss.derive.precise import Point, Undefined
-from whyloss.derive.sampling import Sampler, Values
+from whyloss.derive.symbolic.calculus import symbols_of
+from whyloss.derive.symbolic.cases import cases_of
+from whyloss.derive.symbolic.precise import Point, Undefined
+from whyloss.derive.symbolic.sampling import Sampler, Values
 
 _ORDINARY_DRAWS, _MOST_CASES, _JOINT_POINTS = 40, 4, 24
 _LARGEST_INPUT, _SMALLEST_SCALE = 2.1e12, 1e-8

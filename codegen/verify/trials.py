@@ -11,12 +11,13 @@ import sympy as sp
 
 from whyloss.codegen.verify.gauges import TAILS
 from whyloss.codegen.verify.reference import Array, Formula, Placement
-from whyloss.derive import vector_laws as vectors
-from whyloss.derive.assumptions import Assumptions, Factor, Slot
-from whyloss.derive.domains import Domain
-from whyloss.derive.errors import WhylossError
-from whyloss.derive.multiprecision import mp
-from whyloss.derive.sampling import Values
+from whyloss.derive.base.errors import WhylossError
+from whyloss.derive.base.multiprecision import mp
+from whyloss.derive.distributions import vector_laws as vectors
+from whyloss.derive.maps.slots import Slot
+from whyloss.derive.model.assumptions import Assumptions, Factor
+from whyloss.derive.symbolic.domains import Domain
+from whyloss.derive.symbolic.sampling import Values
 
 CLASS_COUNT = 3
 _ORDINARY_ROWS, _JOINT_ROWS, _SPARE_DATA_SETS = 8, 4, 12
@@ -47,7 +48,7 @@ class Trials:
         self.spare: list[Trial] = []
         self.classed = isinstance(assumptions.likelihood.law, vectors.VectorLaw)
         self.elements = list(
-            dict.fromkeys(slot for prior in assumptions.priors for slot in prior.slots if slot.kind == "element")
+            dict.fromkeys(slot for prior in assumptions.priors for slot in prior.slots if slot.is_element)
         )
 
     @cached_property
@@ -86,22 +87,22 @@ class Trials:
         for position, slot in enumerate(dict.fromkeys((*self.slots, *self.elements))):
             if slot.kind in ("others", "cut_below", "cut_above"):
                 continue
-            ladder = _ladder(self.assumptions.domains[slot.symbol], slot.kind != "scalar")
+            ladder = _ladder(self.assumptions.domains[slot.symbol], not slot.is_shared)
             for number, (region, value) in enumerate(ladder[position % 3 :: 3] if few else ladder):
-                for repeat in range(2 if self.assumptions.response_domain != Domain() and slot.kind == "linear" else 1):
+                for repeat in range(2 if self.assumptions.response_domain != Domain() and slot.is_predictor else 1):
                     yield from self._pinned(f"{slot.symbol} {region}", slot, value, number + repeat)
-            if slot.kind == "linear" and not self.assumptions.response_domain.discrete:
+            if slot.is_predictor and not self.assumptions.response_domain.discrete:
                 with contextlib.suppress(WhylossError):  # a residual of exactly 0, where kinks lie
                     yield self._one_row(f"{slot.symbol} = {y}", self._draw({y: 0.75, slot.symbol: 0.75}, 0, 20))
 
     def _pinned(self, region: str, slot: Slot, value: float, number: int) -> Iterator[Trial]:
         try:
-            yield self._one_row(region, self._draw({slot.symbol: value}, number, 20), slot.kind == "element")
+            yield self._one_row(region, self._draw({slot.symbol: value}, number, 20), slot.is_element)
         except WhylossError:
             outside = self._draw({}, number) | {slot.symbol: value}
             feasible = self.sampler.allows(outside)
             yield replace(
-                self._one_row(region if feasible else "outside the domain", outside, slot.kind == "element"),
+                self._one_row(region if feasible else "outside the domain", outside, slot.is_element),
                 feasible=feasible,
             )
 
@@ -121,9 +122,9 @@ class Trials:
     ) -> Trial:
         spans, flat = {}, list[float]()
         for unknown in self.assumptions.unknowns:
-            if unknown.kind == "cutpoints":
+            if unknown.increasing:
                 parts[unknown.symbol] = np.array([rows[0][vectors.CUT_BELOW], rows[0][vectors.CUT_ABOVE]])
-            values = [rows[0][unknown.symbol]] if unknown.kind == "scalar" else parts[unknown.symbol].ravel()
+            values = [rows[0][unknown.symbol]] if unknown.is_scalar else parts[unknown.symbol].ravel()
             spans[unknown.symbol] = range(len(flat), len(flat) + len(values))
             flat += list(values)
         data = [
@@ -139,13 +140,13 @@ class Trials:
             parts[unknown.symbol] = np.zeros((CLASS_COUNT if unknown.kind == "class_weights" else 1, len(rows) + 1))
             parts[unknown.symbol][:, -1] = row.get(unknown.symbol, 0.5)
         for slot in self.slots:
-            if slot.kind == "linear":
+            if slot.is_predictor:
                 parts[slot.unknown][0, rows.index(slot.row)] = row[slot.symbol]
             elif slot.kind == "chosen":
                 parts[slot.unknown][:, 0] = self.random.permutation([row[slot.symbol], row[vectors.OTHERS], 0.25])
         trial = self._trial(region, [row], parts, {name: np.eye(1, len(rows) + 1, k) for k, name in enumerate(rows)})
-        vectors_ = [unknown for unknown in self.assumptions.unknowns if unknown.kind != "scalar"]
-        spare = {trial.spans[unknown.symbol][-1] for unknown in vectors_ if with_priors and unknown.kind != "cutpoints"}
+        vectors_ = [unknown for unknown in self.assumptions.unknowns if not unknown.is_scalar]
+        spare = {trial.spans[unknown.symbol][-1] for unknown in vectors_ if with_priors and not unknown.increasing}
         return replace(
             trial, unpenalized=tuple(k for unknown in vectors_ for k in trial.spans[unknown.symbol] if k not in spare)
         )
@@ -157,7 +158,7 @@ class Trials:
             slot.symbol for slot in self.elements
         }
         shared = {symbol: value for symbol, value in first.items() if symbol not in varying}
-        linear = [slot for slot in self.slots if slot.kind == "linear"]
+        linear = [slot for slot in self.slots if slot.is_predictor]
         width = len(linear) + 2
         drawn = [first, *(self._draw(shared, number) for number in range(1, max(_JOINT_ROWS, width * CLASS_COUNT)))]
         # Each case of the density comes first once, since a module has code of its own for each.
@@ -209,7 +210,7 @@ class Trials:
                 elif slot.kind == "cut_below":
                     cuts = [-mp.inf, *(waiting.pop(0) for _ in range(CLASS_COUNT - 1)), mp.inf]
                     values |= {slot.symbol: cuts[label], vectors.CUT_ABOVE: cuts[label + 1]}
-                elif slot.kind in ("linear", "scalar"):
+                elif not slot.is_summary:
                     values[slot.symbol] = waiting.pop(0)
             return values
 

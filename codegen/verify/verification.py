@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from whyloss.codegen.description import Description
+from whyloss.codegen.kernels.ranges import bounds_on
 from whyloss.codegen.loading import load_module
-from whyloss.codegen.ranges import bounds_on
+from whyloss.codegen.targets.description import Description
 from whyloss.codegen.verify.constant_claims import constant_claims
 from whyloss.codegen.verify.numpy_views import as_numpy, at_initial_score, elementwise_view
 from whyloss.codegen.verify.probes import Probe, compared, evaluated, judged, reason_for
@@ -19,7 +19,7 @@ from whyloss.codegen.verify.subjects import Output, Subject
 from whyloss.codegen.verify.survey import Survey
 from whyloss.codegen.verify.trials import Trial
 from whyloss.codegen.verify.whole_data import Claim, WholeData
-from whyloss.derive.precise import Undefined
+from whyloss.derive.symbolic.precise import Undefined
 
 _MOST_SECOND_LOOKS, _MOST_REFUSALS = 20, 12
 _SMALL_BLOCK = 4_100  # rows: enough for each of four cases to pool its logarithms

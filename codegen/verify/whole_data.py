@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy as sp
 
-from whyloss.codegen.ranges import LOSS, prior_key
+from whyloss.codegen.kernels.ranges import LOSS, prior_key
 from whyloss.codegen.verify.reference import Array, Effort, Formula, Jet, Placement, Reference
 from whyloss.codegen.verify.report import describe
 from whyloss.codegen.verify.survey import Survey
 from whyloss.codegen.verify.trials import CLASS_COUNT, Trial
-from whyloss.derive import vector_laws as vectors
-from whyloss.derive.derivation import Term
-from whyloss.derive.multiprecision import mp
-from whyloss.derive.precise import Point
-from whyloss.derive.totals import ROW_COUNT
+from whyloss.derive.base.multiprecision import mp
+from whyloss.derive.distributions import vector_laws as vectors
+from whyloss.derive.maps.plates import ROW_COUNT
+from whyloss.derive.steps.derivation import Term
+from whyloss.derive.symbolic.precise import Point
 
 _ORDERS = ("kept", "gradient", "hessian")
 
@@ -60,7 +60,8 @@ class WholeData:
         last = {slot.symbol: trial.spans[slot.unknown][-1] for slot in self.trials.elements}
         covered = {name: trial.unknowns[at] for name, at in last.items() if at not in trial.unpenalized}
         row = self.trials.row_values(trial, 0)
-        return describe({name: x for name, x in (row | covered).items() if name not in vectors.SUMMARY_DOMAINS})
+        hidden = {symbol for prior in self.assumptions.priors for symbol in prior.law.summary_domains}
+        return describe({name: x for name, x in (row | covered).items() if name not in hidden})
 
     @property
     def is_in_range(self) -> bool:
@@ -159,7 +160,7 @@ class WholeData:
         trial = self.trial
         values: dict[sp.Symbol, Any] = dict(trial.data[0])
         for constant in self.assumptions.constants:
-            if constant.kind == "per_row":
+            if constant.per_row:
                 values[constant.symbol] = np.array([row[constant.symbol] for row in trial.data])[self.rows]
         for prior in self.assumptions.priors:
             if isinstance(prior.law, vectors.MultivariateNormal):
@@ -179,7 +180,7 @@ class WholeData:
                 found.append(coordinates)
             elif slot.kind == "cut_below":
                 found.append(np.array([columns.pop(0)[0] for _ in range(CLASS_COUNT - 1)]))
-            elif slot.kind in ("linear", "scalar"):
+            elif not slot.is_summary:
                 found.append(columns.pop(0))
         return found
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .audit import Audit
     from .collection import Collection
-    from .derive.distribution import Distribution
-    from .derive.errors import WhylossError
+    from .derive.base.errors import WhylossError
+    from .derive.distributions.distribution import Distribution
     from .estimators import WhylossClassifier as WhylossClassifier
     from .estimators import WhylossRegressor as WhylossRegressor
     from .explanation import Explanation, explain
@@ -22,12 +22,12 @@ __all__ = ["Audit", "Collection", "Distribution", "Explanation", "Fit", "Model",
 _HOMES = {
     "Audit": ".audit",
     "Collection": ".collection",
-    "Distribution": ".derive.distribution",
+    "Distribution": ".derive.distributions.distribution",
     "Explanation": ".explanation",
     "Fit": ".fitting",
     "Model": ".model",
     "WhylossClassifier": ".estimators",
-    "WhylossError": ".derive.errors",
+    "WhylossError": ".derive.base.errors",
     "WhylossRegressor": ".estimators",
     "explain": ".explanation",
     "load": ".saved",

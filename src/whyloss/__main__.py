@@ -1,5 +1,5 @@
 """`python -m whyloss`."""
 
-from .cli import main
+from whyloss.cli import main
 
 main(prog_name="whyloss")

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from .derive.errors import WhylossError
-from .documents import Documents, Writing
-from .model import Model
+from whyloss.derive.base.errors import WhylossError
+from whyloss.documents import Documents, Writing
+from whyloss.model import Model
 
 if TYPE_CHECKING:
-    from .codegen.documents.blocks import Document
-    from .codegen.documents.options import Options
+    from whyloss.codegen.documents.options import Options
+    from whyloss.codegen.documents.typesetting.blocks import Document
 
 
 class Collection(Writing):
@@ -30,7 +30,7 @@ class Collection(Writing):
             raise WhylossError('A collection needs at least one model, as in Collection("ridge", "lasso").')
 
     def documents(self, options: Options) -> list[Document]:
-        from .codegen.documents.model_notation import refuse_unknown_symbols, symbol_keys
+        from whyloss.codegen.documents.typesetting.model_notation import refuse_unknown_symbols, symbol_keys
 
         keys = [symbol_keys(model.derivation.assumptions) for model in self.models]
         refuse_unknown_symbols(options.symbols, [key for own in keys for key in own])

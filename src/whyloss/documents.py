@@ -10,17 +10,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .codegen.output_files import write_files
-from .derive.deadline import bounded
-from .derive.derivation import Derivation
-from .derive.errors import WhylossError
+from whyloss.codegen.output_files import write_files
+from whyloss.derive.base.deadline import bounded
+from whyloss.derive.base.errors import WhylossError
+from whyloss.derive.steps.derivation import Derivation
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from rich.console import Console, ConsoleOptions, RenderResult
 
-    from .codegen.documents.blocks import Document
-    from .codegen.documents.options import Options
+    from whyloss.codegen.documents.options import Options
+    from whyloss.codegen.documents.typesetting.blocks import Document
 
 Files = dict[Path, str | bytes]
 SUFFIXES = (".tex", ".pdf", ".md")
@@ -44,26 +44,26 @@ class Writing:
         raise WhylossError("A figure shows one model. Leave it out, or write each model's document by itself.")
 
     def _composed(self, options: Mapping[str, Any]) -> tuple[list[Document], Options]:
-        from .codegen.documents.options import Options
+        from whyloss.codegen.documents.options import Options
 
         chosen = Options.read(options)
         return self.documents(chosen), chosen
 
     def latex(self, fragment: bool = False, symbols: Mapping[str, str] | None = None, **options: Any) -> str:
         r"""A LaTeX article; or a `fragment` for \input, which needs only amsmath and amssymb."""
-        from .codegen.documents.markup import latex
+        from whyloss.codegen.documents.formats.markup import latex
 
         return latex(*self._composed({"fragment": fragment, "symbols": symbols, **options}), self._has_contents)
 
     def markdown(self, jupyter: bool = False, **options: Any) -> str:
         """Markdown that renders on GitHub; with `jupyter`, in plain $ and $$ for notebooks and most other tools."""
-        from .codegen.documents.markup import markdown
+        from whyloss.codegen.documents.formats.markup import markdown
 
         return markdown(*self._composed(options), self._has_contents, jupyter)
 
     def styled_lines(self, columns: int = 100, **options: Any) -> list[tuple[str, str]]:
         """The lines of `text`, each with its style for rich."""
-        from .codegen.documents.terminal import lines
+        from whyloss.codegen.documents.formats.terminal import lines
 
         shown = [[*lines(document, max(columns, 40)), ("", "text")] for document in self._composed(options)[0]]
         return [(line, STYLES.get(role, "")) for document in shown for line, role in document][:-1]
@@ -82,7 +82,7 @@ class Writing:
 
     def document_files(self, path: str | os.PathLike[str], figure: bool = False, **options: Any) -> tuple[Files, str]:
         """What `save` would write, and a notice for the user if a PDF had to give way to its .tex file."""
-        from .codegen.documents import pdf
+        from whyloss.codegen.documents.formats import pdf
 
         path = Path(path)
         suffix = path.suffix.lower()
@@ -92,7 +92,7 @@ class Writing:
             raise WhylossError(f"A fragment is for \\input, so it cannot be a {suffix} file. Write it as .tex.")
         images: dict[str, bytes] = {}
         if figure:
-            from .codegen.documents.figure import image
+            from whyloss.codegen.documents.figure import image
 
             kind = "png" if suffix == ".md" else "pdf"
             options["figure"] = name = f"{re.sub(r'[^A-Za-z0-9_-]+', '-', path.stem)}-figure.{kind}"
@@ -120,7 +120,7 @@ class Documents(Writing):
     _last_document: tuple[object, Document] | None = None
 
     def documents(self, options: Options) -> list[Document]:
-        from .codegen.documents.compose import compose
+        from whyloss.codegen.documents.compose import compose
 
         # The terminal and each file show the same document, so the last one is kept.
         key = repr((self.name, replace(options, fragment=False, width=options.line_width, sections=())))
@@ -132,6 +132,6 @@ class Documents(Writing):
 
     def figure(self, constants: Mapping[str, float] | None = None) -> Figure:
         """A matplotlib figure: the density beside its loss, and each prior beside its penalty."""
-        from .codegen.documents.figure import draw
+        from whyloss.codegen.documents.figure import draw
 
         return draw(self.derivation, constants or {})

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .derive.domains import Domain
-from .derive.errors import WhylossError
-from .derive.extras import require
-from .fitting.objective.structure import structure_of
-from .fitting.results.diagnosis import UnboundedLikelihood
-from .fitting.results.plain.envelope import is_ours, sealed
-from .fitting.results.plain.models import plain_model
-from .fitting.results.prediction import Predictor
-from .model import Model
-from .saved import restore_model
+from whyloss.derive.base.errors import WhylossError
+from whyloss.derive.base.extras import require
+from whyloss.derive.symbolic.domains import Domain
+from whyloss.fitting.objective.structure import structure_of
+from whyloss.fitting.results.diagnosis import UnboundedLikelihood
+from whyloss.fitting.results.plain.envelope import is_ours, sealed
+from whyloss.fitting.results.plain.models import plain_model
+from whyloss.fitting.results.prediction import Predictor
+from whyloss.model import Model
+from whyloss.saved import restore_model
 
 if not TYPE_CHECKING:
     require("sklearn", "sklearn", "A scikit-learn estimator")

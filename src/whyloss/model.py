@@ -10,22 +10,22 @@ from typing import TYPE_CHECKING, Any
 
 import sympy as sp
 
-from .derive import catalogue
-from .derive.deadline import bounded, sympy_lock
-from .derive.derivation import Derivation, Step
-from .derive.errors import WhylossError
-from .derive.roles import read_model
-from .derive.rules import derive
-from .derive.score import information, score
-from .derive.totals import indexed
-from .documents import Documents
-from .model_files import model_arguments
+from whyloss.derive.analysis.score import information, score
+from whyloss.derive.base.deadline import bounded, sympy_lock
+from whyloss.derive.base.errors import WhylossError
+from whyloss.derive.distributions import catalogue
+from whyloss.derive.model.indexing import indexed
+from whyloss.derive.model.roles import read_model
+from whyloss.derive.steps.derivation import Derivation, Step
+from whyloss.derive.steps.rules import derive
+from whyloss.documents import Documents
+from whyloss.model_files import model_arguments
 
 if TYPE_CHECKING:
-    from .audit import Audit
-    from .codegen.modules import Modules
-    from .codegen.verify.report import Report
-    from .fitting import Fit
+    from whyloss.audit import Audit
+    from whyloss.codegen.modules import Modules
+    from whyloss.codegen.verify.report import Report
+    from whyloss.fitting import Fit
 
 
 class Model(Documents):
@@ -116,7 +116,7 @@ class Model(Documents):
 
     @cached_property
     def modules(self) -> Modules:
-        from .codegen.modules import Modules
+        from whyloss.codegen.modules import Modules
 
         return Modules(self.derivation, self.name)
 
@@ -126,7 +126,7 @@ class Model(Documents):
 
     def compile(self, target: str = "numpy") -> ModuleType:
         """That same text, imported."""
-        from .codegen.loading import load_module
+        from whyloss.codegen.loading import load_module
 
         return load_module(self.source(target), target)
 
@@ -143,7 +143,7 @@ class Model(Documents):
         constants: Mapping[str, Any] | None = None,
     ) -> Audit:
         """Audit your own per-row loss, gradient or Hessian, each called as f(y, eta)."""
-        from .audit import check
+        from whyloss.audit import check
 
         return check(self.derivation, self.scale, loss=loss, gradient=gradient, hessian=hessian, constants=constants)
 
@@ -158,7 +158,7 @@ class Model(Documents):
         **options: Any,
     ) -> Fit:
         """Estimate the unknowns from a table. See `whyloss.fitting.fit`, which also lists the options."""
-        from .fitting import fit
+        from whyloss.fitting import fit
 
         return fit(self, table, bind=bind, start=start, weights=weights, intercept=intercept, lam=lam, **options)
 

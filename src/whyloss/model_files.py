@@ -6,8 +6,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from .derive.catalogue import by_key, read_toml
-from .derive.errors import WhylossError, did_you_mean, quoted
+from whyloss.derive.base.errors import WhylossError, did_you_mean, quoted
+from whyloss.derive.distributions.catalogue import by_key, read_toml
 
 _LISTS = ("statements", "estimate", "per_row", "distributions")
 _KEYS = (*_LISTS, "scale", "name")
@@ -15,7 +15,7 @@ _KEYS = (*_LISTS, "scale", "name")
 
 @cache
 def named_models() -> dict[str, dict[str, Any]]:
-    return read_toml(str(files("whyloss.derive") / "named_models.toml"))
+    return read_toml(str(files("whyloss.derive.model") / "named_models.toml"))
 
 
 def model_arguments(source: str | os.PathLike[str]) -> dict[str, Any]:

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from .codegen.documents.gallery import gallery
-from .codegen.documents.options import Options
-from .derive.errors import WhylossError
-from .model import Model
-from .model_files import named_models
+from whyloss.codegen.documents.formats.gallery import gallery
+from whyloss.codegen.documents.options import Options
+from whyloss.derive.base.errors import WhylossError
+from whyloss.model import Model
+from whyloss.model_files import named_models
 
 COMMAND = "python -m whyloss.regenerate"
 
@@ -29,7 +29,7 @@ def strays(root: Path, files: dict[Path, str]) -> list[Path]:
 
 
 def regenerate(root: Path) -> None:
-    if not (root / "derive" / "named_models.toml").is_file():
+    if not (root / "derive" / "model" / "named_models.toml").is_file():
         raise WhylossError(f"{root} is not a checkout of whyloss. Run `{COMMAND}` at the top of one.")
     models = {name: Model.load(name) for name in named_models()}
     for name, model in models.items():

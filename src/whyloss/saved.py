@@ -9,14 +9,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from .fitting import Fit
-from .fitting.results.plain.envelope import reading
-from .fitting.results.plain.estimates import estimate_from
-from .fitting.results.plain.files import read_json
-from .fitting.results.plain.models import arguments_from
-from .fitting.results.prediction import Predictor
-from .fitting.results.saved_fit import SavedFit
-from .model import Model
+from whyloss.fitting import Fit
+from whyloss.fitting.results.plain.envelope import reading
+from whyloss.fitting.results.plain.estimates import estimate_from
+from whyloss.fitting.results.plain.files import read_json
+from whyloss.fitting.results.plain.models import arguments_from
+from whyloss.fitting.results.prediction import Predictor
+from whyloss.fitting.results.saved_fit import SavedFit
+from whyloss.model import Model
 
 _PICKLE = "This pickle"
 

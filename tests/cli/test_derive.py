@@ -9,7 +9,7 @@ from typesetting import needs_tex
 from whyloss import Model, WhylossError
 from whyloss.cli import main
 from whyloss.cli.derive import file_stem
-from whyloss.codegen.documents import pdf
+from whyloss.codegen.documents.formats import pdf
 
 
 @pytest.fixture

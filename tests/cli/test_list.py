@@ -2,8 +2,8 @@ import pytest
 from click.testing import CliRunner
 
 from whyloss.cli import main
-from whyloss.derive.catalogue import built_in
-from whyloss.derive.statements import BUILT_IN_CODE
+from whyloss.derive.distributions.catalogue import built_in
+from whyloss.derive.model.statements import BUILT_IN_CODE
 from whyloss.model_files import named_models
 
 PARETO = '[Pareto]\ndensity = "{}/y**(alpha + 1)"\nsupport = "[1, inf)"\nparameters = {{ alpha = "positive" }}\n'

@@ -5,7 +5,7 @@ from scipy import special
 from scipy.integrate import quad
 
 from whyloss import Distribution, Model, WhylossError
-from whyloss.codegen.documents import pdf
+from whyloss.codegen.documents.formats import pdf
 from whyloss.explanation import explain
 
 HUBER = "where(abs(r) <= delta, r^2/2, delta*(abs(r) - delta/2))"

@@ -6,7 +6,7 @@ from importlib.resources import files
 
 from whyloss import Model
 
-NAMES = list(tomllib.loads((files("whyloss.derive") / "named_models.toml").read_text(encoding="utf-8")))
+NAMES = list(tomllib.loads((files("whyloss.derive.model") / "named_models.toml").read_text(encoding="utf-8")))
 
 model = cache(Model.load)
 

@@ -33,9 +33,9 @@ def arguments(model, names, seed):
     values[assumptions.response.name] = _response(assumptions.response_domain, random)
     parts = []
     for unknown in assumptions.unknowns:
-        if unknown.kind == "scalar":
+        if unknown.is_scalar:
             parts.append(random.uniform(0.1, 0.9, size=1))
-        elif unknown.kind == "cutpoints":
+        elif unknown.increasing:
             parts.append(np.sort(random.normal(size=3)))
         else:
             columns = values[unknown.row.name.upper()].shape[1]

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ..derive.deadline import sympy_lock
-from ..derive.derivation import Derivation
-from ..derive.errors import WhylossError
-from .causes import evident_cause
-from .comparison import MOSTLY, Claim, Comparison
-from .constants import Constants
-from .functions import QUANTITIES, Function, parameters_of
-from .result import Audit, Counterexample
-from .rows import Rows
+from whyloss.audit.causes import evident_cause
+from whyloss.audit.comparison import MOSTLY, Claim, Comparison
+from whyloss.audit.constants import Constants
+from whyloss.audit.functions import QUANTITIES, Function, parameters_of
+from whyloss.audit.result import Audit, Counterexample
+from whyloss.audit.rows import Rows
+from whyloss.derive.base.deadline import sympy_lock
+from whyloss.derive.base.errors import WhylossError
+from whyloss.derive.steps.derivation import Derivation
 
 __all__ = ["Audit", "Counterexample", "check"]
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..derive.errors import listed
-from .comparison import MOSTLY, Claim, Comparison, Mask
-from .result import assignments, number
-from .rows import Row
+from whyloss.audit.comparison import MOSTLY, Claim, Comparison, Mask
+from whyloss.audit.result import assignments, number
+from whyloss.audit.rows import Row
+from whyloss.derive.base.errors import listed
 
 
 def evident_cause(comparisons: Sequence[Comparison], claim: Claim) -> str | None:

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..codegen.verify.reference import Array
-from .functions import Function, Raised
-from .result import Counterexample, named
-from .rows import Row, Rows
+from whyloss.audit.functions import Function, Raised
+from whyloss.audit.result import Counterexample, named
+from whyloss.audit.rows import Row, Rows
+from whyloss.codegen.verify.reference import Array
 
 Mask = NDArray[np.bool_]
 LOOSEST = 1e-3  # the relative error allowed grows with the square of a row's reach, up to this

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from ..codegen.layout import Layout
-from ..codegen.verify.reference import Array
-from ..derive.derivation import Derivation
-from ..derive.domains import Requirement
-from ..derive.errors import WhylossError, did_you_mean, quoted
-from ..derive.precise import Point
-from ..derive.sampling import Values, holds
+from whyloss.codegen.kernels.layout import Layout
+from whyloss.codegen.verify.reference import Array
+from whyloss.derive.base.errors import WhylossError, did_you_mean, quoted
+from whyloss.derive.steps.derivation import Derivation
+from whyloss.derive.symbolic.domains import Requirement
+from whyloss.derive.symbolic.precise import Point
+from whyloss.derive.symbolic.sampling import Values, holds
 
 MAX_ROWS = 100_000
 

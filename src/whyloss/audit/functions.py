@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..codegen.verify.reference import Array
-from ..derive.errors import WhylossError, quoted
-from .constants import python_name
-from .result import named
-from .rows import Row, Rows
+from whyloss.audit.constants import python_name
+from whyloss.audit.result import named
+from whyloss.audit.rows import Row, Rows
+from whyloss.codegen.verify.reference import Array
+from whyloss.derive.base.errors import WhylossError, quoted
 
 QUANTITIES = ("loss", "gradient", "hessian")  # the index is the order of the derivative
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..derive.domains import Domain
+from whyloss.derive.symbolic.domains import Domain
 
 Steps = list[tuple[float, float]]
 Line = Callable[[float], float]  # a formula along one coordinate; NaN where it has no value

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..derive.errors import listed
+from whyloss.derive.base.errors import listed
 
 _TARGETS = {"nll": "nll, the row's negative log-density", "J": "the row's term of J"}
 

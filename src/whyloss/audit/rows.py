@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from ..codegen.verify.reference import Array, Jet, jet
-from ..codegen.verify.trials import CLASS_COUNT, Trials
-from ..derive.calculus import switches
-from ..derive.cases import Case, cases_of
-from ..derive.derivation import Derivation, Term
-from ..derive.domains import REAL, Domain
-from ..derive.errors import WhylossError
-from ..derive.precise import Point, Undefined
-from ..derive.sampling import Values
-from ..derive.totals import ROW_COUNT
-from .constants import Constants
-from .ladders import Steps, across_kinks, at_own_scale, rungs, towards_ends
+from whyloss.audit.constants import Constants
+from whyloss.audit.ladders import Steps, across_kinks, at_own_scale, rungs, towards_ends
+from whyloss.codegen.verify.reference import Array, Jet, jet
+from whyloss.codegen.verify.trials import CLASS_COUNT, Trials
+from whyloss.derive.base.errors import WhylossError
+from whyloss.derive.maps.plates import ROW_COUNT
+from whyloss.derive.steps.derivation import Derivation, Term
+from whyloss.derive.symbolic.calculus import switches
+from whyloss.derive.symbolic.cases import Case, cases_of
+from whyloss.derive.symbolic.domains import REAL, Domain
+from whyloss.derive.symbolic.precise import Point, Undefined
+from whyloss.derive.symbolic.sampling import Values
 
 _RESIDUALS = (0.0, 1e-6, -1e-6, 1e-3, -1e-3, 0.04, -0.04, 0.3, -0.3)
 _GROUPS, _LADDERS, _ORDINARY_ROWS = 12, 4, 4
@@ -55,7 +55,7 @@ class Rows:
         self.predictors: dict[str, int | None] = {}
         self._domains: list[Domain | None] = []
         for slot in self.assumptions.likelihood.slots:
-            if slot.kind in ("linear", "scalar"):
+            if not slot.is_summary:
                 self.predictors[slot.symbol.name] = None
                 self._domains.append(self.assumptions.domains[slot.symbol])
             elif slot.kind == "chosen":
@@ -192,7 +192,7 @@ class Rows:
     def _coordinates(self, drawn: Values, group: int) -> tuple[float, ...]:
         found: list[float] = []
         for slot in self.term.factor.slots:
-            if slot.kind in ("linear", "scalar"):
+            if not slot.is_summary:
                 found.append(drawn[slot.symbol])
             elif slot.kind == "chosen":
                 found += [round(self._sampler.random.uniform(-2.5, 2.5), 3) for _ in range(CLASS_COUNT)]

@@ -7,13 +7,13 @@ from typing import Any
 
 import click
 
-from ..derive.errors import WhylossError
-from .check import check
-from .derive import collect, derive
-from .explain import explain
-from .fit import fit
-from .listing import listing
-from .streams import prepared
+from whyloss.cli.check import check
+from whyloss.cli.derive import collect, derive
+from whyloss.cli.explain import explain
+from whyloss.cli.fit import fit
+from whyloss.cli.listing import listing
+from whyloss.cli.streams import prepared
+from whyloss.derive.base.errors import WhylossError
 
 
 class BadInput(click.ClickException):

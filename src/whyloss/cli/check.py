@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..derive.errors import WhylossError, did_you_mean, quoted
-from .options import constants_option, given_constants, takes_model
+from whyloss.cli.options import constants_option, given_constants, takes_model
+from whyloss.derive.base.errors import WhylossError, did_you_mean, quoted
 
 if TYPE_CHECKING:
-    from ..model import Model
+    from whyloss.model import Model
 
 _FUNCTION = "FILE.py:FUNCTION"
 
@@ -35,7 +35,7 @@ def check(model: Model, constants: tuple[str, ...], **references: str | None) ->
     \b
     whyloss check "y ~ Laplace(w @ x, b)" --loss losses.py:absolute --constants b=2
     """
-    from ..codegen.documents.escaping import printable
+    from whyloss.codegen.documents.typesetting.escaping import printable
 
     modules: dict[str, ModuleType] = {}
     functions = {name: _function(text, modules) for name, text in references.items() if text is not None}
@@ -47,7 +47,7 @@ def check(model: Model, constants: tuple[str, ...], **references: str | None) ->
 
 
 def _number(name: str, text: str) -> float:
-    from ..derive.expressions import read_expression
+    from whyloss.derive.symbolic.expressions import read_expression
 
     if (value := read_expression(text)).free_symbols:
         raise WhylossError(f"The constant {quoted(name)} must be a number, not {quoted(text)}.")

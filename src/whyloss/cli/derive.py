@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..derive.errors import WhylossError, quoted
-from .options import stated_model, takes_model
+from whyloss.cli.options import stated_model, takes_model
+from whyloss.derive.base.errors import WhylossError, quoted
 
 if TYPE_CHECKING:
-    from ..documents import Files, Writing
-    from ..model import Model
+    from whyloss.documents import Files, Writing
+    from whyloss.model import Model
 
 _FORMATS = ("tex", "pdf", "md")
 _LONGEST_NAME = 100
@@ -84,7 +84,7 @@ def _symbols(given: tuple[str, ...]) -> dict[str, str]:
 
 
 def _write(files: Files, force: bool, notice: str) -> None:
-    from ..codegen.output_files import write_files
+    from whyloss.codegen.output_files import write_files
 
     write_files(files, force)
     click.echo(f"Wrote {', '.join(map(str, files))}")
@@ -165,7 +165,7 @@ def collect(
     \b
     whyloss collect ridge lasso "y ~ Cauchy(w @ x, s); w ~ Normal(0, t)" --format pdf
     """
-    from ..collection import Collection
+    from whyloss.collection import Collection
 
     stem, collection = file_stem(name), Collection(stated_model((model,), {}) for model in models)
     options["symbols"] = _symbols(options["symbols"])

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from .options import constants_option, distributions_option, given_constants
+from whyloss.cli.options import constants_option, distributions_option, given_constants
 
 
 # A loss such as -log(sigmoid(r)) starts as an option does.
@@ -28,8 +28,8 @@ def explain(
         return
     import rich
 
-    from ..codegen.output_files import write_files
-    from ..explanation import explain as explained
+    from whyloss.codegen.output_files import write_files
+    from whyloss.explanation import explain as explained
 
     explanation = explained(loss, distributions, given_constants(constants), support)
     rich.print(explanation)

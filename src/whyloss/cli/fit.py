@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .options import assignments, takes_model
+from whyloss.cli.options import assignments, takes_model
 
 if TYPE_CHECKING:
-    from ..model import Model
+    from whyloss.model import Model
 
 _ONE_ENTRY = "Keep one, with commas between several values."
 
@@ -51,8 +51,8 @@ def fit(model: Model, data: str | None, as_json: bool, report: str | None, force
     whyloss fit "y ~ Poisson(exp(w @ x))" --data claims.csv --bind y=claims --bind x=age,power
     whyloss fit coin --bind k=3 --bind n=5
     """
-    from ..codegen.output_files import refuse_to_overwrite, write_files
-    from ..tables import open_table
+    from whyloss.codegen.output_files import refuse_to_overwrite, write_files
+    from whyloss.tables import open_table
 
     path = None if report is None else Path(report or f"{model.name or 'model'}_fit.tex")
     refuse_to_overwrite([path] if path else [], force)

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..derive.errors import WhylossError, did_you_mean, quoted
-from .options import distributions_option
+from whyloss.cli.options import distributions_option
+from whyloss.derive.base.errors import WhylossError, did_you_mean, quoted
 
 if TYPE_CHECKING:
-    from ..derive.distribution import Distribution
+    from whyloss.derive.distributions.distribution import Distribution
 
 Entry = tuple[str, Sequence[str]]  # a name, and the lines under it
 
 
 def _distribution(entry: Distribution) -> Entry:
     """In the notation of the files, so that a line can be copied into one's own."""
-    from ..derive.distribution import FORMULA_KEYS
+    from whyloss.derive.distributions.distribution import FORMULA_KEYS
 
     definition = entry.definition
     key = next(key for key in FORMULA_KEYS if key in definition.formulas)
@@ -37,9 +37,9 @@ def _distribution(entry: Distribution) -> Entry:
 
 def _loss(entry: Distribution) -> str:
     """The negative log-density, less what is free of the parameters. This also runs the definition's checks."""
-    from ..codegen.documents.printer import formula
-    from ..derive.algebra import Algebra
-    from ..derive.knowledge import Knowledge
+    from whyloss.codegen.documents.typesetting.printer import formula
+    from whyloss.derive.steps.algebra import Algebra
+    from whyloss.derive.symbolic.knowledge import Knowledge
 
     definition = entry.definition
     knowledge = Knowledge({**definition.parameters, definition.variable: definition.support})
@@ -49,10 +49,10 @@ def _loss(entry: Distribution) -> str:
 
 
 def _groups(files: tuple[str, ...]) -> dict[str, list[Entry]]:
-    from ..derive.catalogue import built_in, by_name, load
-    from ..derive.combinators import COMBINATORS
-    from ..derive.vector_laws import VECTOR_LAWS
-    from ..model_files import named_models
+    from whyloss.derive.distributions.catalogue import built_in, by_name, load
+    from whyloss.derive.distributions.combinators import COMBINATORS
+    from whyloss.derive.distributions.vector_laws import VECTOR_LAWS
+    from whyloss.model_files import named_models
 
     own = load(files)
     in_force = by_name(own)
@@ -95,7 +95,7 @@ def listing(word: str | None, distributions: tuple[str, ...]) -> None:
     from rich.console import Console
     from rich.text import Text
 
-    from ..codegen.documents.escaping import printable
+    from whyloss.codegen.documents.typesetting.escaping import printable
 
     groups = _groups(distributions)
     wanted = {

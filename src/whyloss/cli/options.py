@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..derive.errors import WhylossError, quoted
+from whyloss.derive.base.errors import WhylossError, quoted
 
 if TYPE_CHECKING:
-    from ..model import Model
+    from whyloss.model import Model
 
 distributions_option = click.option(
     "--distributions", multiple=True, metavar="FILE", help="A TOML file of your own distributions. Repeatable."
@@ -67,8 +67,8 @@ def takes_model(command: Callable[..., None]) -> Callable[..., None]:
 
 def stated_model(statements: tuple[str, ...], given: dict[str, Any]) -> Model:
     """MODEL is statements, or a named model or a model file followed by any further statements."""
-    from ..model import Model
-    from ..model_files import model_arguments
+    from whyloss.model import Model
+    from whyloss.model_files import model_arguments
 
     first = statements[0]
     if set(first) & set("~∼=(") and not first.lower().endswith(".toml"):

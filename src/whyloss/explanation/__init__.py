@@ -8,19 +8,19 @@ from typing import Any
 
 import sympy as sp
 
-from ..codegen.documents.blocks import Document
-from ..codegen.documents.options import Options
-from ..derive import catalogue
-from ..derive.deadline import bounded
-from ..derive.errors import quoted
-from ..derive.sampling import Values
-from ..documents import Writing
-from .document import compose, statement
-from .existence import Obstacle, settle_domains
-from .families import Match, match_family
-from .loss import Loss, R, in_sympy, read_loss
-from .normaliser import Normaliser, normalise
-from .profile import Profile
+from whyloss.codegen.documents.options import Options
+from whyloss.codegen.documents.typesetting.blocks import Document
+from whyloss.derive.base.deadline import bounded
+from whyloss.derive.base.errors import quoted
+from whyloss.derive.distributions import catalogue
+from whyloss.derive.symbolic.sampling import Values
+from whyloss.documents import Writing
+from whyloss.explanation.document import compose, statement
+from whyloss.explanation.existence import Obstacle, settle_domains
+from whyloss.explanation.families import Match, match_family
+from whyloss.explanation.loss import Loss, R, in_sympy, read_loss
+from whyloss.explanation.normaliser import Normaliser, normalise
+from whyloss.explanation.profile import Profile
 
 __all__ = ["Explanation", "explain"]
 

@@ -2,20 +2,30 @@
 
 import sympy as sp
 
-from ..codegen.documents import typeset as ts
-from ..codegen.documents.blocks import Block, Code, Document, Equations, Paragraph, Row, Section, in_words, say
-from ..codegen.documents.conditions import membership
-from ..codegen.documents.notation import MOVING, Notation
-from ..codegen.documents.options import Options
-from ..codegen.documents.printer import Printer
-from ..codegen.documents.typeset import EQUALS, Math, atom
-from ..derive.domains import REAL
-from ..derive.multiprecision import mp
-from ..derive.sampling import Values
-from .existence import Obstacle
-from .families import Match
-from .loss import Loss, R
-from .normaliser import Normaliser
+from whyloss.codegen.documents.options import Options
+from whyloss.codegen.documents.typesetting import typeset as ts
+from whyloss.codegen.documents.typesetting.blocks import (
+    Block,
+    Code,
+    Document,
+    Equations,
+    Paragraph,
+    Row,
+    Section,
+    in_words,
+    say,
+)
+from whyloss.codegen.documents.typesetting.conditions import membership
+from whyloss.codegen.documents.typesetting.notation import MOVING, Notation
+from whyloss.codegen.documents.typesetting.printer import Printer
+from whyloss.codegen.documents.typesetting.typeset import EQUALS, Math, atom
+from whyloss.derive.base.multiprecision import mp
+from whyloss.derive.symbolic.domains import REAL
+from whyloss.derive.symbolic.sampling import Values
+from whyloss.explanation.existence import Obstacle
+from whyloss.explanation.families import Match
+from whyloss.explanation.loss import Loss, R
+from whyloss.explanation.normaliser import Normaliser
 
 _MARGIN = 8.0  # em kept for the left side of an equation
 _LOSS = ts.called(atom(r"\rho", "ρ"), atom("r"))

@@ -6,16 +6,16 @@ from typing import Any, Literal
 
 import sympy as sp
 
-from ..derive.cases import branch_at
-from ..derive.domains import REAL, Domain, read_domain
-from ..derive.errors import WhylossError
-from ..derive.knowledge import Knowledge
-from ..derive.limits import limit
-from ..derive.multiprecision import mp
-from ..derive.precise import Point, Undefined
-from ..derive.sampling import Values
-from ..derive.standard_integrals import NoClosedForm
-from .loss import Loss, R, corners
+from whyloss.derive.base.errors import WhylossError
+from whyloss.derive.base.multiprecision import mp
+from whyloss.derive.integrals.limits import limit
+from whyloss.derive.integrals.standard_integrals import NoClosedForm
+from whyloss.derive.symbolic.cases import branch_at
+from whyloss.derive.symbolic.domains import REAL, Domain, read_domain
+from whyloss.derive.symbolic.knowledge import Knowledge
+from whyloss.derive.symbolic.precise import Point, Undefined
+from whyloss.derive.symbolic.sampling import Values
+from whyloss.explanation.loss import Loss, R, corners
 
 # The ranges tried for a free parameter, in order of preference.
 _RANGES = [read_domain(text) for text in ("positive", "(0, 1)", "(1/2, inf)", "(1, inf)", "(2, inf)")]

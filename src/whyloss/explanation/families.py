@@ -16,20 +16,20 @@ import sympy as sp
 from scipy.optimize import least_squares
 from scipy.special import expit, logit
 
-from ..codegen.verify.reference import Array
-from ..derive import catalogue
-from ..derive.algebra import Algebra
-from ..derive.calculus import derivative, symbols_of
-from ..derive.cases import branch_at
-from ..derive.distribution import Distribution
-from ..derive.domains import Requirement
-from ..derive.equations import roots
-from ..derive.knowledge import Knowledge
-from ..derive.multiprecision import mp
-from ..derive.precise import Point, Undefined
-from ..derive.sampling import Values, holds
-from .loss import Loss, R, corners, in_sympy, landmarks, simplest
-from .profile import BITS, Profile
+from whyloss.codegen.verify.reference import Array
+from whyloss.derive.base.multiprecision import mp
+from whyloss.derive.distributions import catalogue
+from whyloss.derive.distributions.distribution import Distribution
+from whyloss.derive.steps.algebra import Algebra
+from whyloss.derive.symbolic.calculus import derivative, symbols_of
+from whyloss.derive.symbolic.cases import branch_at
+from whyloss.derive.symbolic.domains import Requirement
+from whyloss.derive.symbolic.equations import roots
+from whyloss.derive.symbolic.knowledge import Knowledge
+from whyloss.derive.symbolic.precise import Point, Undefined
+from whyloss.derive.symbolic.sampling import Values, holds
+from whyloss.explanation.loss import Loss, R, corners, in_sympy, landmarks, simplest
+from whyloss.explanation.profile import BITS, Profile
 
 _RISES = (0.02, 0.15, 0.5, 1.2, 2.5, 5.0, 9.0, 16.0)
 _MOST_STARTS, _FITS = 300, 3

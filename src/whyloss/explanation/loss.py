@@ -10,15 +10,15 @@ from typing import Any
 
 import sympy as sp
 
-from ..derive import functions as fn
-from ..derive.calculus import derivative, switches, symbols_of
-from ..derive.domains import REAL, Domain, read_domain
-from ..derive.errors import WhylossError, did_you_mean, quoted
-from ..derive.expressions import names_in, read_expression, real_symbol, syntax_tree, tree_size
-from ..derive.knowledge import Knowledge
-from ..derive.precise import Point, Undefined
-from ..derive.sampling import Sampler, Values
-from ..derive.tidying import factored, term_counts
+from whyloss.derive.base.errors import WhylossError, did_you_mean, quoted
+from whyloss.derive.symbolic import functions as fn
+from whyloss.derive.symbolic.calculus import derivative, switches, symbols_of
+from whyloss.derive.symbolic.domains import REAL, Domain, read_domain
+from whyloss.derive.symbolic.expressions import names_in, read_expression, real_symbol, syntax_tree, tree_size
+from whyloss.derive.symbolic.knowledge import Knowledge
+from whyloss.derive.symbolic.precise import Point, Undefined
+from whyloss.derive.symbolic.sampling import Sampler, Values
+from whyloss.derive.symbolic.tidying import factored, term_counts
 
 R = real_symbol("r")
 MAX_PARAMETERS = 6

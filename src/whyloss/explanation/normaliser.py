@@ -8,13 +8,13 @@ from typing import Literal
 
 import sympy as sp
 
-from ..derive.accumulation import accumulate
-from ..derive.multiprecision import mp
-from ..derive.sampling import Values
-from ..derive.standard_integrals import NoClosedForm, U, over_positive_axis, over_real_line
-from .families import Match
-from .loss import R, in_sympy, simplest
-from .profile import Profile, Total
+from whyloss.derive.base.multiprecision import mp
+from whyloss.derive.integrals.accumulation import accumulate
+from whyloss.derive.integrals.standard_integrals import NoClosedForm, U, over_positive_axis, over_real_line
+from whyloss.derive.symbolic.sampling import Values
+from whyloss.explanation.families import Match
+from whyloss.explanation.loss import R, in_sympy, simplest
+from whyloss.explanation.profile import Profile, Total
 
 _NOT_CLOSED = (sp.I, sp.nan, sp.zoo, sp.oo, sp.Piecewise)
 

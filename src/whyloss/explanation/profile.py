@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from scipy.integrate import quad
 
-from ..derive.errors import WhylossError
-from ..derive.multiprecision import mp
-from ..derive.precise import Point, Undefined
-from ..derive.sampling import Values
-from .existence import undefined
-from .loss import Loss, R
+from whyloss.derive.base.errors import WhylossError
+from whyloss.derive.base.multiprecision import mp
+from whyloss.derive.symbolic.precise import Point, Undefined
+from whyloss.derive.symbolic.sampling import Values
+from whyloss.explanation.existence import undefined
+from whyloss.explanation.loss import Loss, R
 
 BITS = 200
 _OCTAVES = range(-24, 41)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from whyloss.derive.errors import WhylossError, quoted
+from whyloss.derive.base.errors import WhylossError, quoted
 from whyloss.fitting.data.binding import Binding, bind_symbols, bound_model, given_arrays, is_number
 from whyloss.fitting.data.coding import Categorical
 from whyloss.fitting.data.sources import open_source

@@ -3,7 +3,7 @@
 from typing import Any, Protocol
 
 from whyloss.codegen.modules import Modules
-from whyloss.derive.derivation import Derivation
+from whyloss.derive.steps.derivation import Derivation
 
 
 class DerivedModel(Protocol):

@@ -7,7 +7,7 @@ code in place of the model, and they go on predicting with it.
 import sys
 from typing import Any, NoReturn
 
-from whyloss.derive.errors import WhylossError
+from whyloss.derive.base.errors import WhylossError
 from whyloss.fitting.data import binding, coding
 from whyloss.fitting.objective import chain, formulas
 from whyloss.fitting.results import prediction

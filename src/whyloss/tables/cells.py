@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from ..derive.errors import WhylossError, quoted
+from whyloss.derive.base.errors import WhylossError, quoted
 
 TEXT = np.dtypes.StringDType()
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n", ".", "-", "–", "—", "?"}

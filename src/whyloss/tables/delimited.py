@@ -11,11 +11,11 @@ from typing import TextIO
 
 import numpy as np
 
-from ..derive.errors import WhylossError, quoted
-from .cells import TEXT, decimal_marks, is_number, tidy
-from .files import File
-from .layout import Record, evenness, has_row_names, header_position, short_header_position
-from .quotes import are_rows, is_malformed
+from whyloss.derive.base.errors import WhylossError, quoted
+from whyloss.tables.cells import TEXT, decimal_marks, is_number, tidy
+from whyloss.tables.files import File
+from whyloss.tables.layout import Record, evenness, has_row_names, header_position, short_header_position
+from whyloss.tables.quotes import are_rows, is_malformed
 
 _DELIMITERS = "\t;|, "  # in order of preference: a comma or a space may also be part of a number
 _HEAD = 200  # records that are enough to find the header

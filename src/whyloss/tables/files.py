@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from ..derive.errors import WhylossError
-from ..derive.extras import require
+from whyloss.derive.base.errors import WhylossError
+from whyloss.derive.base.extras import require
 
 _SIGNATURE_BYTES = 10
 _SPREADSHEET_PARTS = {"[Content_Types].xml", "mimetype"}

@@ -8,10 +8,10 @@ import numpy as np
 from narwhals.dependencies import get_pandas, get_pyarrow
 from narwhals.exceptions import DuplicateError
 
-from ..derive.errors import WhylossError, quoted
-from ..derive.extras import require
-from .cells import StatedLevels
-from .files import File
+from whyloss.derive.base.errors import WhylossError, quoted
+from whyloss.derive.base.extras import require
+from whyloss.tables.cells import StatedLevels
+from whyloss.tables.files import File
 
 
 class Frame(NamedTuple):

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from .cells import is_number, tidy
+from whyloss.tables.cells import is_number, tidy
 
 Record = tuple[int, list[str]]  # the line on which it ends, and its cells
 

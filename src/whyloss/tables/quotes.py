@@ -3,7 +3,7 @@
 import csv
 import re
 
-from .cells import MISSING, is_number, tidy
+from whyloss.tables.cells import MISSING, is_number, tidy
 
 
 def is_malformed(lines: list[str], delimiter: str) -> bool:

@@ -11,10 +11,10 @@ from typing import Any, cast
 import numpy as np
 from scipy import sparse
 
-from ..derive.errors import WhylossError, did_you_mean, quoted
-from .cells import TEXT, CellReader, Column, Labels, StatedLevels, distinct, recoded, sorted_labels, tidy
-from .delimited import DelimitedFile
-from .files import File, from_path, from_stream
+from whyloss.derive.base.errors import WhylossError, did_you_mean, quoted
+from whyloss.tables.cells import TEXT, CellReader, Column, Labels, StatedLevels, distinct, recoded, sorted_labels, tidy
+from whyloss.tables.delimited import DelimitedFile
+from whyloss.tables.files import File, from_path, from_stream
 
 # What pandas, Dask and R call the labels of the rows, once they are saved as a column.
 _SAVED_INDEX = re.compile(r"Unnamed: \d+(\.\d+)*|__index_level_\d+__|__null_dask_index__|rownames|row\.names|\.\.\.1")
@@ -151,7 +151,7 @@ def _values(name: str, raw: Any) -> tuple[np.ndarray, StatedLevels | None]:
     if isinstance(raw, np.ma.MaskedArray):
         raw = np.ma.filled(raw.astype(float if raw.dtype.kind in "fiub" else object), np.nan)
     elif not (isinstance(raw, (list, tuple)) or isinstance(getattr(raw, "dtype", None), np.dtype)):
-        from .frames import read_series
+        from whyloss.tables.frames import read_series
 
         raw, stated = read_series(raw)
     try:
@@ -170,7 +170,7 @@ def _values(name: str, raw: Any) -> tuple[np.ndarray, StatedLevels | None]:
 
 def _from_file(source: File, decimal: str | None) -> Table:
     if source.is_parquet:
-        from .frames import read_parquet
+        from whyloss.tables.frames import read_parquet
 
         return open_table(read_parquet(source), decimal)
     file = DelimitedFile(source)
@@ -196,7 +196,7 @@ def open_table(source: Any, decimal: str | None = None) -> Table:
     reader = CellReader("", _row, decimal)
     if (keys := _keys(source)) is not None:
         return Table(keys, lambda at: source[keys[at]], reader)
-    from .frames import read_frame
+    from whyloss.tables.frames import read_frame
 
     if frame := read_frame(source):
         return Table(frame.names, frame.fetch, reader, frame.indexes)

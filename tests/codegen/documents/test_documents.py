@@ -10,7 +10,7 @@ from functools import cache
 import pytest
 
 from whyloss import Collection, Model, WhylossError
-from whyloss.codegen.documents.blocks import Section, Table
+from whyloss.codegen.documents.typesetting.blocks import Section, Table
 
 load = cache(Model.load)
 

@@ -7,10 +7,10 @@ import re
 import pytest
 import sympy as sp
 
-from whyloss.codegen.documents.notation import Notation
-from whyloss.codegen.documents.printer import Printer, formula
-from whyloss.codegen.documents.typeset import break_lines
-from whyloss.derive.expressions import read_expression
+from whyloss.codegen.documents.typesetting.notation import Notation
+from whyloss.codegen.documents.typesetting.printer import Printer, formula
+from whyloss.codegen.documents.typesetting.typeset import break_lines
+from whyloss.derive.symbolic.expressions import read_expression
 
 
 @pytest.mark.parametrize(

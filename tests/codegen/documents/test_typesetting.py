@@ -6,8 +6,8 @@ import pytest
 from typesetting import in_plain_article, needs_tex, overfull_lines, printed_text
 
 from whyloss import Collection, Distribution, Model, WhylossError
-from whyloss.codegen.documents import pdf
-from whyloss.codegen.documents.blocks import Code, Paragraph, Section, Table
+from whyloss.codegen.documents.formats import pdf
+from whyloss.codegen.documents.typesetting.blocks import Code, Paragraph, Section, Table
 
 pytestmark = needs_tex
 

@@ -12,12 +12,12 @@ import pytest
 
 from whyloss import Model, WhylossError
 from whyloss.codegen.loading import load_module
-from whyloss.codegen.targets import TARGETS
+from whyloss.codegen.targets.registry import TARGETS
 from whyloss.codegen.verify.numpy_views import as_numpy
 from whyloss.codegen.verify.reference import Effort
 from whyloss.codegen.verify.whole_data import WholeData
 
-NAMES = list(tomllib.loads((files("whyloss.derive") / "named_models.toml").read_text(encoding="utf-8")))
+NAMES = list(tomllib.loads((files("whyloss.derive.model") / "named_models.toml").read_text(encoding="utf-8")))
 BOOSTERS, WITHOUT_PREDICTOR = ("xgboost", "lightgbm"), ("coin", "coin_beta")
 EACH_BUILD = ("coin_beta", "elastic_net", "tobit", "softmax", "ordinal")
 QUICK = ("ridge", "poisson", "softmax")

@@ -10,8 +10,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from whyloss.derive.assumptions import Assumptions
-from whyloss.derive.errors import WhylossError, did_you_mean, quoted
+from whyloss.derive.base.errors import WhylossError, did_you_mean, quoted
+from whyloss.derive.model.assumptions import Assumptions
 from whyloss.fitting.data.spare_columns import spare_columns
 from whyloss.fitting.derived_model import DerivedModel
 from whyloss.tables import Table
@@ -52,11 +52,11 @@ def variant(model: DerivedModel, estimate: Iterable[str], per_row: Iterable[str]
 
 
 def _scalar_unknowns(assumptions: Assumptions) -> set[str]:
-    return {unknown.symbol.name for unknown in assumptions.unknowns if unknown.kind == "scalar"}
+    return {unknown.symbol.name for unknown in assumptions.unknowns if unknown.is_scalar}
 
 
 def _per_row(assumptions: Assumptions) -> set[str]:
-    return {constant.symbol.name for constant in assumptions.constants if constant.kind == "per_row"}
+    return {constant.symbol.name for constant in assumptions.constants if constant.per_row}
 
 
 def symbol_named(name: Any, known: Iterable[str], option: str) -> str:
@@ -168,7 +168,7 @@ def bound_model(model: DerivedModel, binding: Binding) -> DerivedModel:
     """The model in which symbols with a column are per-row, and bound symbols are known."""
     assumptions = model.derivation.assumptions
     estimate = {name for name in _scalar_unknowns(assumptions) if name not in binding}
-    if not estimate and all(unknown.kind == "scalar" for unknown in assumptions.unknowns):
+    if not estimate and all(unknown.is_scalar for unknown in assumptions.unknowns):
         raise WhylossError("Every unknown has been given a value, so nothing is left to estimate. Bind fewer symbols.")
     return variant(model, estimate, _per_row(assumptions) | set(binding.columns) - {assumptions.response.name})
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from whyloss.derive.errors import WhylossError, quoted
+from whyloss.derive.base.errors import WhylossError, quoted
 from whyloss.fitting.data.binding import Binding
 from whyloss.fitting.data.rows import Design, Matrix, Rows
 from whyloss.tables import Column, Labels, Table

@@ -9,8 +9,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from whyloss.derive.assumptions import Assumptions
-from whyloss.derive.errors import WhylossError, quoted
+from whyloss.derive.base.errors import WhylossError, quoted
+from whyloss.derive.model.assumptions import Assumptions
 from whyloss.fitting.data.binding import Binding
 from whyloss.fitting.data.coding import Coding, Columns, Kind
 from whyloss.fitting.data.rows import Block, Data, Rows, Totals

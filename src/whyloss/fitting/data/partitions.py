@@ -11,7 +11,7 @@ import dask
 import numpy as np
 from scipy import sparse
 
-from whyloss.derive.errors import WhylossError, quoted
+from whyloss.derive.base.errors import WhylossError, quoted
 from whyloss.fitting.data.binding import Binding
 from whyloss.fitting.data.coding import Categorical, Columns
 from whyloss.fitting.data.loading import Expectations, Loaded, checked_rows, class_count, coding_for, refuse_empty

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from whyloss.derive.errors import WhylossError, quoted
+from whyloss.derive.base.errors import WhylossError, quoted
 from whyloss.tables import Labels, Table
 from whyloss.tables.cells import recoded, tidy
 

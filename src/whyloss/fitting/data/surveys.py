@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whyloss.derive.errors import WhylossError, quoted
+from whyloss.derive.base.errors import WhylossError, quoted
 from whyloss.fitting.data.coding import Categorical, Columns, Kind
 from whyloss.tables import Labels
 from whyloss.tables.cells import TEXT, CellReader, level_order

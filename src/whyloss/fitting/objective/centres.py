@@ -12,12 +12,12 @@ from functools import cached_property
 import numpy as np
 import sympy as sp
 
-from whyloss.derive.assumptions import Assumptions
-from whyloss.derive.definition_checks import TOLERANCE, Measure
-from whyloss.derive.domains import REAL
-from whyloss.derive.laws import Applied, Law, Shifted
-from whyloss.derive.precise import Point, Undefined
-from whyloss.derive.sampling import Sampler, Values
+from whyloss.derive.distributions.definition_checks import TOLERANCE, Measure
+from whyloss.derive.distributions.laws import Applied, Law, Shifted
+from whyloss.derive.model.assumptions import Assumptions
+from whyloss.derive.symbolic.domains import REAL
+from whyloss.derive.symbolic.precise import Point, Undefined
+from whyloss.derive.symbolic.sampling import Sampler, Values
 
 _DRAWS = 6
 _RESIDUALS = 10.0 ** np.arange(-2, 4)

@@ -44,9 +44,9 @@ class Chain:
         self.kinds = [slot.kind for slot in structure.slots if slot.kind not in ("others", "cut_above")]
         for slot in structure.slots:
             span = parameters.spans[slot.unknown.name]
-            if slot.kind == "scalar":
+            if slot.is_shared:
                 self.links.append(Link(span.start, None, slice(0)))
-            elif slot.kind == "linear" and slot.row is not None:
+            elif slot.is_predictor and slot.row is not None:
                 slopes = slice(span.start + self.intercept, span.stop)
                 self.links.append(
                     Link(span.start if self.intercept else None, structure.rows.index(slot.row.name), slopes)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sympy as sp
 
-from whyloss.derive.calculus import derivative, symbols_of
-from whyloss.derive.derivation import Derivation
-from whyloss.derive.domains import POSITIVE
+from whyloss.derive.steps.derivation import Derivation
+from whyloss.derive.symbolic.calculus import derivative, symbols_of
+from whyloss.derive.symbolic.domains import POSITIVE
 
 
 def _terms(expr: sp.Expr, symbol: sp.Symbol) -> list[sp.Expr]:

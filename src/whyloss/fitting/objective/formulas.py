@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy as sp
 
+from whyloss.codegen.kernels.ranges import MEAN, Ranges
 from whyloss.codegen.loading import load_module
-from whyloss.codegen.numpy_target import NumpyModule
-from whyloss.codegen.ranges import MEAN, Ranges
-from whyloss.derive.deadline import bounded
-from whyloss.derive.derivation import Derivation
-from whyloss.derive.domains import Requirement
-from whyloss.derive.precise import Point
-from whyloss.derive.totals import ROW_COUNT
+from whyloss.codegen.targets.numpy_target import NumpyModule
+from whyloss.derive.base.deadline import bounded
+from whyloss.derive.maps.plates import ROW_COUNT
+from whyloss.derive.steps.derivation import Derivation
+from whyloss.derive.symbolic.domains import Requirement
+from whyloss.derive.symbolic.precise import Point
 
 
 class Formula(NamedTuple):

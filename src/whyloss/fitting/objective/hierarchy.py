@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import sympy as sp
 
-from whyloss.derive.assumptions import Assumptions, Factor
-from whyloss.derive.calculus import derivative
-from whyloss.derive.errors import WhylossError
-from whyloss.derive.precise import Point
+from whyloss.derive.base.errors import WhylossError
+from whyloss.derive.model.assumptions import Assumptions, Factor
+from whyloss.derive.symbolic.calculus import derivative
+from whyloss.derive.symbolic.precise import Point
 
 _DRAWS = 4
 

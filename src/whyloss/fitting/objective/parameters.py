@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from whyloss.derive.errors import WhylossError, quoted
+from whyloss.derive.base.errors import WhylossError, quoted
 from whyloss.fitting.data.binding import symbol_named
 from whyloss.fitting.data.coding import Coding
 from whyloss.fitting.objective.formulas import evaluated
@@ -91,7 +91,7 @@ class Parameters:
         for number, (name, place) in enumerate(structure.prior_kinks):
             self.kinks[number, self.covered(name)] = evaluated(place, numbers)
         for unknown in structure.assumptions.unknowns:
-            if unknown.kind == "cutpoints":
+            if unknown.increasing:
                 self.neutral[self.spans[unknown.symbol.name]] = np.linspace(-2, 2, self.classes + 1)[1:-1]
 
     @cached_property
@@ -146,9 +146,9 @@ class Parameters:
                 columns = ["intercept", *columns]
             if unknown.kind == "class_weights":
                 columns = [f"{label}, {column}" for label in classes for column in columns]
-            elif unknown.kind == "cutpoints":
+            elif unknown.increasing:
                 columns = [f"{below}|{above}" for below, above in zip(classes, classes[1:], strict=False)]
-            labels += [name] if unknown.kind == "scalar" else [f"{name}[{column}]" for column in columns]
+            labels += [name] if unknown.is_scalar else [f"{name}[{column}]" for column in columns]
         return labels
 
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import sympy as sp
 
-from whyloss.derive.errors import WhylossError, quoted
-from whyloss.derive.totals import ROW_COUNT
+from whyloss.derive.base.errors import WhylossError, quoted
+from whyloss.derive.maps.plates import ROW_COUNT
 from whyloss.fitting.data.binding import Binding, is_number, left_to_estimate, no_value, symbol_named, with_estimated
 from whyloss.fitting.derived_model import DerivedModel
 from whyloss.fitting.objective.formulas import evaluated

@@ -11,11 +11,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import sympy as sp
 
-from whyloss.codegen.layout import Layout
-from whyloss.codegen.row_terms import has_kinks
-from whyloss.derive.calculus import derivative, switches, symbols_of
-from whyloss.derive.domains import Domain, Requirement
-from whyloss.derive.totals import ROW_COUNT
+from whyloss.codegen.kernels.layout import Layout
+from whyloss.codegen.kernels.row_terms import has_kinks
+from whyloss.derive.maps.plates import ROW_COUNT
+from whyloss.derive.symbolic.calculus import derivative, switches, symbols_of
+from whyloss.derive.symbolic.domains import Domain, Requirement
 from whyloss.fitting.derived_model import DerivedModel
 from whyloss.fitting.objective.centres import Centres
 from whyloss.fitting.objective.factors import factor_estimate, is_factor
@@ -68,7 +68,7 @@ class Structure:
         )
         self.variables = assumptions.likelihood.variables
         self.rows = [row.name for row in assumptions.rows]
-        self.scalars = [unknown.symbol.name for unknown in assumptions.unknowns if unknown.kind == "scalar"]
+        self.scalars = [unknown.symbol.name for unknown in assumptions.unknowns if unknown.is_scalar]
         self.likelihood_constants = [constant.symbol.name for constant in assumptions.likelihood_constants]
         self.data_constants = [constant.symbol.name for constant in self.layout.data_constants]
         self.penalty_constants = [constant.symbol.name for constant in self.layout.penalty_constants]
@@ -80,11 +80,11 @@ class Structure:
             name: sorted(symbol.name for symbol in expr.free_symbols - {ROW_COUNT})
             for name, expr in self.lambdas.items()
         }
-        self.shared = {constant.symbol for constant in assumptions.constants if constant.kind == "shared"}
-        self.elementwise = all(slot.kind in ("linear", "scalar") for slot in self.slots)
+        self.shared = {constant.symbol for constant in assumptions.constants if constant.is_scalar}
+        self.elementwise = all(not slot.is_summary for slot in self.slots)
         self.has_classes = not self.elementwise
         self._row_formulas: dict[sp.Expr, Formula] = {}
-        self.has_cutpoints = any(unknown.kind == "cutpoints" for unknown in assumptions.unknowns)
+        self.has_cutpoints = any(unknown.increasing for unknown in assumptions.unknowns)
 
     @cached_property
     def main_loss(self) -> Formula:
@@ -113,7 +113,7 @@ class Structure:
 
     @cached_property
     def factors(self) -> list[str]:
-        scalars = (slot.symbol for slot in self.slots if slot.kind == "scalar")
+        scalars = (slot.symbol for slot in self.slots if slot.is_shared)
         return [scalar.name for scalar in scalars if is_factor(self.derivation, scalar)]
 
     @cached_property
@@ -139,7 +139,7 @@ class Structure:
     def convex(self) -> bool:
         """Whether a row's loss curved upwards in its one predictor at every point tried. It decides only how many
         starting values are used."""
-        linear = [at for at, slot in enumerate(self.slots) if slot.kind == "linear"]
+        linear = [at for at, slot in enumerate(self.slots) if slot.is_predictor]
         main = linear or [at for at, slot in enumerate(self.slots) if slot.symbol in self._main_slots]
         if self.quadratic or self.has_classes or len(main) != 1:
             return self.quadratic or self.has_classes
@@ -163,7 +163,7 @@ class Structure:
     @cached_property
     def column_units(self) -> dict[str, dict[int, Unit]]:
         """How each slot follows the unit of each per-row constant."""
-        columns = (item.symbol for item in self.assumptions.likelihood_constants if item.kind == "per_row")
+        columns = (item.symbol for item in self.assumptions.likelihood_constants if item.per_row)
         return {column.name: slot_units(self.assumptions, self.module, column) for column in columns}
 
     @cached_property
@@ -259,7 +259,7 @@ class Structure:
     def switches(self) -> list[Switch]:
         slots = [slot.symbol for slot in self.slots]
         arguments = [self.assumptions.response, *slots]
-        candidates = [slot.symbol for slot in self.slots if slot.kind == "linear"]
+        candidates = [slot.symbol for slot in self.slots if slot.is_predictor]
         candidates += slots if self.assumptions.response_domain.discrete else arguments
         found = []
         for switch in self._switches:
@@ -312,7 +312,7 @@ class Structure:
         found = []
         for residual in self._locations or expected:
             slots = [slot for slot in self.slots if slot.symbol in symbols_of(residual)]
-            slots = [slot for slot in slots if slot.kind == "linear" or slot.symbol not in bare]
+            slots = [slot for slot in slots if slot.is_predictor or slot.symbol not in bare]
             linear: list[sp.Symbol] = []
             for slot in slots:
                 if not symbols_of(derivative(residual, slot.symbol)) & {*linear, slot.symbol}:

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy as sp
 
-from whyloss.derive.assumptions import Assumptions
-from whyloss.derive.errors import WhylossError
-from whyloss.derive.sampling import Sampler
+from whyloss.derive.base.errors import WhylossError
+from whyloss.derive.model.assumptions import Assumptions
+from whyloss.derive.symbolic.sampling import Sampler
 
 _STEP = 1e-5  # of the central differences
 _EXACT = 1e-4  # a smaller misfit is put down to those differences

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from whyloss.codegen.ranges import LOSS
-from whyloss.derive.errors import WhylossError
+from whyloss.codegen.kernels.ranges import LOSS
+from whyloss.derive.base.errors import WhylossError
 from whyloss.fitting.data.rows import Block
 from whyloss.fitting.objective.chain import Chain
 from whyloss.fitting.objective.problem import Problem

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from whyloss.derive.assumptions import Factor
-from whyloss.derive.calculus import symbols_of
+from whyloss.derive.model.assumptions import Factor
+from whyloss.derive.symbolic.calculus import symbols_of
 
 
 class Side(NamedTuple):

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from whyloss.derive.errors import WhylossError, listed
+from whyloss.derive.base.errors import WhylossError, listed
 from whyloss.fitting.data.rows import Block, Totals, dense, with_intercept
 from whyloss.fitting.objective.problem import Problem
 from whyloss.fitting.solvers.outcomes import Failure

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from whyloss.derive.errors import WhylossError
+from whyloss.derive.base.errors import WhylossError
 from whyloss.fitting.objective.centring import Centring
 from whyloss.fitting.objective.formulas import evaluated
 from whyloss.fitting.objective.problem import Problem

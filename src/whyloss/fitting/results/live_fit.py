@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from whyloss.derive.errors import WhylossError
+from whyloss.derive.base.errors import WhylossError
 from whyloss.fitting.objective.centring import Centring
 from whyloss.fitting.objective.formulas import evaluated
 from whyloss.fitting.objective.penalty_weights import Penalties

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy as sp
 
-from whyloss.derive.errors import WhylossError, quoted
+from whyloss.derive.base.errors import WhylossError, quoted
 from whyloss.fitting.data.binding import is_number
 from whyloss.fitting.data.coding import Coding, Columns
 from whyloss.fitting.data.rows import Block

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from whyloss.derive.errors import WhylossError
+from whyloss.derive.base.errors import WhylossError
 from whyloss.fitting.data.binding import with_known
 from whyloss.fitting.derived_model import DerivedModel
 from whyloss.fitting.results.estimate import Estimate

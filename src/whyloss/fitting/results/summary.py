@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from whyloss.codegen.documents.blocks import Section, Table
-from whyloss.codegen.documents.escaping import printable
-from whyloss.derive.errors import WhylossError, quoted
+from whyloss.codegen.documents.typesetting.blocks import Section, Table
+from whyloss.codegen.documents.typesetting.escaping import printable
+from whyloss.derive.base.errors import WhylossError, quoted
 from whyloss.fitting.objective.parameters import Parameters
 from whyloss.fitting.results.findings import MOST_SAVED_COVARIANCES, Findings, Record
 

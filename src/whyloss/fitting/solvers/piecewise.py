@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from whyloss.derive.errors import WhylossError
+from whyloss.derive.base.errors import WhylossError
 from whyloss.fitting.data.rows import Rows
 from whyloss.fitting.objective.problem import Problem
 from whyloss.fitting.solvers.hinged_model import HingedModel, Proposal

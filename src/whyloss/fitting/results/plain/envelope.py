@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pkgutil import resolve_name
 from typing import Any
 
-from whyloss.derive.errors import WhylossError
+from whyloss.derive.base.errors import WhylossError
 
 FORMAT, VERSION = "whyloss fit", 1
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import sympy as sp
 
-from whyloss.derive.deadline import bounded
-from whyloss.derive.distribution import FORMULA_KEYS, Distribution, Formula
-from whyloss.derive.errors import WhylossError
-from whyloss.derive.functions import Literal
-from whyloss.derive.precise import SUPPORTED
+from whyloss.derive.base.deadline import bounded
+from whyloss.derive.base.errors import WhylossError
+from whyloss.derive.distributions.distribution import FORMULA_KEYS, Distribution, Formula
+from whyloss.derive.symbolic.functions import Literal
+from whyloss.derive.symbolic.precise import SUPPORTED
 from whyloss.fitting.derived_model import DerivedModel
 
 _FORMULAS = (*FORMULA_KEYS, "mean")

@@ -38,7 +38,7 @@ class Contest:
             return 8  # a shape of either sign, such as a skewness, often has an optimum on each side
         if structure.convex and not structure.nonlinear:
             return 1 if plain_priors else 3  # the third is the first with slopes
-        predictors = sum(slot.kind == "linear" for slot in structure.slots)
+        predictors = sum(slot.is_predictor for slot in structure.slots)
         if structure.nonlinear or not predictors:
             return 8
         return 2 if predictors == 1 else 2 + 3 * len(structure.curves)

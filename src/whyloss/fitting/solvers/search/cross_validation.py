@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whyloss.derive.errors import WhylossError, quoted
+from whyloss.derive.base.errors import WhylossError, quoted
 from whyloss.fitting.objective.problem import Problem
 from whyloss.fitting.solvers.descent import descend
 from whyloss.fitting.solvers.outcomes import Failure, Solution

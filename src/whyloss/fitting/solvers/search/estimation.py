@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whyloss.derive.errors import WhylossError
+from whyloss.derive.base.errors import WhylossError
 from whyloss.fitting.objective.chain import Chain
 from whyloss.fitting.objective.formulas import evaluated
 from whyloss.fitting.objective.penalty_weights import Penalties

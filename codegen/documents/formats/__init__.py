@@ -1,0 +1,1 @@
+"""A document as LaTeX, PDF, Markdown or terminal text."""

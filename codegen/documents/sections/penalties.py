@@ -1,0 +1,84 @@
+"""What the priors add to the gradient and the Hessian."""
+
+from itertools import combinations_with_replacement
+
+import sympy as sp
+
+from whyloss.codegen.documents.sections.matrices import chain, diagonal
+from whyloss.codegen.documents.sections.page import Page
+from whyloss.codegen.documents.typesetting import typeset as ts
+from whyloss.codegen.documents.typesetting.blocks import Paragraph, say
+from whyloss.codegen.documents.typesetting.printer import Signed
+from whyloss.codegen.documents.typesetting.typeset import Math
+from whyloss.derive.analysis.term_derivatives import term_derivatives
+from whyloss.derive.maps.slots import Slot
+from whyloss.derive.model.totals import total
+from whyloss.derive.steps.derivation import Term
+
+
+class Penalties:
+    def __init__(self, page: Page, vector: Math | None = None) -> None:
+        """`vector` is the part of a matrix of weights in which derivatives are taken."""
+        self.page, self.notation, self.vector = page, page.notation, vector
+        self.terms = [term for term in page.derivation.penalties if term.body != 0]
+        self.slopes = [term_derivatives(term, page.names, page.checker, by_terms=True) for term in self.terms]
+        self.elementwise = False  # whether a function of a whole vector has been shown
+
+    @property
+    def identity(self) -> sp.Symbol:
+        return self.page.stand_in(self.notation.own("I").math())
+
+    def _as_vector(self, term: Term, expr: sp.Expr, wrap: bool = False) -> list[Signed]:
+        """A formula in one element, applied to each; `wrap` makes it a diagonal matrix."""
+        page, w = self.page, term.factor.variable
+        constant, rest = expr.as_independent(w, as_Add=True)
+        with page.looking({w: self.vector or self.notation.name(w).math()}):
+            self.elementwise |= rest.diff(w).has(w) if rest.is_polynomial(w) else True
+            if not wrap:
+                ones = page.stand_in(ts.ONES)
+                return page.terms(term.coefficient * sp.factor_terms(rest + constant * ones))
+            if rest == 0:
+                return page.terms(term.coefficient * constant * self.identity)
+            return page.terms(term.coefficient * page.stand_in(diagonal(page.math(expr))))
+
+    def _metric(self, term: Term, slope: sp.Expr, *after: Math) -> list[Signed]:
+        inverse = self.notation.inverse(self.notation.name(term.factor.law.covariance).math())  # type: ignore[attr-defined]
+        return self.page.terms(2 * term.coefficient * slope * self.page.stand_in(chain(inverse, *after)))
+
+    def _entry(self, term: Term, expr: sp.Expr | None, slots: list[Slot]) -> list[Signed]:
+        elements = sum(slot.is_element for slot in slots)
+        if expr is None:
+            name = self.page.math(total(sp.log(term.symbol), term.index))
+            bottoms = (self.notation.name(slot.unknown).math() for slot in slots)
+            return self.page.terms(
+                -term.coefficient / term.weight * self.page.stand_in(chain(ts.partial(Math(), *bottoms), name))
+            )
+        if expr == 0:
+            return []
+        if elements:
+            return self._as_vector(term, expr, wrap=elements == 2)
+        return self.page.terms(term.coefficient * self.page.summed(expr, term.index))
+
+    def gradient(self, unknown: sp.Symbol) -> list[Signed]:
+        found = []
+        for term, slopes in zip(self.terms, self.slopes, strict=True):
+            for a, slot in enumerate(term.factor.slots):
+                if slot.unknown == unknown and slot.kind == "distance":
+                    found += self._metric(term, slopes.first[a], self.notation.centred(unknown, term.factor.law.center))  # type: ignore[attr-defined]
+                elif slot.unknown == unknown:
+                    found += self._entry(term, slopes.first.get(a), [slot])
+        return found
+
+    def hessian(self, first: sp.Symbol, second: sp.Symbol) -> list[Signed]:
+        found = []
+        for term, slopes in zip(self.terms, self.slopes, strict=True):
+            for (a, one), (b, other) in combinations_with_replacement(enumerate(term.factor.slots), 2):
+                if {one.unknown, other.unknown} == {first, second}:
+                    if one.kind == "distance":
+                        found += self._metric(term, slopes.first[a])
+                    else:
+                        found += self._entry(term, slopes.second.get((a, b)), [one, other])
+        return found
+
+    def sentence(self) -> Paragraph:
+        return say("A function of a vector acts on each element.") if self.elementwise else Paragraph()

@@ -1,0 +1,1 @@
+"""Formulas and paragraphs as people write them, before they have a format."""

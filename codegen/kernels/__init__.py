@@ -1,0 +1,1 @@
+"""One row's arithmetic in straight-line form, for any target."""

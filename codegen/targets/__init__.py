@@ -1,0 +1,1 @@
+"""The printers of modules, one for each library."""

@@ -1,0 +1,32 @@
+"""The libraries that a module can be written for."""
+
+from importlib import import_module
+from typing import Any
+
+from whyloss.codegen.kernels.ranges import Ranges
+from whyloss.derive.base.errors import WhylossError, did_you_mean
+from whyloss.derive.steps.derivation import Derivation
+
+# target: "module:class", loaded only when asked for. The class takes (derivation, name, ranges), and has `source()`.
+TARGETS = {
+    "numpy": "numpy_target:NumpyModule",
+    "numba": "numba_target:NumbaModule",
+    "jax": "tensor_targets:JaxModule",
+    "torch": "tensor_targets:TorchModule",
+    "xgboost": "booster_targets:XGBoostModule",
+    "lightgbm": "booster_targets:LightGBMModule",
+}
+IMPORT_THEIR_LIBRARY = ("numba", "jax", "torch")
+
+
+def _target(target: str) -> Any:
+    if target not in TARGETS:
+        raise WhylossError(
+            f"Unknown target {target!r}.{did_you_mean(str(target), TARGETS)} The targets are: {', '.join(TARGETS)}."
+        )
+    module, _, name = TARGETS[target].partition(":")
+    return getattr(import_module(f"whyloss.codegen.targets.{module}"), name)
+
+
+def module_source(derivation: Derivation, target: str, name: str | None, ranges: Ranges) -> str:
+    return str(_target(target)(derivation, name, ranges).source())

@@ -1,0 +1,1 @@
+"""What follows from a derivation: derivatives, estimates, convexity, information and names."""

@@ -1,0 +1,1 @@
+"""Errors, optional libraries, the time limit and the private mpmath context."""

@@ -1,0 +1,223 @@
+"""A distribution applied to its arguments: what stands to the right of `~`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import sympy as sp
+
+from whyloss.derive.base.errors import WhylossError
+from whyloss.derive.distributions.distribution import Distribution
+from whyloss.derive.maps.plates import Plate
+from whyloss.derive.maps.predictors import Identity
+from whyloss.derive.maps.slots import Slot
+from whyloss.derive.symbolic import functions as fn
+from whyloss.derive.symbolic.domains import Domain, Requirement
+
+
+@dataclass(frozen=True)
+class Law:
+    """`arguments` are (keyword, value) pairs as typed, the keyword being None for one given by position."""
+
+    name: str
+    arguments: tuple[tuple[str | None, sp.Expr | Law], ...]
+
+    @property
+    def support(self) -> Domain:
+        raise NotImplementedError
+
+    @property
+    def unlimited_support(self) -> Domain:
+        """The support before any censoring or truncation."""
+        return self.support
+
+    def density(self, y: sp.Expr) -> sp.Expr:
+        """The density inside the support. At an atom, it is the atom's mass."""
+        raise NotImplementedError
+
+    def tails(self, t: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+        """P(Y ≤ t) and P(Y > t), for t between the ends of the support."""
+        raise WhylossError(f"{self.name} has no CDF, so it cannot be censored or truncated.")
+
+    def atom(self, t: sp.Expr) -> sp.Expr:
+        """P(Y = t)."""
+        return self.density_anywhere(t) if self.support.discrete else sp.S.Zero
+
+    @property
+    def atoms(self) -> list[sp.Expr]:
+        """Those of zero and the limits at which there is a mass."""
+        places = dict.fromkeys([sp.S.Zero, *(limit for part in self.family() for limit in part.own_limits)])
+        return [place for place in places if self.atom(place) != 0]
+
+    @property
+    def mean(self) -> sp.Expr | None:
+        return None
+
+    def own_requirements(self, y: sp.Expr) -> tuple[Requirement, ...]:
+        return ()
+
+    @property
+    def own_per_row(self) -> frozenset[sp.Symbol]:
+        """Symbols that are data by their nature: trial counts and event flags."""
+        return frozenset()
+
+    @property
+    def own_limits(self) -> tuple[sp.Expr, ...]:
+        return ()
+
+    def slots(self, variable: Identity, predictors: Sequence[Slot]) -> list[Slot]:
+        """How the density depends on vectors of unknowns, given the predictors that stand in its arguments."""
+        return [*predictors]
+
+    def forms(self, slots: Sequence[Slot]) -> dict[sp.Symbol, sp.Expr]:
+        """What each symbol that stands for a function of vectors means, in the operations of `maps.forms`."""
+        return {slot.symbol: slot.map.form for slot in slots if slot.symbol != slot.unknown}
+
+    @property
+    def array_constants(self) -> dict[sp.Symbol, int]:
+        """The arguments that are known vectors or matrices, each with its number of axes."""
+        return {}
+
+    @property
+    def increasing(self) -> dict[sp.Symbol, Plate]:
+        """The arguments that are by their nature vectors of increasing unknowns."""
+        return {}
+
+    @property
+    def summary_domains(self) -> dict[sp.Symbol, Domain]:
+        """The domains of the symbols that its density brings in."""
+        return {}
+
+    def family(self) -> Iterator[Law]:
+        """This law and all that it is built from."""
+        yield self
+        for _, argument in self.arguments:
+            if isinstance(argument, Law):
+                yield from argument.family()
+
+    def requirements(self, y: sp.Expr) -> tuple[Requirement, ...]:
+        """What the arguments must satisfy. That y lies in the support is left to the caller."""
+        return tuple(need for law in self.family() for need in law.own_requirements(y))
+
+    @property
+    def expressions(self) -> tuple[sp.Expr, ...]:
+        return tuple(value for law in self.family() for _, value in law.arguments if not isinstance(value, Law))
+
+    @property
+    def free_symbols(self) -> set[sp.Symbol]:
+        return set().union(*(value.free_symbols for value in self.expressions))
+
+    @property
+    def normalized(self) -> bool:
+        return all(law.distribution.normalized for law in self.family() if isinstance(law, Applied))
+
+    def density_anywhere(self, y: sp.Expr) -> sp.Expr:
+        inside = self.support.contains(y)
+        return sp.S.Zero if inside is sp.false else fn.where(inside, self.density(y), 0)
+
+    def tails_anywhere(self, t: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+        support = self.support
+        lower = sp.Min(support.lower, *support.also)
+        before = lower != -sp.oo and (t <= lower if self.atom(lower) == 0 else t < lower)
+        after = support.upper != sp.oo and t >= sp.Max(support.upper, *support.also)
+        if before is sp.true or after is sp.true:
+            return (sp.S.Zero, sp.S.One) if before is sp.true else (sp.S.One, sp.S.Zero)
+        at_most, above = self.tails(t)
+        return sp.Piecewise((0, before), (1, after), (at_most, True)), sp.Piecewise(
+            (1, before), (0, after), (above, True)
+        )
+
+    def strict_tails(self, t: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+        """P(Y < t) and P(Y ≥ t)."""
+        if self.support.integer:
+            return self.tails_anywhere(t - 1)
+        (at_most, above), atom = self.tails_anywhere(t), self.atom(t)
+        return at_most - atom, above + atom
+
+    def __str__(self) -> str:
+        shown = (f"{keyword}={value}" if keyword else str(value) for keyword, value in self.arguments)
+        return f"{self.name}({', '.join(shown)})"
+
+
+@dataclass(frozen=True)
+class Applied(Law):
+    """A catalogue entry or a user's distribution, with a value for each parameter."""
+
+    distribution: Distribution
+    values: tuple[sp.Expr, ...]
+
+    @property
+    def bindings(self) -> dict[sp.Symbol, sp.Expr]:
+        return dict(zip(self.distribution.definition.parameters, self.values, strict=True))
+
+    def _at(self, formula: sp.Expr, y: sp.Expr) -> sp.Expr:
+        values = self.bindings | {self.distribution.definition.variable: y}
+        costly = [power.exp for power in formula.atoms(sp.Pow)] + list(formula.atoms(*fn.GAMMA_FAMILY))
+        delicate = set().union(*(part.free_symbols for part in costly))
+        return formula.xreplace({name: fn.held(value) if name in delicate else value for name, value in values.items()})
+
+    @property
+    def support(self) -> Domain:
+        return self.distribution.definition.support.substituted(self.bindings)
+
+    def density(self, y: sp.Expr) -> sp.Expr:
+        return self._at(self.distribution.checked_density, y)
+
+    def tails(self, t: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+        at_most, above = self.distribution.tails
+        return self._at(at_most, t), self._at(above, t)
+
+    @property
+    def mean(self) -> sp.Expr | None:
+        mean = self.distribution.definition.mean
+        return None if mean is None else self._at(mean, sp.nan)
+
+    def own_requirements(self, y: sp.Expr) -> tuple[Requirement, ...]:
+        return tuple(
+            Requirement(self.bindings[name], domain.substituted(self.bindings), f"{name} of {self.name}")
+            for name, domain in self.distribution.definition.parameters.items()
+        )
+
+    @property
+    def own_per_row(self) -> frozenset[sp.Symbol]:
+        support = self.support
+        return frozenset(support.upper.free_symbols if support.integer else ())
+
+
+@dataclass(frozen=True)
+class Shifted(Law):
+    """y = signal + factor·noise, where the factor's sign is known."""
+
+    noise: Law
+    signal: sp.Expr
+    factor: sp.Expr
+
+    @property
+    def _rising(self) -> bool:
+        return not self.factor.could_extract_minus_sign()
+
+    def standardized(self, y: sp.Expr) -> sp.Expr:
+        """The value of the noise."""
+        return (y - self.signal) / self.factor
+
+    @property
+    def support(self) -> Domain:
+        inner = self.noise.support
+        ends = [(inner.lower, inner.lower_closed), (inner.upper, inner.upper_closed)][:: 1 if self._rising else -1]
+        lower, upper = (
+            self.signal + self.factor * end if end not in (sp.oo, -sp.oo) else infinite
+            for (end, _), infinite in zip(ends, (-sp.oo, sp.oo), strict=True)
+        )
+        return Domain(lower, upper, ends[0][1], ends[1][1])
+
+    def density(self, y: sp.Expr) -> sp.Expr:
+        return self.noise.density(self.standardized(y)) / (self.factor if self._rising else -self.factor)
+
+    @property
+    def mean(self) -> sp.Expr | None:
+        return None if self.noise.mean is None else self.signal + self.factor * self.noise.mean
+
+    def own_requirements(self, y: sp.Expr) -> tuple[Requirement, ...]:
+        size = self.factor if self._rising else -self.factor
+        return (Requirement(size, Domain(lower=sp.S.Zero), "the factor of the noise"),)

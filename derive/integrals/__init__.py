@@ -1,0 +1,1 @@
+"""Integrals, sums and limits, each found in a bounded number of steps."""

@@ -1,0 +1,97 @@
+"""The maps that read an unknown directly. Their values are what a module's per-row functions take."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import sympy as sp
+
+from whyloss.derive.maps.forms import Applied, Dot, Entry
+from whyloss.derive.maps.plates import OVER_ROWS, Plate
+
+
+class Map:
+    """A function of one unknown.
+
+    Its value repeats over `plates`. `row` is the design row that multiplies the unknown, if one does. `form` is its
+    formula, in the operations of `forms`, and `meaning` names it in words.
+    """
+
+    affine: ClassVar[bool] = True  # in the unknown
+    convex: ClassVar[bool] = True
+    specified: ClassVar[bool] = True  # so its value can be computed from the unknown and the data
+
+    unknown: sp.Symbol
+    plates: tuple[Plate, ...]
+    row: sp.Symbol | None
+    meaning: str
+
+    @property
+    def form(self) -> sp.Expr:
+        raise NotImplementedError
+
+    def entry(self, position: sp.Expr) -> sp.Expr:
+        """The formula of one entry, where the value is a vector."""
+        return Entry(self.form, position)
+
+    @property
+    def operand(self) -> "Map":
+        """The map at the start of this one, which reads the unknown."""
+        return self
+
+    @property
+    def per_row(self) -> bool:
+        return OVER_ROWS in self.plates
+
+    @property
+    def along(self) -> Plate | None:
+        """The plate of its entries, where its value is a vector."""
+        return next((plate for plate in self.plates if plate != OVER_ROWS), None)
+
+
+@dataclass(frozen=True)
+class Identity(Map):
+    """The unknown itself."""
+
+    unknown: sp.Symbol
+    plates: tuple[Plate, ...] = ()
+    row = None
+    meaning = "unknown"
+
+    @property
+    def form(self) -> sp.Expr:
+        return self.unknown
+
+
+@dataclass(frozen=True)
+class Linear(Map):
+    """The weights times a design row. A matrix of weights gives a vector, over a second plate."""
+
+    unknown: sp.Symbol
+    row: sp.Symbol
+    plates: tuple[Plate, ...] = (OVER_ROWS,)
+    meaning = "linear predictor"
+
+    @property
+    def form(self) -> sp.Expr:
+        return Dot(self.unknown, self.row)
+
+    def entry(self, position: sp.Expr) -> sp.Expr:
+        return Dot(Entry(self.unknown, position), self.row)
+
+
+@dataclass(frozen=True)
+class Output(Map):
+    """What an unspecified function gives for a row. The unknown stands for all of that function's parameters."""
+
+    affine = convex = specified = False
+
+    unknown: sp.Symbol
+    function: sp.Symbol
+    arguments: tuple[sp.Symbol, ...]  # as typed
+    plates: tuple[Plate, ...] = (OVER_ROWS,)
+    row = None
+    meaning = "output"
+
+    @property
+    def form(self) -> sp.Expr:
+        return Applied(self.function, *self.arguments)

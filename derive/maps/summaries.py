@@ -1,0 +1,140 @@
+"""The maps that reduce a vector to one number, so that a density in vectors becomes a density in numbers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import sympy as sp
+
+from whyloss.derive.base.multiprecision import mp
+from whyloss.derive.maps.forms import InverseForm, SumAlong
+from whyloss.derive.maps.plates import OVER_ROWS, Plate
+from whyloss.derive.maps.predictors import Map
+from whyloss.derive.symbolic.functions import Auxiliary
+
+ENTRY, SUMMARY = Auxiliary("entry", real=True), Auxiliary("summary", real=True)
+
+
+@dataclass(frozen=True)
+class Jacobian:
+    """The derivatives of a summary s in the entries v that it includes, as formulas in ENTRY and SUMMARY.
+
+    ∂s/∂v_k is slope_k, and ∂²s/∂v_k∂v_l is [k = l]·own_k + shared_k·slope_l.
+    """
+
+    slope: sp.Expr
+    own: sp.Expr
+    shared: sp.Expr
+
+
+@dataclass(frozen=True)
+class Summary(Map):
+    """The number s for which link(s) = Σ term(v_k), over the entries v_k of `source` that it includes."""
+
+    source: Map
+
+    def link(self, summary: sp.Expr) -> sp.Expr:
+        return summary
+
+    def term(self, entry: sp.Expr) -> sp.Expr:
+        return entry
+
+    def includes(self, position: sp.Expr) -> sp.Basic:
+        """The condition under which the entry at a position is in the sum."""
+        return sp.true
+
+    def precise(self, entries: Sequence[Any], data: Mapping[sp.Symbol, Any]) -> Any:
+        """The value in mpmath, from the definition, against which generated code is verified."""
+        raise NotImplementedError
+
+    @cached_property
+    def jacobian(self) -> Jacobian:
+        slope = sp.powsimp(self.term(ENTRY).diff(ENTRY) / self.link(SUMMARY).diff(SUMMARY))
+        return Jacobian(slope, slope.diff(ENTRY), slope.diff(SUMMARY))
+
+    @property
+    def operand(self) -> Map:
+        return self.source.operand
+
+    def __post_init__(self) -> None:
+        per_row = self.source.per_row or self.includes(ENTRY) is not sp.true  # a row's label picks the entries
+        vars(self).update(unknown=self.source.unknown, row=self.source.row, plates=(OVER_ROWS,) if per_row else ())
+
+    @property
+    def summed_over(self) -> Plate:
+        assert self.source.along is not None
+        return self.source.along
+
+
+@dataclass(frozen=True)
+class Gather(Summary):
+    """The entry at a position that the data give. Before the first entry lies -inf, and after the last, inf."""
+
+    position: sp.Expr
+    meaning: str
+
+    def includes(self, position: sp.Expr) -> sp.Basic:
+        return sp.Eq(position, self.position, evaluate=False)
+
+    @property
+    def form(self) -> sp.Expr:
+        return self.source.entry(self.position)
+
+    def precise(self, entries: Sequence[Any], data: Mapping[sp.Symbol, Any]) -> Any:
+        return [-mp.inf, *entries, mp.inf][_whole(self.position, data) + 1]
+
+
+@dataclass(frozen=True)
+class LogSumExp(Summary):
+    """log Σ exp of all entries but one. Leaving that one out keeps the digits of a probability near 1."""
+
+    affine = False
+
+    skipped: sp.Expr
+    meaning: str
+
+    def link(self, summary: sp.Expr) -> sp.Expr:
+        return sp.exp(summary)
+
+    def term(self, entry: sp.Expr) -> sp.Expr:
+        return sp.exp(entry)
+
+    def includes(self, position: sp.Expr) -> sp.Basic:
+        return sp.Ne(position, self.skipped, evaluate=False)
+
+    @property
+    def form(self) -> sp.Expr:
+        plate = self.summed_over
+        whole = SumAlong(sp.exp(self.source.entry(plate.index)), plate.index, plate.size)
+        return sp.log(whole - sp.exp(self.source.entry(self.skipped)))
+
+    def precise(self, entries: Sequence[Any], data: Mapping[sp.Symbol, Any]) -> Any:
+        skipped = _whole(self.skipped, data)
+        return mp.log(mp.fsum(mp.exp(entry) for at, entry in enumerate(entries) if at != skipped))
+
+
+@dataclass(frozen=True)
+class QuadraticForm(Summary):
+    """(v - m)ᵀS⁻¹(v - m). The entries that it sums are those of L⁻¹(v - m), where S = L·Lᵀ."""
+
+    affine = False
+
+    center: sp.Expr  # a vector's name, or one number for every entry
+    covariance: sp.Symbol
+    meaning = "squared distance from the mean"
+
+    def term(self, entry: sp.Expr) -> sp.Expr:
+        return entry**2
+
+    @property
+    def form(self) -> sp.Expr:
+        return InverseForm(self.source.form - self.center, self.covariance)
+
+    def precise(self, entries: Sequence[Any], data: Mapping[sp.Symbol, Any]) -> Any:
+        gap = mp.matrix(list(entries)) - mp.matrix(data[self.center].tolist())
+        return mp.fdot(gap, mp.lu_solve(mp.matrix(data[self.covariance].tolist()), gap))
+
+
+def _whole(position: sp.Expr, data: Mapping[sp.Symbol, Any]) -> int:
+    return int(position.xreplace({label: sp.Integer(int(data[label])) for label in position.free_symbols}))

@@ -1,0 +1,174 @@
+"""What a model assumes: its likelihood, its priors, and the role and domain of every symbol."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import sympy as sp
+
+from whyloss.derive.distributions.laws import Law
+from whyloss.derive.maps.plates import OVER_ROWS, ROWS, Plate
+from whyloss.derive.maps.predictors import Map
+from whyloss.derive.maps.slots import Slot
+from whyloss.derive.symbolic.domains import REAL, Domain, Requirement
+from whyloss.derive.symbolic.knowledge import Knowledge
+from whyloss.derive.symbolic.sampling import Sampler
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A named quantity. It has an element for each combination of the indices of its plates."""
+
+    symbol: sp.Symbol
+    domain: Domain  # of each element; numeric ends only
+    plates: tuple[Plate, ...] = ()
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether it is one number, which all rows share."""
+        return not self.plates
+
+    @property
+    def per_row(self) -> bool:
+        return OVER_ROWS in self.plates
+
+    @property
+    def row(self) -> sp.Symbol | None:
+        """The design row that has as many columns."""
+        return next((plate.row for plate in self.plates if plate.row is not None), None)
+
+
+@dataclass(frozen=True)
+class Unknown(Variable):
+    """A variable that is estimated."""
+
+    increasing: bool = False  # whether each element must exceed the one before it
+
+    @property
+    def kind(self) -> str:  # TEMPORARY: goes once nothing asks for it
+        return "cutpoints" if self.increasing else ("scalar", "weights", "class_weights")[len(self.plates)]
+
+
+@dataclass(frozen=True)
+class Constant(Variable):
+    """A variable whose value is given."""
+
+    @property
+    def kind(self) -> str:  # TEMPORARY: goes once nothing asks for it
+        return "per_row" if self.per_row else ("shared", "vector", "matrix")[len(self.plates)]
+
+
+@dataclass(frozen=True)
+class Factor:
+    """One factor of the posterior: the likelihood of a row, or the prior of one element of an unknown."""
+
+    variable: sp.Symbol
+    law: Law
+    density: sp.Expr  # as defined, with nothing rewritten
+    slots: tuple[Slot, ...]
+    requirements: tuple[Requirement, ...]  # those that the constants' own domains do not already ensure
+    plates: tuple[Plate, ...]  # what it is repeated over
+
+    @property
+    def index(self) -> sp.Symbol | None:
+        """What a sum over its plates is indexed by: ROWS, or the vector whose elements it covers."""
+        return ROWS if OVER_ROWS in self.plates else self.variable if self.plates else None
+
+    @property
+    def operands(self) -> tuple[Map, ...]:
+        """What its per-row functions take in place of the unknowns: numbers, or the vectors behind its summaries."""
+        return tuple(dict.fromkeys(slot.map.operand for slot in self.slots))
+
+    @property
+    def has_summaries(self) -> bool:
+        return any(slot.is_summary for slot in self.slots)
+
+    @property
+    def variables(self) -> frozenset[sp.Symbol]:
+        return frozenset(slot.symbol for slot in self.slots)
+
+    @property
+    def constraints(self) -> tuple[Requirement, ...]:
+        """Requirements on the unknowns. Outside them the objective is inf."""
+        return tuple(need for need in self.requirements if need.free_symbols & self.variables)
+
+    @property
+    def data_checks(self) -> tuple[Requirement, ...]:
+        """Requirements that tie the response and the constants together, such as y ≤ n."""
+        return tuple(need for need in self.requirements if not need.free_symbols & self.variables)
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    statements: tuple[str, ...]
+    likelihood: Factor
+    priors: tuple[Factor, ...]
+    unknowns: tuple[Unknown, ...]  # in the order of the flat array
+    constants: tuple[Constant, ...]  # in order of appearance
+    rows: tuple[sp.Symbol, ...]  # design rows, in order of appearance
+    response_domain: Domain  # numeric ends only; the whole support is `likelihood.law.support`
+    noise: sp.Symbol | None  # set where the likelihood was stated as additive noise; its law is then Shifted
+    parts: tuple[tuple[str, sp.Expr], ...]  # named parts, each written out in full
+
+    @property
+    def single_observation(self) -> bool:
+        """A count with no predictor is already a total, so formulas show no sum over rows."""
+        return not self.likelihood.plates
+
+    @property
+    def specified(self) -> bool:
+        """Whether every predictor has a formula. Otherwise only the functions of one row can be computed."""
+        return all(operand.specified for operand in self.likelihood.operands)
+
+    @property
+    def response(self) -> sp.Symbol:
+        return self.likelihood.variable
+
+    @property
+    def named(self) -> tuple[Unknown | Constant, ...]:
+        return (*self.unknowns, *self.constants)
+
+    @property
+    def factors(self) -> tuple[Factor, ...]:
+        return (self.likelihood, *self.priors)
+
+    @cached_property
+    def variables(self) -> frozenset[sp.Symbol]:
+        """Every symbol whose value changes with the unknowns."""
+        return frozenset().union(*(factor.variables for factor in self.factors))
+
+    @cached_property
+    def per_row(self) -> frozenset[sp.Symbol]:
+        """Every symbol whose value changes from row to row."""
+        return frozenset(
+            {self.response}
+            | {constant.symbol for constant in self.constants if constant.per_row}
+            | {slot.symbol for slot in self.likelihood.slots if slot.map.per_row}
+        )
+
+    @cached_property
+    def likelihood_constants(self) -> tuple[Constant, ...]:
+        used = self.likelihood.law.free_symbols
+        return tuple(constant for constant in self.constants if constant.symbol in used)
+
+    @cached_property
+    def domains(self) -> dict[sp.Symbol, Domain]:
+        """The domain of every scalar symbol in the densities, the response last."""
+        own = {unknown.symbol: unknown.domain for unknown in self.unknowns}
+        return (
+            {one.symbol: one.domain for one in self.constants if one.is_scalar or one.per_row}
+            | {slot.symbol: own.get(slot.symbol, REAL) for factor in self.factors for slot in factor.slots}
+            | {symbol: domain for factor in self.factors for symbol, domain in factor.law.summary_domains.items()}
+            | {self.response: self.response_domain}
+        )
+
+    @cached_property
+    def knowledge(self) -> Knowledge:
+        """What holds wherever the objective is finite."""
+        return Knowledge(self.domains, [need for factor in self.factors for need in factor.requirements])
+
+    def sampler(self, seed: int = 0) -> Sampler:
+        """Draws values at which the objective is defined."""
+        domains = self.domains | {self.response: self.likelihood.law.support}
+        needs = [need for factor in self.factors for need in factor.requirements]
+        moving_edge = self.likelihood.law.support.free_symbols & self.variables  # no atom lies there
+        return Sampler(domains, needs, on_edges=[] if moving_edge else [self.response], seed=seed)

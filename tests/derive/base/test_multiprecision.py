@@ -1,0 +1,29 @@
+"""Our precision is apart from the user's, and from that of other threads."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import mpmath
+import sympy as sp
+
+from whyloss.derive.base.multiprecision import mp
+from whyloss.derive.symbolic.precise import Point
+
+X = sp.Symbol("x")
+
+
+def test_each_thread_has_its_own_precision():
+    def in_another_thread():
+        start = mp.prec
+        with mp.workdps(60):
+            return start, mp.nstr(Point({X: 1})(4 * sp.atan(X) + sp.erf(X) - 1 + sp.erfc(X)), 50)
+
+    with mp.workprec(20), ThreadPoolExecutor(1) as pool:
+        assert pool.submit(in_another_thread).result() == (53, str(sp.pi.evalf(50)))
+        assert mp.prec == 20
+
+
+def test_the_global_precision_is_neither_read_nor_set():
+    with mpmath.workdps(3):
+        assert float(Point({X: 3})(1 / X)) == 1 / 3
+        with mp.workdps(50):
+            assert mpmath.mp.dps == 3
