@@ -2,58 +2,27 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from itertools import groupby
 
-from whyloss.codegen.documents.options import Options
+from whyloss.codegen.documents.options import SECTIONS, Options
 from whyloss.codegen.documents.sections.chain_rule import ChainRule
+from whyloss.codegen.documents.sections.checks import checks_note
 from whyloss.codegen.documents.sections.class_calculus import class_section
-from whyloss.codegen.documents.sections.headline import Headline
+from whyloss.codegen.documents.sections.headline import Headline, result_sections
 from whyloss.codegen.documents.sections.normal_equations import LeastSquares
 from whyloss.codegen.documents.sections.page import Page
-from whyloss.codegen.documents.sections.premises import assumptions_section
+from whyloss.codegen.documents.sections.premises import assumptions_sections
 from whyloss.codegen.documents.sections.scalar_calculus import Scalars
-from whyloss.codegen.documents.sections.scikit_learn import scikit_learn_section
-from whyloss.codegen.documents.sections.steps import Steps
-from whyloss.codegen.documents.typesetting.blocks import (
-    Block,
-    Code,
-    Document,
-    Figure,
-    Paragraph,
-    Section,
-    StepNumber,
-    in_words,
-    say,
-)
+from whyloss.codegen.documents.sections.scikit_learn import scikit_learn_sections
+from whyloss.codegen.documents.sections.steps import derivation_sections
+from whyloss.codegen.documents.typesetting.blocks import Block, Code, Document, Paragraph, Section, say
 from whyloss.derive.analysis.closed_form import NormalEquations, closed_form
+from whyloss.derive.base.errors import WhylossError, listed
 from whyloss.derive.steps.derivation import Derivation
-from whyloss.derive.steps.step_checks import DIGITS
 
 
-def compose(derivation: Derivation, name: str | None, options: Options) -> Document:
-    page = Page(derivation, options)
-    headline, steps = Headline(page), Steps(page)
-    opening = headline.blocks()
-    if options.figure:
-        caption = "Left: the density of the response. Right: a row's loss."
-        opening.append(
-            Figure(options.figure, caption + " Below: each prior and its penalty." * bool(derivation.penalties))
-        )
-    sections = [Section("", opening), assumptions_section(page), steps.section(), *_calculus(page)]
-    sections += filter(None, [scikit_learn_section(page)])
-    # A name that is more than a file's name is meant as the title.
-    titled = name is not None and not re.fullmatch(r"[\w.-]+", name)
-    title = options.title or (name if name and titled else headline.title())
-    checks = _checks(steps.methods, page.checked) + _unreached(derivation) + page.remarks
-    if name and name != title:
-        checks += say("Model: {}.", Code(name))
-    tidy = tuple(replace(section, blocks=_merged(section.blocks)) for section in sections)
-    return Document(title, _label(options.prefix or name, derivation), tidy, checks)
-
-
-def _calculus(page: Page) -> list[Section]:
+def _derivatives_sections(page: Page) -> list[Section]:
     page.checked.append("the derivatives of each term")
     if page.scalars_only:
         return Scalars(page).sections()
@@ -61,6 +30,31 @@ def _calculus(page: Page) -> list[Section]:
         return [class_section(page)]
     alone = closed_form(replace(page.derivation, penalties=()))
     return [(LeastSquares(page, alone.data) if isinstance(alone, NormalEquations) else ChainRule(page)).section()]
+
+
+# A builder gives no section where its part does not apply to the model. They run in the order of SECTIONS.
+BUILDERS: dict[str, Callable[[Page], list[Section]]] = {
+    "result": result_sections,
+    "assumptions": assumptions_sections,
+    "derivation": derivation_sections,
+    "derivatives": _derivatives_sections,
+    "scikit-learn": scikit_learn_sections,
+}
+
+
+def compose(derivation: Derivation, name: str | None, options: Options) -> Document:
+    page = Page(derivation, options)
+    builders = [BUILDERS[part] for part in SECTIONS if part in BUILDERS and page.shows(part)]
+    sections = tuple(replace(section, blocks=_merged(section.blocks)) for build in builders for section in build(page))
+    if not sections and not page.shows("checks"):
+        raise WhylossError(f"This model has no {listed(options.sections)} to show. Choose other sections.")
+    # A name that is more than a file's name is meant as the title.
+    titled = name is not None and not re.fullmatch(r"[\w.-]+", name)
+    title = options.title or (name if name and titled else Headline(page).title())
+    checks = Paragraph()
+    if page.shows("checks"):
+        checks = checks_note(page) + (say("Model: {}.", Code(name)) if name and name != title else Paragraph())
+    return Document(title, _label(options.prefix or name, derivation), sections, checks)
 
 
 def _label(name: str | None, derivation: Derivation) -> str:
@@ -77,26 +71,3 @@ def _merged(blocks: Iterable[Block]) -> list[Block]:
         else:
             merged.append(block)
     return merged
-
-
-def _steps_in_words(numbers: list[int]) -> Paragraph:
-    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
-    spans = (say("{}–{}", StepNumber(run[0]), StepNumber(run[-1])) if run[1:] else StepNumber(run[0]) for run in runs)
-    return say("steps {}" if numbers[1:] else "step {}", in_words(spans))
-
-
-def _unreached(derivation: Derivation) -> Paragraph:
-    cases = dict.fromkeys(case for step in derivation.steps for case in step.check.unreached)
-    return say("No test point was found where {}.", in_words(map(Code, cases), " or ")) if cases else Paragraph()
-
-
-def _checks(methods: list[str], also_checked: list[str]) -> Paragraph:
-    def lines(method: str) -> list[int]:
-        return [number for number, own in enumerate(methods, 1) if own == method]
-
-    wordings = {"assumed": "{} assumed", "symbolic": "{} proved symbolically"}
-    clauses = [say(wording, _steps_in_words(lines(method))) for method, wording in wordings.items() if lines(method)]
-    numeric = lines("numeric")
-    subjects: list[Paragraph | str] = [*([_steps_in_words(numeric)] if numeric else []), *also_checked]
-    clauses.append(say(f"{{}} checked numerically at {DIGITS} digits", in_words(subjects)))
-    return say("Checks: {}.", say("; ".join(["{}"] * len(clauses)), *clauses))

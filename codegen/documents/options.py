@@ -1,14 +1,20 @@
 """The choices that a reader has about a document."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 from whyloss.codegen.documents.typesetting.blocks import Section
-from whyloss.derive.base.errors import WhylossError, did_you_mean
+from whyloss.derive.base.errors import WhylossError, did_you_mean, quoted
 
 PAGE_WIDTH, FRAGMENT_WIDTH = 42.9, 32.5  # in em: our own page, and the narrowest of LaTeX's standard articles
 INDEX_STYLES, GOALS = ("subscript", "superscript"), ("minimise", "maximise")
+SECTIONS = (
+    "result", "assumptions", "derivation", "derivatives", "solution", "posterior",
+    "properties", "updates", "scikit-learn", "checks",
+)  # fmt: skip
+_ON_REQUEST = ("properties", "updates")
+DEFAULT_SECTIONS = tuple(name for name in SECTIONS if name not in _ON_REQUEST)
 
 
 @dataclass(frozen=True)
@@ -21,11 +27,12 @@ class Options:
     prefix: str | None = None
     width: float | None = None
     figure: str | None = None
-    sections: Sequence[Section] = ()
+    sections: tuple[str, ...] = DEFAULT_SECTIONS
+    appended: tuple[Section, ...] = ()  # written elsewhere, as the summary of a fit is
 
     @classmethod
     def read(cls, given: Mapping[str, Any]) -> "Options":
-        known = [option.name for option in fields(cls)]
+        known = [option.name for option in fields(cls) if option.name != "appended"]
         for key in given:
             if key not in known:
                 raise WhylossError(
@@ -33,6 +40,8 @@ class Options:
                 )
         chosen = {key: value for key, value in given.items() if value is not None}
         chosen["goal"] = str(chosen.get("goal", GOALS[0])).replace("ize", "ise")
+        if "sections" in chosen:
+            chosen["sections"], chosen["appended"] = _read_sections(chosen["sections"])
         options = cls(**chosen)
         for key, allowed in (("index", INDEX_STYLES), ("goal", GOALS)):
             if getattr(options, key) not in allowed:
@@ -43,8 +52,27 @@ class Options:
             raise WhylossError(f"width is the width of a line in em, from 24 to 200; got {options.width!r}.")
         if not isinstance(options.figure, (str, type(None))):
             raise WhylossError("figure is the name of an image file here. save(path, figure=True) also draws it.")
+        if options.figure and "result" not in options.sections:
+            raise WhylossError("The figure is part of the section result. Add that to sections, or leave it out.")
         return options
 
     @property
     def line_width(self) -> float:
         return (FRAGMENT_WIDTH if self.fragment else PAGE_WIDTH) if self.width is None else self.width
+
+
+def _read_sections(given: object) -> tuple[tuple[str, ...], tuple[Section, ...]]:
+    """The parts that are named, in the document's order, and any ready-made sections to put after them."""
+    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    appended = tuple(item for item in items if isinstance(item, Section))
+    words = " ".join(str(item) for item in items if not isinstance(item, Section)).replace(",", " ").lower().split()
+    groups = {"all": SECTIONS, "default": DEFAULT_SECTIONS}
+    names = [name for word in words for name in groups.get(word, [word.replace("_", "-")])]
+    choices = f"Choose from {', '.join(SECTIONS)}; or default, or all."
+    if strays := [name for name in names if name not in SECTIONS]:
+        raise WhylossError(
+            f"A document has no section {quoted(strays[0])}.{did_you_mean(strays[0], SECTIONS)} {choices}"
+        )
+    if not names and not appended:
+        raise WhylossError(f"sections is empty. {choices}")
+    return tuple(name for name in SECTIONS if name in names) or DEFAULT_SECTIONS, appended

@@ -37,8 +37,8 @@ class Collection(Writing):
         documents: list[Document] = []
         for number, (model, own) in enumerate(zip(self.models, keys, strict=True), 1):
             symbols = {key: tex for key, tex in options.symbols.items() if key in own}
-            sections = options.sections if number == len(self.models) else ()
-            (document,) = model.documents(replace(options, symbols=symbols, title=None, sections=sections))
+            appended = options.appended if number == len(self.models) else ()
+            (document,) = model.documents(replace(options, symbols=symbols, title=None, appended=appended))
             repeated = any(other.label == document.label for other in documents)
             documents.append(replace(document, label=f"{document.label}-{number}") if repeated else document)
         return documents

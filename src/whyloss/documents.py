@@ -31,7 +31,7 @@ class Writing:
     """The formats of a document. Every method takes the options that docs/documents.md lists:
 
     `symbols` (LaTeX for any name), `index` ("subscript" or "superscript"), `goal` ("minimise" or "maximise"),
-    `title`, `prefix` (of a fragment's labels), `width` (of a line, in em) and `sections` (to append).
+    `title`, `prefix` (of a fragment's labels), `width` (of a line, in em) and `sections` (the parts to show).
     """
 
     _has_contents = False
@@ -123,12 +123,12 @@ class Documents(Writing):
         from whyloss.codegen.documents.compose import compose
 
         # The terminal and each file show the same document, so the last one is kept.
-        key = repr((self.name, replace(options, fragment=False, width=options.line_width, sections=())))
+        key = repr((self.name, replace(options, fragment=False, width=options.line_width, appended=())))
         if self._last_document is None or self._last_document[0] != key:
             composed = bounded(lambda: compose(self.derivation, self.name, options), "Typesetting this model")
             self._last_document = key, composed
         document = self._last_document[1]
-        return [replace(document, sections=(*document.sections, *options.sections))]
+        return [replace(document, sections=(*document.sections, *options.appended))]
 
     def figure(self, constants: Mapping[str, float] | None = None) -> Figure:
         """A matplotlib figure: the density beside its loss, and each prior beside its penalty."""

@@ -31,8 +31,9 @@ def lines(document: Document, columns: int) -> Iterator[Line]:
         yield from _wrapped(section.title, columns, "heading")
         for block in section.blocks:
             yield from _block(block, columns)
-    yield "", "text"
-    yield from _wrapped(document.checks, columns, "note")
+    if document.checks:
+        yield "", "text"
+        yield from _wrapped(document.checks, columns, "note")
 
 
 def _inline(part: Inline) -> str:

@@ -5,12 +5,22 @@ from dataclasses import replace
 
 from whyloss.codegen.documents.sections.findings import unbounded_sentence
 from whyloss.codegen.documents.sections.page import Page
-from whyloss.codegen.documents.typesetting.blocks import Block, Paragraph, Row, equation, in_words, say
+from whyloss.codegen.documents.typesetting.blocks import Block, Figure, Paragraph, Row, Section, equation, in_words, say
 from whyloss.codegen.documents.typesetting.conditions import requirement
 from whyloss.derive.analysis.recognition import Recogniser, vocabulary
 from whyloss.derive.base.errors import listed
 from whyloss.derive.distributions.laws import Applied, Law, Shifted
 from whyloss.derive.symbolic.domains import REAL
+
+
+def result_sections(page: Page) -> list[Section]:
+    blocks = Headline(page).blocks()
+    if page.options.figure:
+        caption = "Left: the density of the response. Right: a row's loss."
+        if page.derivation.penalties:
+            caption += " Below: each prior and its penalty."
+        blocks.append(Figure(page.options.figure, caption))
+    return [Section("", blocks)]
 
 
 def _article(phrase: str) -> str:

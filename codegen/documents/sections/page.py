@@ -48,6 +48,7 @@ class Page:
         self.names = Abbreviations(derivation, kinds if self.scalars_only else [*kinds, "standardized"])
         self.checker = SpotChecker(self.assumptions)
         self.recogniser = Recogniser(derivation.data, self.assumptions)
+        self.line_methods: list[str] = []  # for each numbered line, the weakest check among its steps
         self.checked: list[str] = []  # what has been checked at 50 digits, beyond the steps
         self.remarks = Paragraph()  # on any other checks
         self.predictors: dict[sp.Symbol, Math] = {}  # wᵀx, for each predictor that goes by a name
@@ -61,6 +62,10 @@ class Page:
             nll = self.names.name_long_parts(formulas, _LONG_DENSITY)[1]
             if sum(nll.count(slot.symbol) for slot in data.factor.slots if slot.is_predictor) > 3:
                 self.name_predictors()
+
+    def shows(self, section: str) -> bool:
+        """Whether the reader asked for a section. One that refers to another asks this first."""
+        return section in self.options.sections
 
     def _new_printer(self) -> None:
         self.printer = Printer(self.notation, self.options.line_width - _MARGIN)

@@ -25,7 +25,7 @@ from whyloss.derive.symbolic.domains import REAL, Domain
 _DRAWN = ts.relation("~")
 
 
-def assumptions_section(page: Page) -> Section:
+def assumptions_sections(page: Page) -> list[Section]:
     assumptions, derivation, looks = page.assumptions, page.derivation, page.notation.looks
     parts = [page.definition(symbol) for symbol, entry in page.names.entries.items() if entry.kind == "part"]
     law, y = assumptions.likelihood.law, looks[assumptions.response]
@@ -44,7 +44,7 @@ def assumptions_section(page: Page) -> Section:
         subject = looks[variable] if term.index is not None else page.notation.name(variable).math()
         pairs += _stated(page, subject, term.factor.law, looks[term.symbol], page.readable(term.density))
     blocks: list[Block] = [_roles(page), *([display(parts, ",")] if parts else [])]
-    return Section("Assumptions", [*blocks, *page.explained(pairs, abreast=2)])
+    return [Section("Assumptions", [*blocks, *page.explained(pairs, abreast=2)])]
 
 
 def _stated(page: Page, subject: Math, law: Law, name: Math, density: sp.Expr) -> list[Row]:

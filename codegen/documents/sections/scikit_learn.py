@@ -15,10 +15,10 @@ def _typewriter(name: str) -> Math:
     return atom(rf"\mathtt{{{escaped}}}", name, 0.54 * len(name))
 
 
-def scikit_learn_section(page: Page) -> Section | None:
+def scikit_learn_sections(page: Page) -> list[Section]:
     found = scikit_learn_equivalent(page.derivation, page.recogniser)
     if found is None:
-        return None
+        return []
     unknown = page.assumptions.unknowns[0]
     size = ts.bracketed(page.notation.name(unknown.symbol).math(), "‖‖")
     matrix = unknown.kind == "class_weights"
@@ -50,4 +50,4 @@ def scikit_learn_section(page: Page) -> Section | None:
         )
     if "solver" in found.options:
         blocks.append(say("Versions before 1.8 also need {}.", Code('penalty="elasticnet"')))
-    return Section("In scikit-learn", blocks)
+    return [Section("In scikit-learn", blocks)]

@@ -27,14 +27,18 @@ from whyloss.derive.symbolic import functions as fn
 _LOG = atom(r"\log ", "log ", 1.5)
 
 
+def derivation_sections(page: Page) -> list[Section]:
+    return [Steps(page).section()]
+
+
 class Steps:
-    """A numbered line may show several steps. `methods` has, for each line, the weakest check among its steps."""
+    """The numbered lines of a derivation. A line may show several steps."""
 
     def __init__(self, page: Page) -> None:
         self.page, self.derivation, self.notation = page, page.derivation, page.notation
         self.waiting = {step.rule: step for step in page.derivation.steps}
         self.by_rule = dict(self.waiting)
-        self.methods: list[str] = []
+        self.methods = page.line_methods
         self.blocks: list[Block] = []
         self.likelihood = ts.called(self.notation.own("L").math(), self.notation.unknowns)
         self.maximising = page.options.goal == "maximise"

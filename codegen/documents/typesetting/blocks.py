@@ -119,5 +119,5 @@ class Section:
 class Document:
     title: str
     label: str  # the prefix of its LaTeX labels
-    sections: tuple[Section, ...]  # the first has no title
-    checks: Paragraph
+    sections: tuple[Section, ...]  # the result has no title
+    checks: Paragraph  # empty if they were not asked for

@@ -26,6 +26,14 @@ _LIBRARIES = {"numpy", "scipy", "numba", "jax", "torch", "xgboost", "lightgbm", 
 _DOCUMENT_OPTIONS = (
     click.option("--out", type=click.Path(path_type=Path), default=".", help="The folder to write to. Default: here."),
     click.option("--format", "formats", multiple=True, metavar="tex|pdf|md", help="Repeatable. Default: tex."),
+    click.option(
+        "--sections",
+        multiple=True,
+        metavar="NAMES",
+        callback=lambda context, parameter, names: names or None,
+        help="The parts to show, with commas between: result, assumptions, derivation, derivatives, solution, "
+        "posterior, properties, updates, scikit-learn, checks; or default, or all.",
+    ),
     click.option("--symbols", "--symbol", multiple=True, metavar="NAME=LATEX", help="Your own symbol. Repeatable."),
     click.option("--index", metavar="STYLE", help="subscript (the default) or superscript, as in x^(i) with m rows."),
     click.option("--goal", metavar="GOAL", help="minimise -log L (the default), or maximise the log-likelihood."),

@@ -51,7 +51,7 @@ def compose(
         sections += [Section("The density", page.density(total)), Section("The family", page.family(match, total))]
         checks = page.checks(total, match)
     title = options.title or "The noise that a loss assumes"
-    return Document(title, "noise", (*sections, *options.sections), checks)
+    return Document(title, "noise", (*sections, *options.appended), checks)
 
 
 def _shown(left: Math, right: Math, end: str = ".", boxed: bool = False) -> Equations:
