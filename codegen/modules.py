@@ -1,5 +1,6 @@
 """A model's modules. The numpy one is drafted and surveyed first, and all of them keep to the range that it finds."""
 
+from collections.abc import Iterable
 from functools import cached_property, lru_cache, partial
 from types import ModuleType
 
@@ -22,10 +23,17 @@ def _surveys(draft: str, densities: tuple[sp.Expr, ...]) -> list[Survey]:
     return []
 
 
+def _chosen(functions: Iterable[str] | str) -> tuple[str, ...]:
+    names = list(functions) if isinstance(functions, Iterable) and not isinstance(functions, str) else [functions]
+    if not names or not all(isinstance(name, str) for name in names):
+        raise WhylossError(f'`functions` must list one or more names, as in ["nll"]; got {names!r}.')
+    return tuple(sorted(set(names)))
+
+
 class Modules:
     def __init__(self, derivation: Derivation, name: str | None) -> None:
         self.derivation, self.name = derivation, name
-        self._sources: dict[tuple[str, bool], str] = {}
+        self._sources: dict[tuple[str, bool, tuple[str, ...] | None], str] = {}
 
     def drafted(self, target: str) -> str:
         return self._written(target, {})
@@ -42,24 +50,26 @@ class Modules:
             found.append(bounded(partial(Survey, self.derivation, self.draft()), "Verifying this model's module"))
         return found[0]
 
-    def source(self, target: str) -> str:
-        self.drafted(target)  # a target that cannot serve this model says so before any survey
+    def source(self, target: str, functions: Iterable[str] | str | None = None) -> str:
+        """With `functions`, only those and what they need."""
+        chosen = None if functions is None else _chosen(functions)
+        self._written(target, {}, chosen)  # a target that cannot serve this model says so before any survey
         if faults := self.survey.faults:
             raise WhylossError(
                 f"This model's module is not accurate even at ordinary values: {faults[0]}. "
                 "Write the density in a form whose terms do not cancel. `verify()` lists every miss."
             )
-        return self._written(target, self.survey.ranges)
+        return self._written(target, self.survey.ranges, chosen)
 
-    def compiled(self, target: str = "numpy") -> ModuleType:
-        return load_module(self.source(target), target)
+    def compiled(self, target: str = "numpy", functions: Iterable[str] | str | None = None) -> ModuleType:
+        return load_module(self.source(target, functions), target)
 
     def report(self, module: ModuleType, target: str) -> Report:
         return bounded(partial(verify, self.survey, module, target), "Verifying this model's module")
 
-    def _written(self, target: str, ranges: Ranges) -> str:
-        key = target, bool(ranges)
+    def _written(self, target: str, ranges: Ranges, functions: tuple[str, ...] | None = None) -> str:
+        key = target, bool(ranges), functions
         if key not in self._sources:
-            write = partial(module_source, self.derivation, target, self.name, ranges)
+            write = partial(module_source, self.derivation, target, self.name, ranges, functions)
             self._sources[key] = bounded(write, "Writing this model's module")
         return self._sources[key]

@@ -27,11 +27,11 @@ def in_logs(expr: sp.Expr) -> sp.Expr:
 class Layout:
     """The argument order is: unknowns, design matrices, response, constants, penalty weights."""
 
-    def __init__(self, derivation: Derivation) -> None:
+    def __init__(self, derivation: Derivation, naming: type[Names] = Names) -> None:
         self.derivation, self.assumptions = derivation, derivation.assumptions
         assumptions = self.assumptions
         self.response, self.slots = assumptions.response, assumptions.likelihood.slots
-        self.names = Names([self.response, *(item.symbol for item in assumptions.named)])
+        self.names = naming([self.response, *(item.symbol for item in assumptions.named)])
         unknowns = assumptions.unknowns
         self.unknowns_name = self.names(unknowns[0].symbol) if len(unknowns) == 1 else self.names.ours("params")
         self.designs = {}  # a design row: its matrix's name
@@ -49,8 +49,7 @@ class Layout:
             used = used.union(term.body.free_symbols, *(need.free_symbols for need in term.factor.constraints))
             if term is not self.derivation.data:
                 used |= term.coefficient.free_symbols
-            if any(slot.kind == "distance" for slot in term.factor.slots):
-                used |= term.factor.law.free_symbols
+            used = used.union(*(slot.map.form.free_symbols for slot in term.factor.slots if slot.is_summary))
         return self.among(used)
 
     def among(self, symbols: Iterable[sp.Symbol]) -> tuple[Constant, ...]:

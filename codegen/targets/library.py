@@ -1,11 +1,10 @@
 """Copy into a module the runtime routines and imports that its code uses, and no others."""
 
 import ast
-import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 RUNTIME = Path(__file__).parents[1] / "runtime"
@@ -34,15 +33,26 @@ class Routine:
         return self.source.startswith(("def ", "@", "class "))
 
 
-def names_used(source: str) -> set[str]:
-    code = re.sub(r'""".*?"""|(?<!f)"[^"\n]*"|#[^\n]*', "", source, flags=re.DOTALL)
-    return set(re.findall(r"(?<![\w.])[^\W\d]\w*", code))
+@lru_cache(maxsize=4096)
+def names_used(source: str) -> frozenset[str]:
+    """The names that some code takes from outside itself. An argument called `mean` is not the function `mean`."""
+    used: set[str] = set()
+    for statement in ast.parse(source).body:
+        nodes = list(ast.walk(statement))
+        names = [node for node in nodes if isinstance(node, ast.Name)]
+        bound = {node.arg for node in nodes if isinstance(node, ast.arg)}
+        bound |= {name.id for name in names if isinstance(name.ctx, ast.Store)}
+        used |= {name.id for name in names} - bound
+    return frozenset(used)
 
 
 @cache
 def read_routines(path: Path) -> tuple[tuple[Routine, ...], dict[str, tuple[str, str]]]:
-    """A runtime file's routines, and its outside imports as {name: (module, imported name or "")}."""
-    text = path.read_text(encoding="utf-8")
+    return routines_in(path.read_text(encoding="utf-8"))
+
+
+def routines_in(text: str) -> tuple[tuple[Routine, ...], dict[str, tuple[str, str]]]:
+    """The routines of some code, and its outside imports as {name: (module, imported name or "")}."""
     lines, routines, imports = text.splitlines(), [], dict[str, tuple[str, str]]()
     ends: list[int | None] = []
     for node in ast.parse(text).body:
@@ -52,7 +62,7 @@ def read_routines(path: Path) -> tuple[tuple[Routine, ...], dict[str, tuple[str,
             imports |= {alias.name: (str(node.module), alias.name) for alias in node.names}
         elif isinstance(node, (ast.FunctionDef, ast.ClassDef, ast.Assign, ast.AnnAssign)):
             first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ()))) - 1
-            while lines[first - 1].startswith("#"):
+            while first and lines[first - 1].startswith("#"):
                 first -= 1
             source = "\n".join(lines[first : node.end_lineno])
             target = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", None)
@@ -75,18 +85,42 @@ class Library:
         imports = {name: origin for _, listed in files for name, origin in listed.items()}
         return Library(tuple(routine for routines, _ in files for routine in routines), imports)
 
-    def complete(self, docstring: str, body: str) -> str:
-        """A whole module: `body` with the imports and constants that it needs above, and the routines below."""
-        used, waiting = names_used(body), list(self.routines)
+    @staticmethod
+    def written(code: str) -> "Library":
+        """The definitions in some generated code."""
+        return Library(*routines_in(code))
+
+    def __or__(self, other: "Library") -> "Library":
+        """Both libraries. Where they share a name, this one's routine is kept."""
+        own = {routine.name for routine in self.routines}
+        added = tuple(routine for routine in other.routines if routine.name not in own)
+        return Library(self.routines + added, other.imports | self.imports)
+
+    def needed_by(self, names: Iterable[str]) -> list[Routine]:
+        """The routines of these names, and all that they use in turn."""
+        used, waiting = set(names), list(self.routines)
         while found := [routine for routine in waiting if routine.name in used]:
             used = used.union(*(names_used(routine.source) for routine in found))
             waiting = [routine for routine in waiting if routine not in found]
-        needed = [routine for routine in self.routines if routine not in waiting]
+        return [routine for routine in self.routines if routine not in waiting]
+
+    def complete(self, docstring: str, body: str) -> str:
+        """A whole module: `body` with the imports and constants that it needs above, and the routines below."""
+        needed = self.needed_by(names_used(body))
+        used = set(names_used(body)).union(*(names_used(routine.source) for routine in needed))
         constants = "\n".join(routine.source for routine in needed if not routine.is_function)
         head = "\n\n".join(filter(None, [docstring.strip(), *self._import_blocks(used), constants]))
         separator = "\n\n\n" if body.lstrip().startswith(("def ", "@")) else "\n\n"
         functions = [routine.source for routine in needed if routine.is_function]
         return "\n\n\n".join([head + separator + body.strip(), *functions]) + "\n"
+
+    def module(self, docstring: str, names: Iterable[str]) -> str:
+        """A whole module that has the routines of these names and what they need, in the library's order."""
+        needed = self.needed_by(names)
+        used = set[str]().union(*(names_used(routine.source) for routine in needed))
+        constants = "\n".join(routine.source for routine in needed if not routine.is_function)
+        head = "\n\n".join(filter(None, [docstring.strip(), *self._import_blocks(used), constants]))
+        return "\n\n\n".join([head, *(routine.source for routine in needed if routine.is_function)]) + "\n"
 
     def _import_blocks(self, used: set[str]) -> list[str]:
         """The standard library, then the rest, each sorted as isort would."""

@@ -9,7 +9,6 @@ import sympy as sp
 from whyloss.codegen.kernels.elementary import elementary
 from whyloss.codegen.kernels.kernel import Branch, Kernel
 from whyloss.codegen.kernels.layout import Layout
-from whyloss.codegen.kernels.naming import MARK
 from whyloss.codegen.kernels.pooling import POOLED, pooled
 from whyloss.codegen.kernels.ranges import LOSS, MEAN, Ranges, bounds_on, prior_key
 from whyloss.codegen.stable.primitives import QuadratureJet, Sigmoid, Softplus
@@ -18,6 +17,7 @@ from whyloss.codegen.targets.closed_form_code import solve_lines
 from whyloss.codegen.targets.description import Description
 from whyloss.codegen.targets.input_checks import InputChecks, call_lines, text
 from whyloss.codegen.targets.library import NUMPY_FILES, RUNTIME, Library
+from whyloss.codegen.targets.marked_names import MARK, MarkedNames
 from whyloss.codegen.targets.printer import Printer, signature
 from whyloss.codegen.targets.prior_code import prior_lines
 from whyloss.codegen.targets.rendering import render
@@ -49,7 +49,7 @@ class NumpyModule:
 
     def __init__(self, derivation: Derivation, name: str | None, ranges: Ranges) -> None:
         self.derivation, self.assumptions, self.ranges = derivation, derivation.assumptions, ranges
-        self.layout = layout = Layout(derivation)
+        self.layout = layout = Layout(derivation, MarkedNames)
         layout.designs = {row: MARK + name for row, name in layout.designs.items()}  # these are users' names too
         self.about, self.checks, self.names = Description(layout, name, ranges), InputChecks(layout), layout.names
         self.w, self.y = layout.unknowns_name, self.names(layout.response)

@@ -12,9 +12,10 @@ from whyloss.codegen.kernels.kernel import Branch, Kernel
 from whyloss.codegen.stable import primitives as p
 from whyloss.codegen.stable.primitives import Group
 from whyloss.derive.symbolic.calculus import symbols_of
-from whyloss.derive.symbolic.functions import Literal
+from whyloss.derive.symbolic.functions import Auxiliary, Literal
 
 LINE_LENGTH = 116
+ORDER = Auxiliary("order")  # the highest order of derivative that the caller wants
 _COMPARE, _SUM, _PRODUCT, _POWER, _ATOM = range(5)
 _OPERATORS = {p.Less: " < ", p.LessEqual: " <= ", p.Equal: " == ", p.All: " & ", p.Either: " | "}
 _CALLS = {
@@ -199,12 +200,12 @@ class Printer:
                         define(f"{stem}_case{next(numbers)}", case, passed, f"Where {test} {truth}.")
                         for case, truth in ((node.if_true, "holds"), (node.if_false, "fails"))
                     )
-                arguments = (["order"] if staged else []) + [*map(self.spell, passed)]
+                arguments = ([self.spell(ORDER)] if staged else []) + [*map(self.spell, passed)]
                 body += wrapped(f"return {self.branch(test, first, second, arguments)}")
             else:
                 body = self._body(node, staged)
             body[:0] = [f"    {line}" for line in guard if title == name]
-            typed = ["order: int"] * staged + [*map(self.parameter, inputs)]
+            typed = ([f"{self.spell(ORDER)}: int"] if staged else []) + [*map(self.parameter, inputs)]
             described = textwrap.fill(f'"""{about}"""', LINE_LENGTH, initial_indent="    ", subsequent_indent="    ")
             sources.append("\n".join([signature(title, typed, "tuple[Values, ...]"), described, *body]))
             return title
@@ -224,7 +225,7 @@ class Printer:
             if order == len(kernel.stages) - 1:
                 lines += wrapped(returned)
             elif staged:
-                lines += [f"    if order == {order}:", *wrapped(returned, " " * 8)]
+                lines += [f"    if {self.spell(ORDER)} == {order}:", *wrapped(returned, " " * 8)]
         self.varying = outer
         return lines
 

@@ -4,10 +4,11 @@ from importlib import import_module
 from typing import Any
 
 from whyloss.codegen.kernels.ranges import Ranges
+from whyloss.codegen.targets.plan import Plan
 from whyloss.derive.base.errors import WhylossError, did_you_mean
 from whyloss.derive.steps.derivation import Derivation
 
-# target: "module:class", loaded only when asked for. The class takes (derivation, name, ranges), and has `source()`.
+# target: "module:function", loaded only when asked for. The function takes a Plan, and returns the module's text.
 TARGETS = {
     "numpy": "numpy_target:NumpyModule",
     "numba": "numba_target:NumbaModule",
@@ -28,5 +29,10 @@ def _target(target: str) -> Any:
     return getattr(import_module(f"whyloss.codegen.targets.{module}"), name)
 
 
-def module_source(derivation: Derivation, target: str, name: str | None, ranges: Ranges) -> str:
-    return str(_target(target)(derivation, name, ranges).source())
+def module_source(
+    derivation: Derivation, target: str, name: str | None, ranges: Ranges, functions: tuple[str, ...] | None = None
+) -> str:
+    write = _target(target)
+    if isinstance(write, type):  # TEMPORARY: a target that does not yet print a plan
+        return str(write(derivation, name, ranges).source())
+    return str(write(Plan(derivation, name, ranges, functions)))

@@ -1,5 +1,6 @@
 """The maps that read an unknown directly. Their values are what a module's per-row functions take."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -7,6 +8,8 @@ import sympy as sp
 
 from whyloss.derive.maps.forms import Applied, Dot, Entry
 from whyloss.derive.maps.plates import OVER_ROWS, Plate
+
+Spelling = Callable[[sp.Expr], str]  # gives the code of a formula in the data, or the name of a design row's matrix
 
 
 class Map:
@@ -27,6 +30,10 @@ class Map:
 
     @property
     def form(self) -> sp.Expr:
+        raise NotImplementedError
+
+    def code(self, source: str, spell: Spelling) -> str:
+        """Its value as Python, for any array library. `source` is the code of what it is applied to."""
         raise NotImplementedError
 
     def entry(self, position: sp.Expr) -> sp.Expr:
@@ -61,6 +68,9 @@ class Identity(Map):
     def form(self) -> sp.Expr:
         return self.unknown
 
+    def code(self, source: str, spell: Spelling) -> str:
+        return source if self.plates else f"{source}[0]"
+
 
 @dataclass(frozen=True)
 class Linear(Map):
@@ -74,6 +84,10 @@ class Linear(Map):
     @property
     def form(self) -> sp.Expr:
         return Dot(self.unknown, self.row)
+
+    def code(self, source: str, spell: Spelling) -> str:
+        design = spell(self.row)
+        return f"{design} @ {source}.reshape(-1, {design}.shape[1]).T" if self.along else f"{design} @ {source}"
 
     def entry(self, position: sp.Expr) -> sp.Expr:
         return Dot(Entry(self.unknown, position), self.row)

@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import sympy as sp
 
 from whyloss.derive.base.multiprecision import mp
 from whyloss.derive.maps.forms import InverseForm, SumAlong
 from whyloss.derive.maps.plates import OVER_ROWS, Plate
-from whyloss.derive.maps.predictors import Map
+from whyloss.derive.maps.predictors import Map, Spelling
 from whyloss.derive.symbolic.functions import Auxiliary
 
 ENTRY, SUMMARY = Auxiliary("entry", real=True), Auxiliary("summary", real=True)
@@ -32,7 +32,17 @@ class Jacobian:
 class Summary(Map):
     """The number s for which link(s) = Σ term(v_k), over the entries v_k of `source` that it includes."""
 
+    routine: ClassVar[str]  # each target has one of this name, which takes the vector and then `arguments`
+
     source: Map
+
+    @property
+    def arguments(self) -> tuple[sp.Expr, ...]:
+        """What it needs besides the vector."""
+        raise NotImplementedError
+
+    def code(self, source: str, spell: Spelling) -> str:
+        return f"{self.routine}({', '.join([source, *map(spell, self.arguments)])})"
 
     def link(self, summary: sp.Expr) -> sp.Expr:
         return summary
@@ -71,8 +81,14 @@ class Summary(Map):
 class Gather(Summary):
     """The entry at a position that the data give. Before the first entry lies -inf, and after the last, inf."""
 
+    routine = "_gather"
+
     position: sp.Expr
     meaning: str
+
+    @property
+    def arguments(self) -> tuple[sp.Expr, ...]:
+        return (self.position,)
 
     def includes(self, position: sp.Expr) -> sp.Basic:
         return sp.Eq(position, self.position, evaluate=False)
@@ -90,9 +106,14 @@ class LogSumExp(Summary):
     """log Σ exp of all entries but one. Leaving that one out keeps the digits of a probability near 1."""
 
     affine = False
+    routine = "_log_sum_exp"
 
     skipped: sp.Expr
     meaning: str
+
+    @property
+    def arguments(self) -> tuple[sp.Expr, ...]:
+        return (self.skipped,)
 
     def link(self, summary: sp.Expr) -> sp.Expr:
         return sp.exp(summary)
@@ -119,10 +140,15 @@ class QuadraticForm(Summary):
     """(v - m)ᵀS⁻¹(v - m). The entries that it sums are those of L⁻¹(v - m), where S = L·Lᵀ."""
 
     affine = False
+    routine = "_quadratic_form"
 
     center: sp.Expr  # a vector's name, or one number for every entry
     covariance: sp.Symbol
     meaning = "squared distance from the mean"
+
+    @property
+    def arguments(self) -> tuple[sp.Expr, ...]:
+        return self.center, self.covariance
 
     def term(self, entry: sp.Expr) -> sp.Expr:
         return entry**2

@@ -1,0 +1,85 @@
+"""What a module demands of its arguments, as conditions that any target can print."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import sympy as sp
+
+from whyloss.codegen.kernels.ranges import Bound
+from whyloss.codegen.kernels.row_terms import satisfied
+from whyloss.codegen.stable import primitives as p
+from whyloss.codegen.stable.stabiliser import Stabiliser
+from whyloss.derive.distributions.catalogue import built_in
+from whyloss.derive.model.assumptions import Assumptions, Constant
+from whyloss.derive.symbolic.domains import REAL, Domain, Requirement
+from whyloss.derive.symbolic.knowledge import Knowledge
+
+
+@dataclass(frozen=True)
+class Check:
+    """Where `holds` is false, the error reads: "`subject` must be `wanted`, but is `value`. `hint`"."""
+
+    holds: sp.Expr
+    subject: str
+    value: sp.Expr
+    wanted: str
+    hint: str = ""
+
+
+class Checks:
+    """A model's checks. They all assume that each argument has already been found finite."""
+
+    def __init__(self, assumptions: Assumptions, formula: Callable[[sp.Expr], str]) -> None:
+        self._assumptions, self._formula = assumptions, formula
+
+    def in_domain(self, symbol: sp.Symbol, domain: Domain) -> list[Check]:
+        return [] if domain == REAL else [self.of(Requirement(symbol, domain, ""))]
+
+    def of_constants(self, constants: Iterable[Constant]) -> list[Check]:
+        """The domains of those that are numbers, for all rows or for each."""
+        numbers = (constant for constant in constants if constant.is_scalar or constant.per_row)
+        return [check for constant in numbers for check in self.in_domain(constant.symbol, constant.domain)]
+
+    def of_rows(self, constants: Sequence[Constant]) -> list[Check]:
+        """The response's support, these constants' domains, and what ties them together."""
+        assumptions = self._assumptions
+        checks = self.in_domain(assumptions.response, assumptions.response_domain) + self.of_constants(constants)
+        return checks + self._jointly(assumptions.likelihood.data_checks, constants)
+
+    def of_priors(self, constants: Sequence[Constant]) -> list[Check]:
+        """What ties the priors' constants together, as far as these are all that it takes."""
+        return self._jointly((need for prior in self._assumptions.priors for need in prior.data_checks), constants)
+
+    def in_range(self, bounds: Iterable[Bound], constraints: Sequence[Requirement]) -> list[Check]:
+        """The confirmed range. Outside the constraints J is inf, which needs no confirming."""
+        return [
+            Check(
+                p.Either(bound.condition(), p.Not(satisfied(constraints))) if constraints else bound.condition(),
+                self._formula(bound.measure),
+                Stabiliser(Knowledge({}), frozenset()).value(bound.measure),
+                bound.demand(self._formula),
+                " Outside that range this module's accuracy could not be confirmed.",
+            )
+            for bound in bounds
+        ]
+
+    def of(self, need: Requirement) -> Check:
+        is_label = need.expr == self._assumptions.response and need.domain.values
+        return Check(
+            satisfied([need]),
+            self._formula(need.expr) if need.expr.is_Symbol else need.label,
+            Stabiliser(self._assumptions.knowledge, frozenset()).value(need.expr),
+            need.domain.phrase,
+            _label_hint(need.domain) if is_label else "",
+        )
+
+    def _jointly(self, needs: Iterable[Requirement], constants: Sequence[Constant]) -> list[Check]:
+        at_hand = {self._assumptions.response, *(constant.symbol for constant in constants)}
+        return [self.of(need) for need in needs if need.free_symbols <= at_hand]
+
+
+def _label_hint(support: Domain) -> str:
+    """Which distributions take the other usual codings of labels."""
+    coded = [entry for entry in built_in() if entry.support.startswith("{") and entry.support != str(support)]
+    others = ", ".join(f"{entry.name} for {entry.support}" for entry in coded)
+    return f" Recode it, or use {others} or Categorical for 0..K-1."
