@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from whyloss.audit.comparison import MOSTLY, Claim, Comparison, Mask
+from whyloss.audit.functions import AUTODIFF
 from whyloss.audit.result import assignments, number
 from whyloss.audit.rows import Row
 from whyloss.derive.base.errors import listed
@@ -13,9 +14,11 @@ from whyloss.derive.base.errors import listed
 
 def evident_cause(comparisons: Sequence[Comparison], claim: Claim) -> str | None:
     wrong = [one for one in comparisons if one.misses(claim)]
+    if all(one.function.subject.origin == AUTODIFF for one in wrong):
+        return _lost_in_autodiff(wrong[0], claim)
     factors = {one.name: one.factor for one in comparisons if one.factor and _proportional(one, one.factor)}
     if flipped := [name for name, factor in factors.items() if factor < 0]:
-        hint = " A log-likelihood is minus a loss." * ("loss" in flipped)
+        hint = " A log-likelihood is minus a loss." if "loss" in flipped else ""
         return f"The sign of the {listed(flipped)} is flipped.{hint}"
     if factors and max(factors.values()) > min(factors.values()) * (1 + 10 * wrong[0].tolerance.relative):
         unit = claim.scale / claim.factor
@@ -23,6 +26,20 @@ def evident_cause(comparisons: Sequence[Comparison], claim: Claim) -> str | None
         return f"The functions disagree in scale: {scales} times that of {claim.target}. One factor must serve all."
     causes = (_local_fault(one, claim) or _wrong_formula(one, claim) for one in wrong)
     return " ".join(filter(None, causes)) or None
+
+
+def _lost_in_autodiff(one: Comparison, claim: Claim) -> str:
+    """The loss has the right values, so the fault lies in how it is written."""
+    missed = one.misses(claim)
+    if not np.isfinite(one.got[missed]).all():
+        hint = (
+            "`where` differentiates the side that it does not take too, and 0·inf is NaN. So can sqrt or a power at 0."
+        )
+    elif one.share_right(claim) < MOSTLY:
+        hint = "Look for detach, stop_gradient, a trip through numpy, or a wrong custom derivative."
+    else:
+        hint = "Look for abs, max, clamp or `where` at the point where it switches."
+    return f"The loss has the right values, but autodiff does not find their slope. {hint}"
 
 
 def _proportional(one: Comparison, factor: float | None, among: Mask | None = None, share: float = MOSTLY) -> bool:
@@ -37,7 +54,7 @@ def _local_fault(one: Comparison, claim: Claim) -> str | None:
     responses = np.array([row.data[rows.response] for row in rows.all])
     for y in dict.fromkeys(responses[rows.ordinary]):
         if broken[responses == y].all() and not suspects[rows.ordinary & (responses != y)].any():
-            hint = " Look for 0·log(0)." * (y in (0, 1) and not one.errors)
+            hint = " Look for 0·log(0)." if y in (0, 1) and not one.errors else ""
             return f"The {one.name} has no value where {rows.response} = {number(y)}.{hint}"
     if suspects[rows.ordinary].mean() > (0.5 if broken[rows.ordinary].any() else 0.0):
         return None

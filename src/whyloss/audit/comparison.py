@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from whyloss.audit.functions import Function, Raised
-from whyloss.audit.result import Counterexample, named
+from whyloss.audit.functions import AUTODIFF, Function, Raised
+from whyloss.audit.result import Counterexample
 from whyloss.audit.rows import Row, Rows
 from whyloss.codegen.verify.reference import Array
 
@@ -51,7 +51,7 @@ class Comparison:
     """`got` and `exact` have a line for each row. The exact loss leaves out the terms that J drops."""
 
     def __init__(self, function: Function, rows: Rows, alter: Callable[[Row], Row] | None = None) -> None:
-        self.function, self.rows, self.name = function, rows, named(function.quantity)
+        self.function, self.rows, self.name = function, rows, function.name
         self.errors: dict[int, str] = {}
         self.got = np.full((len(rows.all), function.size), np.nan)
         for at, row in enumerate(rows.all):
@@ -186,7 +186,8 @@ class Comparison:
             return values.reshape((self.rows.width, -1) if square else -1).squeeze().tolist()
 
         inputs = self.rows.inputs(self.rows.all[at])
-        return Counterexample(self.function.quantity, inputs, shaped(got), shaped(expected), self.errors.get(at))
+        quantity, origin = self.function.quantity, self.function.subject.origin
+        return Counterexample(quantity, inputs, shaped(got), shaped(expected), self.errors.get(at), origin)
 
     @np.errstate(all="ignore")
     def in_one_call(self) -> Batch:
@@ -196,6 +197,8 @@ class Comparison:
         usable = rows.ordinary & np.isfinite(self.got).all(axis=1) & [vector == shared[0] for vector in shared]
         chosen = np.flatnonzero(usable)
         if not function.style.arrays or not set(rows.constants.columns) <= set(function.keywords.values()):
+            return Batch()
+        if function.subject.origin == AUTODIFF and rows.shared_vector:  # whose slopes autodiff adds up over the rows
             return Batch()
         try:
             together = function.on([rows.all[at] for at in chosen])
@@ -224,7 +227,7 @@ class Comparison:
 
     def notes(self, claim: Claim, agrees: bool) -> list[str]:
         found = []
-        if self.function.diagonal:
+        if self.function.diagonal and not self.function.subject.origin:
             found.append("The Hessian gives only its diagonal, so only that was compared.")
         if self.single:
             found.append(f"The {self.name} is in single precision, and was held to {SINGLE.relative:g}.")

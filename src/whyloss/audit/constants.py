@@ -21,7 +21,7 @@ MAX_ROWS = 100_000
 
 
 def python_name(symbol: sp.Symbol) -> str:
-    return symbol.name + "_" * keyword.iskeyword(symbol.name)
+    return f"{symbol.name}_" if keyword.iskeyword(symbol.name) else symbol.name
 
 
 class Constants:

@@ -15,6 +15,7 @@ from whyloss.codegen.verify.reference import Array
 from whyloss.derive.base.errors import WhylossError, quoted
 
 QUANTITIES = ("loss", "gradient", "hessian")  # the index is the order of the derivative
+AUTODIFF = "autodiff"
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 
 
@@ -27,12 +28,27 @@ class Raised(Exception):
     """The user's function gave no numbers. The text says what it did instead."""
 
 
+class Subject(NamedTuple):
+    """A function to audit."""
+
+    quantity: str
+    call: Callable[..., Any]
+    parameters: Mapping[str, Parameter]  # those after the response and the first predictor
+    origin: str = ""  # "autodiff" or "objective's", where the user did not write this function on its own
+    convention: str = ""  # how the user's function is called, unless that is as f(y, eta)
+
+
+def is_required(parameter: Parameter) -> bool:
+    return parameter.kind in _POSITIONAL and parameter.default is Parameter.empty
+
+
 def parameters_of(quantity: str, function: object) -> Mapping[str, Parameter]:
     """The parameters that follow the response and the first predictor."""
     if not callable(function):
         raise WhylossError(f"The {named(quantity)} must be a function f(y, eta), not {quoted(function)}.")
     try:
-        parameters = list(inspect.signature(function).parameters.values())
+        # A torch.nn.Module takes the arguments of its `forward`.
+        parameters = list(inspect.signature(getattr(function, "forward", function)).parameters.values())
     except ValueError:  # a compiled function need not have a signature
         parameters = [Parameter("arguments", Parameter.VAR_POSITIONAL)]
     return {one.name: one for at, one in enumerate(parameters) if at > 1 or one.kind not in _POSITIONAL}
@@ -41,16 +57,15 @@ def parameters_of(quantity: str, function: object) -> Mapping[str, Parameter]:
 class Function:
     """A function is given one row at a time, so that a counterexample fails on its own."""
 
-    def __init__(
-        self, quantity: str, call: Callable[..., Any], parameters: Mapping[str, Parameter], rows: Rows
-    ) -> None:
-        self.quantity, self.order, self.call, self.rows = quantity, QUANTITIES.index(quantity), call, rows
+    def __init__(self, subject: Subject, rows: Rows) -> None:
+        self.subject, self.rows, parameters = subject, rows, subject.parameters
+        self.quantity, self.order = subject.quantity, QUANTITIES.index(subject.quantity)
+        self.name = named(subject.quantity, subject.origin)
         self.keywords = {python_name(s): s for s in rows.constants.symbols if python_name(s) in parameters}
         further = [one for name, one in parameters.items() if name not in self.keywords]
         # f(y, eta) with several predictors takes them as the columns of eta.
         self.stacked = len(rows.predictors) > 1 and not any(
-            one.kind is Parameter.VAR_POSITIONAL or (one.kind in _POSITIONAL and one.default is Parameter.empty)
-            for one in further
+            one.kind is Parameter.VAR_POSITIONAL or is_required(one) for one in further
         )
         self.warnings: set[str] = set()
         self.epsilon = float(np.finfo(float).eps)
@@ -77,14 +92,16 @@ class Function:
         call = f"f({', '.join([rows.response.name, *rows.predictors, *self.keywords])})"
         if not working[style]:
             raise WhylossError(
-                f"The {named(self.quantity)} fails on ordinary input, as arrays and as numbers: it {failures[0]}. "
-                f"It is called as {call}; wrap it in a function of that form."
+                f"The {self.name} fails on ordinary input, as arrays and as numbers: it {failures[0]}. "
+                f"It is called as {self.subject.convention or call}; wrap it in a function of that form. "
+                "A function in torch or JAX needs library= or --library."
             )
         size = working[style][0].size
         if size not in (rows.width**self.order, rows.width ** min(self.order, 1)):
             raise WhylossError(
-                f"The {named(self.quantity)} returns {size} number(s) for one row, where {call} should give "
-                f"{rows.width**self.order}. If it returns several results, wrap it in a function that picks one."
+                f"The {self.name} returns {size} number(s) for one row, where {call} should give "
+                f"{rows.width**self.order}. If it returns several results, wrap it in a function that picks one; "
+                "a booster's (gradient, Hessian) goes in objective= or --objective."
             )
         return style, size
 
@@ -99,7 +116,7 @@ class Function:
         result = self._invoke(responses, coordinates, keywords)
         if result.shape[:1] != responses.shape:
             raise WhylossError(
-                f"The {named(self.quantity)} returns shape {result.shape} for {len(responses)} rows. "
+                f"The {self.name} returns shape {result.shape} for {len(responses)} rows. "
                 "With a column of constants it must return a result for each row; or give each constant one number."
             )
         return np.ravel(result[row.position])
@@ -128,7 +145,7 @@ class Function:
                 warnings.catch_warnings(record=True, action="always") as caught,
                 np.errstate(all="warn", under="ignore"),
             ):
-                result = self.call(response, *predictors, **keywords)
+                result = self.subject.call(response, *predictors, **keywords)
         except Exception as error:
             raise Raised(f"raises {type(error).__name__}: {' '.join(str(error).split())[:200]}".rstrip(".")) from error
         self.warnings |= {str(warning.message) for warning in caught if issubclass(warning.category, RuntimeWarning)}

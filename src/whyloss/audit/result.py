@@ -11,8 +11,8 @@ from whyloss.derive.base.errors import listed
 _TARGETS = {"nll": "nll, the row's negative log-density", "J": "the row's term of J"}
 
 
-def named(quantity: str) -> str:
-    return "Hessian" if quantity == "hessian" else quantity
+def named(quantity: str, origin: str = "") -> str:
+    return f"{origin} {'Hessian' if quantity == 'hessian' else quantity}".lstrip()
 
 
 def number(value: Any) -> str:
@@ -32,11 +32,12 @@ class Counterexample:
     got: Any
     expected: Any
     error: str | None = None  # what the function did instead, such as "raises OverflowError: ..."
+    origin: str = ""  # "autodiff" or "objective's", where the function was not given on its own
 
     def __str__(self) -> str:
         outcome = self.error or f"is {number(self.got)}"
         return (
-            f"At {assignments(self.inputs)}, the {named(self.quantity)} {outcome}, "
+            f"At {assignments(self.inputs)}, the {named(self.quantity, self.origin)} {outcome}, "
             f"where {number(self.expected)} is right."
         )
 
@@ -74,19 +75,20 @@ class Audit:
 
     @property
     def _finding(self) -> str:
-        wrong = dict.fromkeys(example.quantity for example in self.counterexamples)
-        subjects = [named(quantity) for quantity in wrong or self.quantities]
+        wrong = list(dict.fromkeys(named(example.quantity, example.origin) for example in self.counterexamples))
+        subjects = wrong or [named(quantity) for quantity in self.quantities]
         subject, many = f"the {listed(subjects)}", len(subjects) > 1
         if wrong:
             return f"{subject} {'do' if many else 'does'} not follow from this model."
         match = f"{subject} {'match' if many else 'matches'}"
         if self.verdict == "equal":
             return f"{match} {_TARGETS[self.target]}."
-        also = f" ({self.objective_factor:.10g} × {_TARGETS['J']})" * (self.target == "nll")
-        shift = ", up to a term free of the predictors" * ("loss" in self.quantities)
-        return f"{match} {self.factor:.10g} × {'nll' if also else _TARGETS['J']}{also}{shift}."
+        of_objective = f"{self.objective_factor:.10g} × {_TARGETS['J']}"
+        multiple = f"{self.factor:.10g} × nll ({of_objective})" if self.target == "nll" else of_objective
+        shift = ", up to a term free of the predictors" if "loss" in self.quantities else ""
+        return f"{match} {multiple}{shift}."
 
     @property
     def _evidence(self) -> list[str]:
-        plainest = {example.quantity: example for example in reversed(self.counterexamples)}
+        plainest = {(example.quantity, example.origin): example for example in reversed(self.counterexamples)}
         return [*map(str, reversed(plainest.values())), *([f"Cause: {self.cause}"] if self.cause else [])]

@@ -1,5 +1,6 @@
 """The rows on which functions are audited, each with its exact loss, gradient and Hessian."""
 
+import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,7 +16,8 @@ from whyloss.audit.ladders import Steps, across_kinks, at_own_scale, rungs, towa
 from whyloss.codegen.verify.reference import Array, Jet, jet
 from whyloss.codegen.verify.trials import CLASS_COUNT, Trials
 from whyloss.derive.base.errors import WhylossError
-from whyloss.derive.maps.plates import ROW_COUNT
+from whyloss.derive.maps import plates
+from whyloss.derive.model.assumptions import Assumptions
 from whyloss.derive.steps.derivation import Derivation, Term
 from whyloss.derive.symbolic.calculus import switches
 from whyloss.derive.symbolic.cases import Case, cases_of
@@ -39,6 +41,34 @@ class Row:
     jet: Jet
 
 
+@dataclass(frozen=True)
+class _Operand:
+    """An argument after the response: a number, or a vector of `size` numbers."""
+
+    name: str
+    per_row: bool
+    domain: Domain = REAL
+    symbol: sp.Symbol | None = None  # of a number
+    size: int | None = None
+
+    @property
+    def is_shared_vector(self) -> bool:
+        return self.size is not None and not self.per_row
+
+
+def _operands(assumptions: Assumptions) -> list[_Operand]:
+    symbols = {slot.map: slot.symbol for slot in assumptions.likelihood.slots}
+    found = []
+    for operand in assumptions.likelihood.operands:
+        if operand.along is None:
+            symbol = symbols[operand]
+            found.append(_Operand(symbol.name, operand.per_row, assumptions.domains[symbol], symbol))
+        else:
+            size = int(operand.along.size.subs(plates.CLASS_COUNT, CLASS_COUNT))
+            found.append(_Operand("eta" if operand.per_row else operand.unknown.name, operand.per_row, size=size))
+    return found
+
+
 @lru_cache(maxsize=16)
 def _remembered(term: Term, constants: Hashable) -> dict[Hashable, Jet]:
     """Room for the exact values, which are most of an audit's work and the same for the next function."""
@@ -46,27 +76,21 @@ def _remembered(term: Term, constants: Hashable) -> dict[Hashable, Jet]:
 
 
 class Rows:
-    def __init__(self, derivation: Derivation, constants: Constants) -> None:
+    def __init__(self, derivation: Derivation, constants: Constants, within: float = math.inf) -> None:
         self.term, self.assumptions, self.constants = derivation.data, constants.assumptions, constants
         self.response = self.assumptions.response
         self._jets = _remembered(self.term, tuple(constants.fixed.items()))
         self._trials, self._sampler = Trials(self.assumptions), self.assumptions.sampler(seed=2)
+        self.within, self._classed = within, self.term.factor.has_summaries
+        self._operands = _operands(self.assumptions)
         # Each argument after the response, with the number of coordinates that it holds if it is a vector.
-        self.predictors: dict[str, int | None] = {}
-        self._domains: list[Domain | None] = []
-        for slot in self.assumptions.likelihood.slots:
-            if not slot.is_summary:
-                self.predictors[slot.symbol.name] = None
-                self._domains.append(self.assumptions.domains[slot.symbol])
-            elif slot.kind == "chosen":
-                self.predictors["eta"] = CLASS_COUNT
-                self._domains += [REAL] * CLASS_COUNT
-            elif slot.kind == "cut_below":
-                self.predictors[slot.unknown.name] = CLASS_COUNT - 1
-                self._domains += [None] * (CLASS_COUNT - 1)
-        self.width = len(self._domains)
-        self.shared_vector = next((s.unknown.name for s in self.term.factor.slots if s.kind == "cut_below"), None)
-        self.objective_scale = float(Point(constants.fixed | {ROW_COUNT: 1})(self.term.coefficient / self.term.weight))
+        self.predictors = {operand.name: operand.size for operand in self._operands}
+        self._owners = [operand for operand in self._operands for _ in range(operand.size or 1)]  # by coordinate
+        self.width = len(self._owners)
+        self.shared_vector = next((operand.name for operand in self._operands if operand.is_shared_vector), None)
+        self.objective_scale = float(
+            Point(constants.fixed | {plates.ROW_COUNT: 1})(self.term.coefficient / self.term.weight)
+        )
 
         self.all: list[Row] = []
         self.unreached: list[Case] = []
@@ -77,7 +101,10 @@ class Rows:
         self.smooth = np.array([np.isfinite(row.jet.allowed[3]).all() for row in self.all])
         self.groups = np.array([row.group for row in self.all])
         if self.ordinary.sum() < _GROUPS:
-            raise WhylossError("With these constants the loss is almost nowhere finite. Give more moderate values.")
+            wider = ", or a larger `within`" if within < math.inf else ""
+            raise WhylossError(
+                f"With these constants the loss is almost nowhere finite. Give more moderate values{wider}."
+            )
 
     def _add(self, group: int, position: int, data: Values, places: dict[tuple[float, ...], float]) -> None:
         for coordinates, reach in places.items():
@@ -185,25 +212,29 @@ class Rows:
         return self._jets[key]
 
     def _allows(self, data: Values, coordinates: Sequence[float]) -> bool:
-        if self._trials.classed or (set(self._domains) == {REAL} and not self.term.factor.constraints):
+        if any(owner.per_row and abs(x) > self.within for owner, x in zip(self._owners, coordinates, strict=True)):
+            return False
+        if self._classed or (all(one.domain == REAL for one in self._operands) and not self.term.factor.constraints):
             return True
         return self._sampler.allows({**data, **self._trials.placement(data)(coordinates)})
 
     def _coordinates(self, drawn: Values, group: int) -> tuple[float, ...]:
         found: list[float] = []
-        for slot in self.term.factor.slots:
-            if not slot.is_summary:
-                found.append(drawn[slot.symbol])
-            elif slot.kind == "chosen":
-                found += [round(self._sampler.random.uniform(-2.5, 2.5), 3) for _ in range(CLASS_COUNT)]
-            elif slot.kind == "cut_below":
-                found += _CUTPOINTS[group // CLASS_COUNT % len(_CUTPOINTS)]
+        for operand in self._operands:
+            if operand.is_shared_vector:
+                values = list(_CUTPOINTS[group // CLASS_COUNT % len(_CUTPOINTS)])
+            elif operand.symbol is None:
+                values = [round(self._sampler.random.uniform(-2.5, 2.5), 3) for _ in range(operand.size or 1)]
+            else:
+                values = [drawn[operand.symbol]]
+            # The remainder brings a predictor that was drawn too large into the range.
+            found += [math.fmod(value, self.within) for value in values] if operand.per_row else values
         return tuple(found)
 
     def _groups(self) -> Iterator[tuple[int, Values, dict[tuple[float, ...], float]]]:
         """(position, data, the reach of each set of coordinates), ordinary data first."""
         domain = self.assumptions.response_domain
-        labels = list(map(float, range(CLASS_COUNT) if self._trials.classed else domain.values))
+        labels = list(map(float, range(CLASS_COUNT) if self._classed else domain.values))
         edges = [(domain.lower, domain.lower_closed), (domain.upper, domain.upper_closed)]
         first = labels[::-1] or [float(at) for at in (*(end for end, closed in edges if closed), *domain.also)]
         ordinary = (first * _GROUPS if labels else [*first, *[None] * _GROUPS])[: max(_GROUPS, len(first))]
@@ -229,19 +260,21 @@ class Rows:
         self, data: Values, starts: list[tuple[float, ...]], group: int
     ) -> Iterator[tuple[tuple[float, ...], float]]:
         """Move one coordinate at a time. The first groups climb every rung, and the others share them out."""
-        for index, domain in enumerate(self._domains):
-            if domain is None:
+        for index, owner in enumerate(self._owners):
+            if owner.is_shared_vector:
                 continue
             steps = rungs()
-            if domain != REAL or self.term.factor.constraints:
-                steps += towards_ends(domain)
-            if not self._trials.classed:
+            if owner.domain != REAL or self.term.factor.constraints:
+                steps += towards_ends(owner.domain)
+            if not self._classed:
                 steps += [(data[self.response] + residual, 1.0) for residual in _RESIDUALS]
             stride = 1 if group < _LADDERS // self.width else 4 * self.width
             start = starts[index % len(starts)]
             steps = steps[group % stride :: stride]
-            if group < 2 and not self._trials.classed:
+            if group < 2 and not self._classed:
                 steps += self._particular(data, start, index)
+            if owner.per_row and self.within < math.inf:
+                steps += [(side * self.within, max(self.within, 1.0)) for side in (-1, 1)]
             for value, reach in steps:
                 yield (*start[:index], value, *start[index + 1 :]), reach
 

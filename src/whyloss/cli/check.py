@@ -26,9 +26,18 @@ _FUNCTION = "FILE.py:FUNCTION"
 @click.option("--loss", metavar=_FUNCTION, help="Your loss of each row, called as f(y, eta).")
 @click.option("--gradient", metavar=_FUNCTION, help="Its derivative in eta.")
 @click.option("--hessian", metavar=_FUNCTION, help="Its second derivative in eta.")
+@click.option("--objective", metavar=_FUNCTION, help="A booster's objective, which returns (gradient, Hessian).")
+@click.option(
+    "--library",
+    type=click.Choice(["numpy", "torch", "jax"], case_sensitive=False),
+    help="The arrays that your functions take. In torch and JAX, the loss's autodiff is audited too.",
+)
+@click.option("--within", type=float, metavar="SIZE", help="Try only predictors up to this size.")
 @constants_option
-def check(model: Model, constants: tuple[str, ...], **references: str | None) -> None:
-    """Audit your own loss, gradient or Hessian.
+def check(
+    model: Model, constants: tuple[str, ...], library: str | None, within: float | None, **references: str | None
+) -> None:
+    """Audit your own loss, gradient, Hessian or objective.
 
     The verdict is equal, equivalent (a positive multiple) or different, which exits with 1. Your file is run.
 
@@ -40,7 +49,7 @@ def check(model: Model, constants: tuple[str, ...], **references: str | None) ->
     modules: dict[str, ModuleType] = {}
     functions = {name: _function(text, modules) for name, text in references.items() if text is not None}
     numbers = {name: _number(name, text) for name, text in given_constants(constants).items()}
-    audit = model.check(**functions, constants=numbers)
+    audit = model.check(**functions, constants=numbers, library=library, within=within)
     click.echo("\n".join(map(printable, str(audit).splitlines())))
     if not audit.ok:
         raise click.exceptions.Exit(1)
