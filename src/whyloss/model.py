@@ -141,11 +141,21 @@ class Model(Documents):
         gradient: Callable[..., Any] | None = None,
         hessian: Callable[..., Any] | None = None,
         constants: Mapping[str, Any] | None = None,
+        *,
+        library: str | None = None,
+        objective: Callable[..., Any] | None = None,
+        within: float | None = None,
     ) -> Audit:
-        """Audit your own per-row loss, gradient or Hessian, each called as f(y, eta)."""
+        """Audit your own per-row loss, gradient or Hessian, each called as f(y, eta), or a booster's `objective`.
+
+        With `library` "torch" or "jax", the loss's autodiff is audited too. `within` limits the size of the predictors.
+        """
         from whyloss.audit import check
 
-        return check(self.derivation, self.scale, loss=loss, gradient=gradient, hessian=hessian, constants=constants)
+        functions = loss, gradient, hessian
+        return check(
+            self.derivation, self.scale, *functions, constants, library=library, objective=objective, within=within
+        )
 
     def fit(
         self,
