@@ -1,13 +1,19 @@
 """Whether a term is convex in the unknowns: proved by rules of composition or by its curvature, or refuted."""
 
+import math
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
 from itertools import combinations
-from typing import Literal
+from typing import Any, Literal
 
 import sympy as sp
 from sympy.core.function import ArgumentIndexError
 
 from whyloss.derive.base.multiprecision import mp
+from whyloss.derive.maps.predictors import Map
+from whyloss.derive.maps.slots import Slot
 from whyloss.derive.model.assumptions import Assumptions
 from whyloss.derive.steps.derivation import Term
 from whyloss.derive.symbolic import functions as fn
@@ -15,28 +21,43 @@ from whyloss.derive.symbolic.calculus import derivative, switches, symbols_of
 from whyloss.derive.symbolic.expressions import tree_size
 from whyloss.derive.symbolic.knowledge import Knowledge
 from whyloss.derive.symbolic.precise import Point, Undefined
+from whyloss.derive.symbolic.sampling import Sampler, Values
 from whyloss.derive.symbolic.tidying import tidied
 
 Verdict = Literal["convex", "not convex", "unknown"]
 _LOG_CONCAVE_CDFS = (fn.sigmoid, fn.Phi)
 _LARGEST_CURVATURE = 150
-_WITNESS_DRAWS = 6
+_WITNESS_DRAWS = 12
+_OFFSETS = [math.sinh(step / 3 + 0.03) for step in range(-12, 13)]  # close together near 0, and out to 27
 
 
-def convexity(term: Term, assumptions: Assumptions) -> Verdict:
-    rules = _Rules(term, assumptions.knowledge)
+def convexity(term: Term, assumptions: Assumptions, slot: Slot | None = None) -> Verdict:
+    """Whether a term is convex in all its unknowns together, or else in the value of one `slot` with the rest held."""
+    variables = term.factor.variables if slot is None else frozenset({slot.symbol})
+    curved = {one.symbol: one.map for one in term.factor.slots if slot is None and not one.map.affine}
+    rules = _Rules(variables, curved, assumptions.knowledge)
     ends = (part for need in term.factor.constraints for part in (need.expr, need.domain.lower, need.domain.upper))
     with suppress(ArgumentIndexError):  # a derivative that SymPy does not know
         if all(map(rules.affine, ends)) and rules.convex(term.body):
             return "convex"
-    return "not convex" if _bends_down(term, assumptions) else "unknown"
+    # A chord in the value of a curved map is no chord in its unknown.
+    return "not convex" if not curved and _has_chord_below(term.body, variables, assumptions) else "unknown"
 
 
+def constant_curvature(term: Term, slot: Slot, knowledge: Knowledge) -> sp.Expr | None:
+    """The second derivative of a term's body in a slot, if the body is a parabola in it that opens upwards."""
+    if switches(term.body, term.factor.variables):
+        return None
+    curvature = derivative(derivative(term.body, slot.symbol), slot.symbol)
+    return curvature if slot.symbol not in symbols_of(curvature) and knowledge.positive(curvature) else None
+
+
+@dataclass(frozen=True)
 class _Rules:
-    def __init__(self, term: Term, knowledge: Knowledge, in_a_slope: bool = False) -> None:
-        """`in_a_slope` stops a proof from going on to the slope of a slope, without end."""
-        self.term, self.variables, self.knowledge, self._in_a_slope = term, term.factor.variables, knowledge, in_a_slope
-        self.curved = {slot.symbol: slot.map for slot in term.factor.slots if slot.is_summary and not slot.map.affine}
+    variables: frozenset[sp.Symbol]
+    curved: Mapping[sp.Symbol, Map]  # the variables that are not affine in the unknowns
+    knowledge: Knowledge
+    in_a_slope: bool = False  # stops a proof from going on to the slope of a slope, without end
 
     def moving(self, expr: sp.Basic) -> frozenset[sp.Symbol]:
         return symbols_of(expr) & self.variables
@@ -110,14 +131,14 @@ class _Rules:
             return True
         if len(moving := self.moving(expr)) != 1 or switches(expr, self.variables) or moving & self.curved.keys():
             return False
-        if self._in_a_slope:
+        if self.in_a_slope:
             return False
         (x,) = moving
         for sign in (1, -1):
             slope = sign * derivative(expr, x)
             simpler = not slope.is_Add and not slope.has(expr) and self.knowledge.positive(slope) and slope.is_positive
             if simpler and expr.xreplace({x: -sign * sp.oo}) == 0:
-                return _Rules(self.term, self.knowledge, in_a_slope=True)._log_concave(slope)
+                return replace(self, in_a_slope=True)._log_concave(slope)
         return False
 
     def _curves_up(self, expr: sp.Expr) -> bool:
@@ -167,23 +188,32 @@ class _Rules:
         return True
 
 
-def _bends_down(term: Term, assumptions: Assumptions) -> bool:
-    """Whether some chord lies below the term."""
-    variables, sampler = term.factor.variables, assumptions.sampler(seed=2)
-    if any(slot.is_summary and not slot.map.affine for slot in term.factor.slots):
-        return False
+def _has_chord_below(body: sp.Expr, variables: frozenset[sp.Symbol], assumptions: Assumptions) -> bool:
+    sampler = assumptions.sampler(seed=2)
+
+    @cache
+    def height(point: tuple[tuple[sp.Symbol, float], ...]) -> Any:
+        return Point(dict(point))(body)
+
     with mp.workdps(25):
         for _ in range(_WITNESS_DRAWS):
-            start = sampler.draw()
-            data = {symbol: value for symbol, value in start.items() if symbol not in variables}
-            others = [data | {x: value for x, value in sampler.draw().items() if x in variables} for _ in range(3)]
-            others += [data | {x: reach * start[x] for x in variables} for reach in (4, 30, 300)]
-            for a, b in combinations([start, *filter(sampler.allows, others)], 2):
-                middle = data | {x: (mp.mpf(a[x]) + b[x]) / 2 for x in variables}
-                try:
-                    ends = Point(a)(term.body), Point(b)(term.body)
-                    if Point(middle)(term.body) > sum(ends) / 2 + 1e-9 * (1 + sum(map(abs, ends))):
+            for share, *points in _chords(sampler, variables):
+                with suppress(Undefined):
+                    first, inner, last = (height(tuple(point.items())) for point in points)
+                    if inner > first + share * (last - first) + 1e-9 * (1 + abs(first) + abs(last)):
                         return True
-                except Undefined:
-                    continue
     return False
+
+
+def _chords(sampler: Sampler, variables: frozenset[sp.Symbol]) -> Iterator[tuple[Any, Values, Values, Values]]:
+    """Three points on a line, after the share of the way at which the second lies. They have the same data."""
+    start = sampler.draw()
+    others = [start | {x: value for x, value in sampler.draw().items() if x in variables} for _ in range(3)]
+    others += [start | {x: reach * start[x] for x in variables} for reach in (4, 30, 300)]
+    for a, b in combinations([start, *filter(sampler.allows, others)], 2):
+        yield 0.5, a, start | {x: (mp.mpf(a[x]) + b[x]) / 2 for x in variables}, b
+    if len(variables) == 1:  # short chords also find a shallow hollow
+        (x,) = variables
+        line = list(filter(sampler.allows, (start | {x: start[x] + offset} for offset in _OFFSETS)))
+        for a, inner, b in zip(line, line[1:], line[2:], strict=False):
+            yield (mp.mpf(inner[x]) - a[x]) / (mp.mpf(b[x]) - a[x]), a, inner, b

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from whyloss.derive.base.errors import WhylossError, quoted
+from whyloss.fitting.analysis.hierarchy import refuse_hierarchical_scales
+from whyloss.fitting.analysis.kernels import row_kernels
+from whyloss.fitting.analysis.parameters import Parameters
+from whyloss.fitting.analysis.penalty_weights import plan_penalties
+from whyloss.fitting.analysis.structure import Structure, structure_of
 from whyloss.fitting.data.binding import Binding, bind_symbols, bound_model, given_arrays, is_number
 from whyloss.fitting.data.coding import Categorical
 from whyloss.fitting.data.sources import open_source
 from whyloss.fitting.derived_model import DerivedModel
 from whyloss.fitting.objective.centring import Centring
 from whyloss.fitting.objective.chain import Chain
-from whyloss.fitting.objective.hierarchy import refuse_hierarchical_scales
-from whyloss.fitting.objective.kernels import row_kernels
-from whyloss.fitting.objective.parameters import Parameters
-from whyloss.fitting.objective.penalty_weights import plan_penalties
 from whyloss.fitting.objective.problem import Problem
-from whyloss.fitting.objective.structure import Structure, structure_of
 from whyloss.fitting.results.diagnosis import explained
 from whyloss.fitting.results.live_fit import LiveFit
 from whyloss.fitting.results.result import Fit

@@ -8,8 +8,9 @@ import sys
 from typing import Any, NoReturn
 
 from whyloss.derive.base.errors import WhylossError
+from whyloss.fitting.analysis import formulas
 from whyloss.fitting.data import binding, coding
-from whyloss.fitting.objective import chain, formulas
+from whyloss.fitting.objective import chain
 from whyloss.fitting.results import prediction
 
 

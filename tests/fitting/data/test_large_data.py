@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from whyloss import Model, WhylossError
-from whyloss.fitting.objective import kernels
+from whyloss.fitting.analysis import kernels
 
 
 def counts(rows, columns):

@@ -10,14 +10,16 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy import sparse
 
-from whyloss.codegen.runtime.blocks import _added
-from whyloss.codegen.runtime.threads import _shared
-from whyloss.fitting.data.threads import single_threaded_blas
+from whyloss.fitting.data.threads import team
 
 _COPY_LIMIT = 1 << 22  # entries; a smaller design is gathered into one array once, and a larger one block by block
 _BLOCK_ENTRIES = 400_000
 _BLOCK_ROWS = 48_000
 _RUN = 16  # a sample takes runs of neighbouring rows, which share cache lines in either memory order
+
+# Once it has freed an array this large, glibc keeps a block's temporaries for reuse. Until then it returns them to the
+# system after every block, which makes a pass up to four times slower.
+np.empty(8 * _BLOCK_ENTRIES)
 
 Matrix = Any  # a dense or a sparse array
 
@@ -133,10 +135,10 @@ class Rows:
         if self.count <= self._block_rows:
             return function(self.whole)
 
-        with single_threaded_blas() as threads:
+        with team() as threads:
             # Each lane adds up its own blocks, so that only one Hessian for each is held.
-            lanes = min(threads, -(-self.count // self._block_rows))
-            return added(_shared(lambda lane: added(map(function, self.blocks(lane, lanes))), lanes, threads))
+            lanes = min(threads.size, -(-self.count // self._block_rows))
+            return added(threads.run(lambda lane: added(map(function, self.blocks(lane, lanes))), lanes))
 
     def take(self, index: np.ndarray) -> Rows:
         return Rows(
@@ -166,7 +168,7 @@ class Rows:
 def added(totals: Iterable[Totals]) -> Totals:
     """Add up the totals of several blocks, entry by entry. An empty list stands for no rows."""
     present = filter(None, totals)
-    return reduce(_added, present, next(present, []))
+    return reduce(lambda sums, more: [a + b for a, b in zip(sums, more, strict=True)], present, next(present, []))
 
 
 def dense(matrix: Matrix) -> np.ndarray:

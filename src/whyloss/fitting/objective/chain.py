@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from whyloss.fitting.analysis.formulas import Formula
+from whyloss.fitting.analysis.parameters import Parameters
+from whyloss.fitting.analysis.structure import Structure
 from whyloss.fitting.data.rows import Block, Matrix, Totals, dense, with_intercept
-from whyloss.fitting.objective.formulas import Formula
-from whyloss.fitting.objective.parameters import Parameters
-from whyloss.fitting.objective.structure import Structure
 
 _add = np.add.reduce
 

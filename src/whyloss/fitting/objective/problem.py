@@ -12,15 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from whyloss.codegen.runtime.blocks import _added
-from whyloss.codegen.runtime.chain_rule import _zeros
-from whyloss.fitting.data.rows import Block, Data, Rows, Totals
-from whyloss.fitting.data.threads import single_threaded_blas
+from whyloss.fitting.analysis.formulas import evaluated
+from whyloss.fitting.analysis.parameters import Parameters
+from whyloss.fitting.analysis.structure import Structure
+from whyloss.fitting.data.rows import Block, Data, Rows, Totals, added
+from whyloss.fitting.data.threads import team
 from whyloss.fitting.objective.breaks import Breaks
 from whyloss.fitting.objective.chain import Chain
-from whyloss.fitting.objective.formulas import evaluated
-from whyloss.fitting.objective.parameters import Parameters
-from whyloss.fitting.objective.structure import Structure
 
 _SMALL_SAMPLE = 2048  # rows that starting values look at
 _COPIED = 60_000  # entries of the design, up to which it is copied with its intercept
@@ -44,7 +42,7 @@ class Problem:
     def threads(self) -> AbstractContextManager[Any]:
         """BLAS leaves tiny products unthreaded by itself, and its threads pay for large factorisations."""
         size = self.parameters.size
-        return single_threaded_blas() if self.data.count * size > 4000 and size < 1000 else nullcontext()
+        return team() if self.data.count * size > 4000 and size < 1000 else nullcontext()
 
     def only_weights(self, free: np.ndarray) -> bool:
         return bool(free[-1] < self.parameters.size - len(self.structure.scalars))
@@ -97,7 +95,7 @@ class Problem:
 
     def penalty(self, theta: np.ndarray, order: int, module: ModuleType | None = None) -> Totals:
         if not self.structure.penalized:
-            return _zeros(order, len(theta))
+            return [np.zeros(theta.shape * rank)[()] for rank in range(order + 1)]
         factor, arguments = self._penalty_arguments
         totals = (module or self.structure.module).penalty_term(order, theta, *arguments)
         return totals if factor == 1 else [factor * total for total in totals]
@@ -139,7 +137,7 @@ class Problem:
             totals[1:] = self.data_term(np.clip(shaken, lower + inset, upper - inset), order)[1:]
         if self.structure.penalized or self.parameters.has_breaks:
             penalty, breaks = self.one_sided_penalty(theta, order)
-            totals = _added(totals, penalty)
+            totals = added([totals, penalty])
         return (
             (float(totals[0]), totals[1], totals[2] if order == 2 else None, breaks)
             if math.isfinite(totals[0])

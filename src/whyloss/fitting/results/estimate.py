@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from whyloss.fitting.analysis.parameters import Parameters
 from whyloss.fitting.derived_model import DerivedModel
-from whyloss.fitting.objective.parameters import Parameters
 
 
 class Estimate(NamedTuple):

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from whyloss.derive.base.errors import WhylossError
+from whyloss.fitting.analysis.formulas import evaluated
 from whyloss.fitting.objective.centring import Centring
-from whyloss.fitting.objective.formulas import evaluated
 from whyloss.fitting.objective.problem import Problem
 from whyloss.fitting.results.effective_unknowns import effective_unknowns
 from whyloss.fitting.solvers.blockwise_qr import triangle

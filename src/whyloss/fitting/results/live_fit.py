@@ -12,11 +12,11 @@ from typing import Any, Self
 import numpy as np
 
 from whyloss.derive.base.errors import WhylossError
+from whyloss.fitting.analysis.formulas import evaluated
+from whyloss.fitting.analysis.penalty_weights import Penalties
+from whyloss.fitting.analysis.structure import structure_of
+from whyloss.fitting.analysis.verified_range import confirm_range
 from whyloss.fitting.objective.centring import Centring
-from whyloss.fitting.objective.formulas import evaluated
-from whyloss.fitting.objective.penalty_weights import Penalties
-from whyloss.fitting.objective.structure import structure_of
-from whyloss.fitting.objective.verified_range import confirm_range
 from whyloss.fitting.results.diagnosis import explained
 from whyloss.fitting.results.estimate import Estimate
 from whyloss.fitting.results.findings import Record

@@ -11,12 +11,12 @@ import numpy as np
 import sympy as sp
 
 from whyloss.derive.base.errors import WhylossError, quoted
+from whyloss.fitting.analysis.formulas import Formula
+from whyloss.fitting.analysis.verified_range import guarded
 from whyloss.fitting.data.binding import is_number
 from whyloss.fitting.data.coding import Coding, Columns
 from whyloss.fitting.data.rows import Block
 from whyloss.fitting.objective.chain import Chain
-from whyloss.fitting.objective.formulas import Formula
-from whyloss.fitting.objective.verified_range import guarded
 from whyloss.fitting.results.estimate import Estimate
 from whyloss.fitting.results.plain.envelope import pickled
 from whyloss.fitting.results.plain.estimates import plain_estimate

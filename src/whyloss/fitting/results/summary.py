@@ -13,7 +13,7 @@ import numpy as np
 from whyloss.codegen.documents.typesetting.blocks import Section, Table
 from whyloss.codegen.documents.typesetting.escaping import printable
 from whyloss.derive.base.errors import WhylossError, quoted
-from whyloss.fitting.objective.parameters import Parameters
+from whyloss.fitting.analysis.parameters import Parameters
 from whyloss.fitting.results.findings import MOST_SAVED_COVARIANCES, Findings, Record
 
 _PROFILE_WORK = 3e8  # about a few seconds; each interval takes a dozen fits

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from whyloss.fitting.analysis.structure import Edge
 from whyloss.fitting.data.rows import Block, Rows, Totals
 from whyloss.fitting.objective.breaks import Breaks
 from whyloss.fitting.objective.problem import Problem
-from whyloss.fitting.objective.structure import Edge
 from whyloss.fitting.solvers.hinges import hinges
 from whyloss.fitting.solvers.interior_point import Minimum, hinged_minimum
 from whyloss.fitting.solvers.outcomes import Failure

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from whyloss.fitting.analysis.structure import Switch
 from whyloss.fitting.data.rows import Block
 from whyloss.fitting.objective.chain import weighted
 from whyloss.fitting.objective.problem import Problem
-from whyloss.fitting.objective.structure import Switch
 
 _BESIDE = 1e-11  # how far from a kink, relatively, its one-sided slopes are taken
 

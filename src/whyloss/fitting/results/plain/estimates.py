@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from whyloss.fitting.analysis.parameters import Parameters
+from whyloss.fitting.analysis.structure import structure_of
 from whyloss.fitting.data.binding import Binding
 from whyloss.fitting.data.coding import Coding, Kind
 from whyloss.fitting.derived_model import DerivedModel
-from whyloss.fitting.objective.parameters import Parameters
-from whyloss.fitting.objective.structure import structure_of
 from whyloss.fitting.results.estimate import Estimate
 from whyloss.fitting.results.plain.models import plain_model
 from whyloss.fitting.results.plain.numbers import by_name_from, plain_by_name, plain_numbers

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from whyloss.fitting.analysis.structure import Curve
 from whyloss.fitting.data.rows import Rows
 from whyloss.fitting.objective.problem import Problem
-from whyloss.fitting.objective.structure import Curve
 from whyloss.fitting.solvers.quadratic_model import cholesky, sizes, solved
 
 _DRAWS, _PURSUED = 150, 8  # random starts in a round, and how many of the best are handed on

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from whyloss.derive.base.errors import WhylossError
+from whyloss.fitting.analysis.formulas import evaluated
+from whyloss.fitting.analysis.penalty_weights import Penalties
 from whyloss.fitting.objective.chain import Chain
-from whyloss.fitting.objective.formulas import evaluated
-from whyloss.fitting.objective.penalty_weights import Penalties
 from whyloss.fitting.objective.problem import Problem
 from whyloss.fitting.solvers.outcomes import Failure, Solution
 from whyloss.fitting.solvers.search.cross_validation import Folding, Path, cross_validate

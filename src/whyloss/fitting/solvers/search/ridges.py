@@ -10,10 +10,10 @@ from functools import partial
 
 import numpy as np
 
+from whyloss.fitting.analysis.structure import Edge
 from whyloss.fitting.data.rows import Block, Data, Totals
 from whyloss.fitting.objective.chain import Chain
 from whyloss.fitting.objective.problem import Problem
-from whyloss.fitting.objective.structure import Edge
 from whyloss.fitting.solvers.blockwise_qr import Triangle
 
 _DEPENDENT = 1e-9  # the smallest singular value of the scaled gradients that is not put down to rounding

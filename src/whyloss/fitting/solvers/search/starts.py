@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from whyloss.fitting.analysis.units import Unit
 from whyloss.fitting.data.rows import Block, Rows, dense
 from whyloss.fitting.objective.problem import Problem
-from whyloss.fitting.objective.units import Unit
 from whyloss.fitting.solvers.search.curve_fits import CurveFit
 
 _PROBES = 40  # rows, spread over the response's quantiles

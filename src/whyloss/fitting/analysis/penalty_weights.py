@@ -11,10 +11,10 @@ import sympy as sp
 
 from whyloss.derive.base.errors import WhylossError, quoted
 from whyloss.derive.maps.plates import ROW_COUNT
+from whyloss.fitting.analysis.formulas import evaluated
+from whyloss.fitting.analysis.structure import structure_of
 from whyloss.fitting.data.binding import Binding, is_number, left_to_estimate, no_value, symbol_named, with_estimated
 from whyloss.fitting.derived_model import DerivedModel
-from whyloss.fitting.objective.formulas import evaluated
-from whyloss.fitting.objective.structure import structure_of
 
 
 @dataclass(frozen=True)

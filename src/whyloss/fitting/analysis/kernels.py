@@ -5,9 +5,9 @@ from __future__ import annotations
 from importlib import import_module
 from types import ModuleType
 
+from whyloss.fitting.analysis.structure import structure_of
 from whyloss.fitting.data.rows import Data, Rows
 from whyloss.fitting.derived_model import DerivedModel
-from whyloss.fitting.objective.structure import structure_of
 
 WORTH_COMPILING = 120_000_000  # evaluations of a row's loss, over which the saving adds up to the time to compile
 _PASSES = 4  # over all the rows, in a typical fit

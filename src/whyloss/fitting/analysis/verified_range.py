@@ -7,10 +7,10 @@ import numpy as np
 
 from whyloss.codegen.kernels.ranges import LOSS
 from whyloss.derive.base.errors import WhylossError
+from whyloss.fitting.analysis.structure import Structure
 from whyloss.fitting.data.rows import Block
 from whyloss.fitting.objective.chain import Chain
 from whyloss.fitting.objective.problem import Problem
-from whyloss.fitting.objective.structure import Structure
 
 _SPREAD_ROWS = 24
 

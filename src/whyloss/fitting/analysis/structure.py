@@ -4,24 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import combinations_with_replacement, product
+from itertools import product
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-import numpy as np
 import sympy as sp
 
 from whyloss.codegen.kernels.layout import Layout
 from whyloss.codegen.kernels.row_terms import has_kinks
+from whyloss.derive.analysis.convexity import constant_curvature, convexity
 from whyloss.derive.maps.plates import ROW_COUNT
 from whyloss.derive.symbolic.calculus import derivative, switches, symbols_of
 from whyloss.derive.symbolic.domains import Domain, Requirement
+from whyloss.fitting.analysis.centres import Centres
+from whyloss.fitting.analysis.formulas import Formula, generated
+from whyloss.fitting.analysis.multipliers import factor_estimate, is_factor
+from whyloss.fitting.analysis.units import Unit, slot_units
+from whyloss.fitting.analysis.zero_regions import Side, inside_support, positive_sides
 from whyloss.fitting.derived_model import DerivedModel
-from whyloss.fitting.objective.centres import Centres
-from whyloss.fitting.objective.factors import factor_estimate, is_factor
-from whyloss.fitting.objective.formulas import Formula, generated
-from whyloss.fitting.objective.units import Unit, slot_units
-from whyloss.fitting.objective.zero_regions import Side, inside_support, positive_sides
 
 _STRUCTURES: WeakKeyDictionary[DerivedModel, Structure] = WeakKeyDictionary()
 _MOST_ABSOLUTE_VALUES = 3
@@ -128,32 +128,19 @@ class Structure:
     @cached_property
     def quadratic(self) -> bool:
         """Whether the data term is a weighted sum of squares in one linear predictor."""
-        if [slot.kind for slot in self.slots if slot.symbol in self._main_slots] != ["linear"] or self.edges:
+        slot, *others = (slot for slot in self.slots if slot.symbol in self._main_slots)
+        if others or not slot.is_predictor or self.edges:
             return False
-        eta = self._main_slots[0]
-        curvature = derivative(derivative(self.body, eta), eta)
-        smooth = not switches(self.body, self.variables)
-        return smooth and eta not in symbols_of(curvature) and self.assumptions.knowledge.positive(curvature)
+        return constant_curvature(self.derivation.data, slot, self.assumptions.knowledge) is not None
 
     @cached_property
     def convex(self) -> bool:
-        """Whether a row's loss curved upwards in its one predictor at every point tried. It decides only how many
-        starting values are used."""
-        linear = [at for at, slot in enumerate(self.slots) if slot.is_predictor]
-        main = linear or [at for at, slot in enumerate(self.slots) if slot.symbol in self._main_slots]
-        if self.quadratic or self.has_classes or len(main) != 1:
-            return self.quadratic or self.has_classes
-        sampler, grid = self.assumptions.sampler(), np.sinh(np.linspace(-4, 4, 41) + 0.03)
-        pairs = list(combinations_with_replacement(range(len(self.slots)), 2))
-        for _ in range(12):
-            point = {symbol: np.full(len(grid), value) for symbol, value in sampler.draw().items()}
-            point[self.slots[main[0]].symbol] += grid
-            symbols = [self.assumptions.response, *(slot.symbol for slot in self.slots)]
-            symbols += [constant.symbol for constant in self.layout.data_constants]
-            terms = self.module.row_loss(2, *(point[symbol] for symbol in symbols))
-            if np.any(terms[1 + len(self.slots) + pairs.index((main[0], main[0]))] < -1e-12):
-                return False
-        return True
+        """Whether a row's loss is convex in its one predictor, as far as is known. It sets how widely to search."""
+        main = [slot for slot in self.slots if slot.is_predictor]
+        main = main or [slot for slot in self.slots if slot.symbol in self._main_slots]
+        if self.quadratic or self.has_classes:
+            return True
+        return len(main) == 1 and convexity(self.derivation.data, self.assumptions, main[0]) != "not convex"
 
     @cached_property
     def units(self) -> dict[int, Unit]:

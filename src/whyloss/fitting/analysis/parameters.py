@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from whyloss.derive.base.errors import WhylossError, quoted
+from whyloss.fitting.analysis.formulas import evaluated
+from whyloss.fitting.analysis.structure import Structure
 from whyloss.fitting.data.binding import symbol_named
 from whyloss.fitting.data.coding import Coding
-from whyloss.fitting.objective.formulas import evaluated
-from whyloss.fitting.objective.structure import Structure
 
 MOST_UNKNOWNS = 10_000  # the Hessian is dense
 _EVERYWHERE = np.array([[-np.inf], [np.inf]])
