@@ -11,7 +11,7 @@ import numpy as np
 from whyloss.derive.base.errors import WhylossError
 from whyloss.derive.base.extras import require
 from whyloss.derive.symbolic.domains import Domain
-from whyloss.fitting.objective.structure import structure_of
+from whyloss.fitting.analysis.structure import structure_of
 from whyloss.fitting.results.diagnosis import UnboundedLikelihood
 from whyloss.fitting.results.plain.envelope import is_ours, sealed
 from whyloss.fitting.results.plain.models import plain_model
