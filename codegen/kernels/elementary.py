@@ -13,11 +13,21 @@ from whyloss.codegen.stable.primitives import Group
 class Decay(p.Primitive):
     """exp(-|t|), which softplus and sigmoid of ±t all share."""
 
+    roles = ("logit",)
 
-class SoftplusGroup(Group): ...
+
+class LogisticGroup(Group):
+    """A function of t that is written through exp(-|t|), so that it cannot overflow."""
 
 
-class SigmoidGroup(Group): ...
+class SoftplusGroup(LogisticGroup): ...
+
+
+class SigmoidGroup(LogisticGroup): ...
+
+
+class Variance(LogisticGroup):
+    """sigmoid(t)·sigmoid(-t)."""
 
 
 def elementary(expr: sp.Expr, response: sp.Symbol | None) -> sp.Expr:
@@ -52,8 +62,8 @@ def elementary(expr: sp.Expr, response: sp.Symbol | None) -> sp.Expr:
             return multiple * Group(sp.Add(*map(visit, total.args)))
         sigmoids = [factor for factor in node.args if isinstance(factor, p.Sigmoid)] if node.is_Mul else []
         for one, other in combinations(sigmoids, 2):
-            if (shared := decay(one.args[0])) == decay(other.args[0]):  # sigmoid(t)·sigmoid(-t)
-                return visit(node / one / other) * shared / Group(1 + shared) ** 2
+            if (shared := decay(one.args[0])) == decay(other.args[0]):
+                return visit(node / one / other) * Variance(shared / Group(1 + shared) ** 2)
         if isinstance(node, sp.sign) or (node.is_Pow and not node.exp.is_Integer):
             return node.func(*map(visit, node.args), evaluate=False)
         return node.func(*map(visit, node.args))
@@ -70,13 +80,12 @@ def _content(total: sp.Expr, response: sp.Symbol | None) -> tuple[sp.Expr, sp.Ex
     sizes = {abs(term.as_coeff_Mul()[0]) for term in total.args}
     multiple = sizes.pop() if len(sizes) == 1 and total.is_finite is not False else sp.S.One
     signs = {term.as_coeff_Mul()[1]: bool(term.as_coeff_Mul()[0] < 0) for term in total.args}
-    if len(signs) == 2 and response in signs:
-        negative = not signs[response] if len(set(signs.values())) == 2 else signs[response]  # η - y
+    if len(signs) != 2:
+        negative = total.could_extract_minus_sign()
+    elif response in signs:
+        is_difference = len(set(signs.values())) == 2
+        negative = signs[response] != is_difference  # η - y, and y + r
     else:
-        negative = (
-            signs.get(sp.S.One, total.could_extract_minus_sign())
-            if len(signs) == 2
-            else total.could_extract_minus_sign()
-        )
+        negative = signs.get(sp.S.One, total.could_extract_minus_sign())
     multiple *= -1 if negative else 1
     return multiple, sp.Add(*(term / multiple for term in total.args))

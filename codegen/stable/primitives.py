@@ -28,6 +28,7 @@ from whyloss.derive.symbolic.knowledge import (
 class Primitive(sp.Function):
     is_real = True
     routine: ClassVar[str] = ""
+    roles: ClassVar[tuple[str, ...]] = ()  # what generated code calls its arguments
     values: ClassVar[Range] = ANY
     like: ClassVar[Any] = None  # a function of the notation that has the same range
     decays: ClassVar[bool] = False  # positive, and may underflow where a partner in a product overflows
@@ -117,7 +118,7 @@ class Logarithm(Primitive):
 
 
 class Exp(Primitive):
-    is_positive = True
+    is_positive, roles = True, ("exponent",)
     like = meaning = sp.exp
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:
@@ -264,6 +265,7 @@ def _concave(name: str, routine: str, values: Range, meaning: Callable[[sp.Expr]
     )
     facts = {
         "routine": routine,
+        "roles": ("z",),
         "values": values,
         "meaning": staticmethod(meaning),
         "fdiff": lambda f, _=1: slope(f.args[0], f),
@@ -279,7 +281,7 @@ LogSoftplus = _concave("LogSoftplus", "_log_softplus", ANY, lambda t: sp.log(fn.
 class LogMills(Logarithm):
     """log Φ(t) + t²/2, for t < -3."""
 
-    routine = "_log_mills"
+    routine, roles = "_log_mills", ("z",)
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return MillsSlope(self.args[0])
@@ -323,11 +325,15 @@ class GammaOf(Logarithm):
 
 
 class LogGamma(Logarithm):
+    roles = ("shape",)
+
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return Digamma(self.args[0])
 
 
 class Digamma(Primitive):
+    roles = ("shape",)
+
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return Trigamma(self.args[0])
 
@@ -339,7 +345,7 @@ class Trigamma(Positive):
 class LogRising(Logarithm):
     """log Γ(a + b) - log Γ(a) - b·t, of (t, b) with a = eᵗ. It tends to 0 as a grows."""
 
-    routine = "_log_rising"
+    routine, roles = "_log_rising", ("log_shape",)
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return (RisingSlope if argindex == 1 else RisingStep)(*self.args)
@@ -379,6 +385,7 @@ class BesselJet(Jet):
     """log I_ν(x) - x, of (ν, t) with x = eᵗ."""
 
     routine, smooth = "_log_bessel", (1,)
+    roles = ("order_nu", "log_argument")
 
 
 class AnyOrderBesselJet(BesselJet):
@@ -408,24 +415,28 @@ class GammaRemainderJet(Jet):
     """log Γ(a) - a·log a + a, of t with a = eᵗ."""
 
     routine, smooth = "_gamma_remainder", (0,)
+    roles = ("log_shape",)
 
 
 class SplitDevianceJet(Jet):
     """The deviance of counts a and b from shares whose log-odds exceed theirs by v, of (log a, log b, v)."""
 
     routine, smooth = "_split_deviance", (0, 1, 2)
+    roles = ("log_a", "log_b", "log_odds")
 
 
 class TableDevianceJet(Jet):
     """The deviance from independence of [[a, b], [c, d]], of the four logarithms and log(b·c/(a·d))."""
 
     routine, smooth = "_table_deviance", (0, 1, 2, 3)
+    roles = ("log_a", "log_b", "log_c", "log_d", "log_odds")
 
 
 class DifferenceDevianceJet(Jet):
     """The least deviance from means m and n of two counts that differ by k, of (log m, log n, k)."""
 
     routine, smooth = "_difference_deviance", (0, 1)
+    roles = ("log_m", "log_n")
 
 
 class QuadratureJet(Jet):
@@ -436,18 +447,21 @@ class MillsDifferenceJet(QuadratureJet):
     """log((M(t) - M(t + g))/g) for the Mills ratio M, of (t, log g)."""
 
     routine, smooth = "_mills_difference", (0, 1)
+    roles = ("z", "log_gap")
 
 
 class GammaTailJet(QuadratureJet):
     """The log of a gamma tail, of (log a, log(x/a), side, far). Where far is 1, it lacks the log-density at x."""
 
     routine, smooth = "_gamma_tail", (0, 1)
+    roles = ("log_a", "log_ratio")
 
 
 class BetaTailJet(QuadratureJet):
     """The same for a beta tail, of (log a, log b, logit x - log(a/b), side, far)."""
 
     routine, smooth = "_beta_tail", (0, 1, 2)
+    roles = ("log_a", "log_b", "log_odds")
 
 
 class Entry(Logarithm):

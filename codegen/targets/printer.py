@@ -1,9 +1,7 @@
 """Kernels as Python source. `Printer` writes numpy; another target overrides how it spells calls and choices."""
 
 import textwrap
-from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from itertools import count
 
 import sympy as sp
 
@@ -11,10 +9,10 @@ from whyloss.codegen.kernels.elementary import Decay
 from whyloss.codegen.kernels.kernel import Branch, Kernel
 from whyloss.codegen.stable import primitives as p
 from whyloss.codegen.stable.primitives import Group
+from whyloss.codegen.targets.wrapping import LINE_LENGTH, wrapped
 from whyloss.derive.symbolic.calculus import symbols_of
 from whyloss.derive.symbolic.functions import Auxiliary, Literal
 
-LINE_LENGTH = 116
 ORDER = Auxiliary("order")  # the highest order of derivative that the caller wants
 _COMPARE, _SUM, _PRODUCT, _POWER, _ATOM = range(5)
 _OPERATORS = {p.Less: " < ", p.LessEqual: " <= ", p.Equal: " == ", p.All: " & ", p.Either: " | "}
@@ -33,19 +31,6 @@ _CALLS = {
     p.LogGamma: "special.gammaln",
     p.Digamma: "special.digamma",
 }
-
-
-def wrapped(line: str, indent: str = "    ") -> list[str]:
-    """A statement on one line, or in brackets over several."""
-    if len(indent + line) <= LINE_LENGTH:
-        return [indent + line]
-    head, rest = (
-        ("return", line[7:])
-        if line.startswith("return ")
-        else (f"{line.partition(' = ')[0]} =", line.partition(" = ")[2])
-    )
-    pieces = textwrap.wrap(rest, LINE_LENGTH - len(indent) - 4, break_long_words=False, break_on_hyphens=False)
-    return [f"{indent}{head} (", *(f"{indent}    {piece}" for piece in pieces), f"{indent})"]
 
 
 def signature(name: str, parameters: Sequence[str], returns: str) -> str:
@@ -178,28 +163,21 @@ class Printer:
         guard: Sequence[str] = (),
     ) -> list[str]:
         """The source of a kernel, after that of its cases. A staged kernel takes first the order at which to stop."""
-        numbers, sources, times_used = count(1), [], Counter[str]()
-
-        def unique(title: str) -> str:
-            times_used[title] += 1
-            return title if times_used[title] == 1 else f"{title}_{times_used[title]}"
+        sources = []
 
         def define(title: str, node: Branch | Kernel, inputs: Sequence[sp.Symbol], about: str) -> str:
             if isinstance(node, Branch):
                 test, used = self(node.condition), node.if_true.symbols | node.if_false.symbols
                 passed = [symbol for symbol in inputs if symbol in used or symbol == inputs[0]]
-                stem, body = f"_{name.lstrip('_')}", []
+                stem = f"_{name.lstrip('_')}"
+                about_cases = [f"Where {test} holds.", f"Where {test} fails."]
                 if node.regime:
-                    first = define(unique(f"{stem}_{node.regime.label}"), node.if_true, passed, node.regime.about)
-                    second = define(unique(f"{stem}_usual"), node.if_false, passed, "For the other rows.")
-                    body = [
-                        line for at, expr in node.statements for line in wrapped(f"{self.spell(at)} = {self(expr)}")
-                    ]
-                else:
-                    first, second = (
-                        define(f"{stem}_case{next(numbers)}", case, passed, f"Where {test} {truth}.")
-                        for case, truth in ((node.if_true, "holds"), (node.if_false, "fails"))
-                    )
+                    about_cases = [node.regime.about, "For the other rows."]
+                first, second = (
+                    define(f"{stem}_{label}", case, passed, text)
+                    for label, case, text in zip(node.names, (node.if_true, node.if_false), about_cases, strict=True)
+                )
+                body = [line for symbol, expr in node.statements for line in self.statement(symbol, expr)]
                 arguments = ([self.spell(ORDER)] if staged else []) + [*map(self.spell, passed)]
                 body += wrapped(f"return {self.branch(test, first, second, arguments)}")
             else:
@@ -213,11 +191,14 @@ class Printer:
         define(name, kernel, parameters, doc)
         return sources
 
+    def statement(self, symbol: sp.Symbol, expr: sp.Expr) -> list[str]:
+        return wrapped(f"{self.spell(symbol)} = {self(expr)}", comment=getattr(symbol, "comment", ""))
+
     def _body(self, kernel: Kernel, staged: bool) -> list[str]:
         outer, lines, results = set(self.varying), [], list[str]()
         for order, stage in enumerate(kernel.stages):
             for symbol, expr in stage.statements:
-                lines += wrapped(f"{self.spell(symbol)} = {self(expr)}")
+                lines += self.statement(symbol, expr)
                 if self._varies(expr):
                     self.varying.add(symbol)
             results += map(self, stage.results)
