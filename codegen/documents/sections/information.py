@@ -5,8 +5,8 @@ import sympy as sp
 from whyloss.codegen.documents.sections.page import Page
 from whyloss.codegen.documents.typesetting.blocks import say
 from whyloss.codegen.documents.typesetting.typeset import Math, atom, called, joined, scripted
-from whyloss.derive.analysis.fisher import CONFIRMED_DIGITS, abbreviated_information
-from whyloss.derive.distributions.vector_laws import VectorLaw
+from whyloss.derive.analysis.fisher import abbreviated_information, has_fixed_support
+from whyloss.derive.expectations.quadrature import CONFIRMED_DIGITS
 from whyloss.derive.symbolic.calculus import switches
 
 _LONGEST_ENTRY = 50
@@ -36,11 +36,11 @@ def is_expected(page: Page, observed: Entries) -> bool:
     count, y = len(factor.slots), factor.variable
     natural = frozenset().union(*(law.own_per_row for law in factor.law.family() if hasattr(law, "event")))
     return (
-        not isinstance(factor.law, VectorLaw)
+        not factor.has_summaries
         and len(observed) == count * (count + 1) // 2
         and not any(page.names.depends_on(entry) & ({y} | natural) for entry in observed.values())
         and not switches(page.derivation.data.body, factor.variables)
-        and not factor.law.support.free_symbols & factor.variables
+        and has_fixed_support(factor)
     )
 
 

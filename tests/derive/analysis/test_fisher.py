@@ -3,6 +3,7 @@ import sympy as sp
 
 from whyloss import Distribution, Model
 from whyloss.derive.analysis import fisher
+from whyloss.derive.integrals import definite
 from whyloss.derive.symbolic.expressions import read_expression
 from whyloss.derive.symbolic.precise import Point
 
@@ -52,6 +53,6 @@ def test_none_where_there_is_no_closed_form(statement):
 
 
 def test_quadrature_catches_a_wrong_integral(monkeypatch):
-    right = fisher.over_real_line
-    monkeypatch.setattr(fisher, "over_real_line", lambda *arguments: right(*arguments) * sp.Rational(1001, 1000))
+    right = definite.over_real_line
+    monkeypatch.setattr(definite, "over_real_line", lambda *arguments: right(*arguments) * sp.Rational(1001, 1000))
     assert information("y ~ Cauchy(w @ x, s)") is None
