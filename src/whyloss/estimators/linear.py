@@ -1,47 +1,31 @@
-"""scikit-learn estimators for any model with a linear predictor."""
+"""The estimators whose predictors are linear in the features."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from whyloss.derive.base.errors import WhylossError
-from whyloss.derive.base.extras import require
 from whyloss.derive.symbolic.domains import Domain
+from whyloss.estimators.base import ModelEstimator, StatedModel, checked_weights, model_from
 from whyloss.fitting.analysis.structure import structure_of
 from whyloss.fitting.results.diagnosis import UnboundedLikelihood
-from whyloss.fitting.results.plain.envelope import is_ours, sealed
-from whyloss.fitting.results.plain.models import plain_model
 from whyloss.fitting.results.prediction import Predictor
 from whyloss.model import Model
-from whyloss.saved import restore_model
-
-if not TYPE_CHECKING:
-    require("sklearn", "sklearn", "A scikit-learn estimator")
-
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
-
-__all__ = ["WhylossClassifier", "WhylossRegressor"]
 
 
-@lru_cache(maxsize=64)
-def _stated(statements: tuple[str, ...]) -> Model:
-    named = len(statements) == 1 and ("~" not in statements[0] or statements[0].endswith(".toml"))
-    return Model.load(statements[0]) if named else Model(*statements)
-
-
-class _Estimator(BaseEstimator):
+class _Estimator(ModelEstimator):
     _DEFAULT: tuple[str, ...]
     _predictor: Predictor
 
     def __init__(
         self,
-        model: Model | str | list[str] | tuple[str, ...] | None = None,
+        model: StatedModel | None = None,
         *,
         lam: Any = None,
         constants: Mapping[str, Any] | None = None,
@@ -54,10 +38,7 @@ class _Estimator(BaseEstimator):
 
     @property
     def _model(self) -> Model:
-        if isinstance(self.model, Model):
-            return self.model
-        stated = self._DEFAULT if self.model is None else self.model
-        return _stated((str(stated),) if not isinstance(stated, (list, tuple)) else tuple(stated))
+        return model_from(self._DEFAULT if self.model is None else self.model)
 
     @property
     def _response_domain(self) -> Domain:
@@ -67,14 +48,9 @@ class _Estimator(BaseEstimator):
 
     def _table(self, X: Any, rows: Sequence[str]) -> dict[str, Any]:
         """Each symbol in `columns` takes its own, and every other design row takes the rest."""
-        names, table, taken = list(getattr(self, "feature_names_in_", ())), {}, set()
+        table, taken = {}, set()
         for symbol, listed in (self.columns or {}).items():
-            keys = np.atleast_1d(np.asarray(listed, object)).tolist()
-            if bad := [key for key in keys if key not in names and key not in range(X.shape[1])]:
-                raise WhylossError(
-                    f"columns gives {symbol} the column {bad[0]!r}, which X lacks. Use a position or a name."
-                )
-            at = [names.index(key) if key in names else key for key in keys]
+            at = self._positions(symbol, listed)
             table[symbol] = X[:, at] if symbol in rows or isinstance(X, np.ndarray) else X[:, at].toarray()
             taken |= set(at) if symbol not in rows else set()
         rest = X[:, [at for at in range(X.shape[1]) if at not in taken]] if taken else X
@@ -108,8 +84,8 @@ class _Estimator(BaseEstimator):
             result.predictor,
         )
         if vectors := [unknown for unknown in model.derivation.assumptions.unknowns if unknown.row is not None]:
-            values = result.estimates[vectors[0].symbol.name]
-            if vectors[0].kind == "class_weights" and len(values) < len(self._predictor.outcomes):
+            values = np.asarray(result.estimates[vectors[0].symbol.name])
+            if values.ndim == 2 and len(values) < len(self._predictor.outcomes):
                 values = np.vstack([np.zeros(values.shape[1]), values])
             values = np.atleast_2d(values) if isinstance(self, ClassifierMixin) else values
             has_intercept = int(self._predictor.chain.intercept)
@@ -123,20 +99,7 @@ class _Estimator(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """`result_` refers to the training data, which does not belong in a saved model."""
-        state = {key: value for key, value in super().__getstate__().items() if key != "result_"}
-        if isinstance(self.model, Model):
-            state["model"] = sealed({"model": plain_model(self.model)})
-        return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if is_ours(state["model"]):
-            state = state | {"model": restore_model(state["model"])}
-        super().__setstate__(state)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
+        return {key: value for key, value in super().__getstate__().items() if key != "result_"}
 
 
 class WhylossRegressor(RegressorMixin, _Estimator):
@@ -156,7 +119,7 @@ class WhylossRegressor(RegressorMixin, _Estimator):
 
     def __init__(
         self,
-        model: Model | str | list[str] | tuple[str, ...] | None = None,
+        model: StatedModel | None = None,
         *,
         lam: Any = None,
         constants: Mapping[str, Any] | None = None,
@@ -170,7 +133,7 @@ class WhylossRegressor(RegressorMixin, _Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = validate_data(self, X, y, accept_sparse="csr", y_numeric=True, ensure_min_samples=2)
-        return self._fit(X, y, None if sample_weight is None else _weights(sample_weight, X))
+        return self._fit(X, y, checked_weights(sample_weight, X))
 
     def predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -193,7 +156,7 @@ class WhylossClassifier(ClassifierMixin, _Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = validate_data(self, X, y, accept_sparse="csr", ensure_min_samples=2)
         check_classification_targets(y)
-        weights = None if sample_weight is None else _weights(sample_weight, X)
+        weights = checked_weights(sample_weight, X)
         self.classes_ = np.unique(y if weights is None else y[weights > 0])
         codes, outcomes = np.searchsorted(self.classes_, y).clip(max=len(self.classes_) - 1), self._outcomes
         if not (outcomes or structure_of(self._model).has_classes):
@@ -222,7 +185,3 @@ class WhylossClassifier(ClassifierMixin, _Estimator):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = not self._response_domain.values
         return tags
-
-
-def _weights(sample_weight: Any, X: Any) -> np.ndarray:
-    return _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
