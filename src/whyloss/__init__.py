@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from .collection import Collection
     from .derive.base.errors import WhylossError
     from .derive.distributions.distribution import Distribution
+    from .estimators import WhylossBooster as WhylossBooster
     from .estimators import WhylossClassifier as WhylossClassifier
     from .estimators import WhylossRegressor as WhylossRegressor
     from .explanation import Explanation, explain
@@ -26,6 +27,7 @@ _HOMES = {
     "Explanation": ".explanation",
     "Fit": ".fitting",
     "Model": ".model",
+    "WhylossBooster": ".estimators",
     "WhylossClassifier": ".estimators",
     "WhylossError": ".derive.base.errors",
     "WhylossRegressor": ".estimators",

@@ -117,7 +117,7 @@ def test_a_pickled_estimator_needs_no_file_and_names_no_internals(as_path, tmp_p
     regressor = estimators.WhylossRegressor(str(path) if as_path else Model.load(path)).fit(A[:, None], TABLE["t"])
     stored, expected = pickle.dumps(regressor), regressor.predict(A[:, None])
     path.unlink()
-    estimators._stated.cache_clear()
+    estimators.base._derived.cache_clear()
     assert pickle.loads(stored).predict(A[:, None]).tolist() == expected.tolist()
     assert isinstance(pickle.loads(stored).model, str if as_path else Model)
     assert modules_named(stored) == {"whyloss.saved", "whyloss.estimators"}
