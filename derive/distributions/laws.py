@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import sympy as sp
 
@@ -20,8 +21,21 @@ from whyloss.derive.symbolic.domains import Domain, Requirement
 class Law:
     """`arguments` are (keyword, value) pairs as typed, the keyword being None for one given by position."""
 
+    of_one_number: ClassVar[bool] = True  # so it can be censored, truncated or mixed
+    needs_vector: ClassVar[bool] = False  # whether its variable is a whole vector
+    takes_scores: ClassVar[bool] = False  # whether softmax may stand in its arguments
+
     name: str
     arguments: tuple[tuple[str | None, sp.Expr | Law], ...]
+
+    def subject(self, variable: sp.Symbol) -> sp.Expr:
+        """What stood to the left of `~`. The density is with respect to it."""
+        return variable
+
+    @property
+    def stated(self) -> Law:
+        """What stood to the right of `~`: the law of the subject."""
+        return self
 
     @property
     def support(self) -> Domain:
@@ -65,6 +79,19 @@ class Law:
     @property
     def own_limits(self) -> tuple[sp.Expr, ...]:
         return ()
+
+    @property
+    def is_total(self) -> bool:
+        """Whether it counts successes out of a number of trials, so that one observation is a whole data set."""
+        return False
+
+    @property
+    def implied_scales(self) -> list[sp.Expr]:
+        """The parts of its arguments that were given as squares, and so are positive."""
+        return []
+
+    def refuse_to_estimate(self, variables: Collection[sp.Symbol]) -> None:
+        """Raise if the density does not say how it depends on one of these."""
 
     def slots(self, variable: Identity, predictors: Sequence[Slot]) -> list[Slot]:
         """How the density depends on vectors of unknowns, given the predictors that stand in its arguments."""
@@ -183,6 +210,68 @@ class Applied(Law):
     def own_per_row(self) -> frozenset[sp.Symbol]:
         support = self.support
         return frozenset(support.upper.free_symbols if support.integer else ())
+
+    @property
+    def is_total(self) -> bool:
+        support = self.support
+        return bool(support.integer and support.upper.is_finite and not support.values)
+
+    @property
+    def implied_scales(self) -> list[sp.Expr]:
+        # `variance=sigma^2` has become |sigma|.
+        sizes = sp.Tuple(*self.values).atoms(sp.Abs) - sp.Tuple(*self.expressions).atoms(sp.Abs)
+        return [size.args[0] for size in sorted(sizes, key=sp.default_sort_key)]
+
+    def refuse_to_estimate(self, variables: Collection[sp.Symbol]) -> None:
+        for parameter in sorted(self.distribution.unsafe_parameters, key=str):
+            if self.bindings[parameter].free_symbols & set(variables):
+                raise WhylossError(
+                    f"{self.name} leaves out a factor that depends on {parameter} (normalized = false), so "
+                    f"{parameter} cannot be estimated. Give it a known value, or complete the density."
+                )
+
+
+@dataclass(frozen=True)
+class OfFunction(Law):
+    """A prior on a monotonic function of an unknown, such as σ².
+
+    It has no Jacobian, so the mode is that of the function's value.
+    """
+
+    base: Law
+    function: sp.Lambda
+    inverse: sp.Lambda
+
+    def subject(self, variable: sp.Symbol) -> sp.Expr:
+        return self.function(variable)
+
+    @property
+    def stated(self) -> Law:
+        return self.base
+
+    @property
+    def support(self) -> Domain:
+        inner = self.base.support
+        if inner.discrete or self.base.atoms:
+            return inner
+        lower, upper = self._undone(inner.lower), self._undone(inner.upper)
+        lower_closed, upper_closed = inner.lower_closed, inner.upper_closed
+        if self._undone(sp.Rational(1, 3)) > self._undone(sp.S.Half):
+            lower, upper, lower_closed, upper_closed = upper, lower, upper_closed, lower_closed
+        return Domain(lower, upper, lower_closed and lower != -sp.oo, upper_closed and upper != sp.oo)
+
+    def _undone(self, end: sp.Expr) -> sp.Expr:
+        value = self.inverse.expr.rewrite(fn.sigmoid, sp.exp).subs(self.inverse.variables[0], end)
+        value = value.xreplace({sp.zoo: sp.oo})
+        if value.has(sp.I, sp.nan):
+            raise WhylossError(
+                f"{self.function.expr} cannot take every value that {self.name} gives. "
+                "Choose a distribution on its range."
+            )
+        return value
+
+    def density(self, y: sp.Expr) -> sp.Expr:
+        return self.base.density(self.subject(y))
 
 
 @dataclass(frozen=True)

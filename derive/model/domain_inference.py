@@ -6,8 +6,22 @@ from dataclasses import replace
 import sympy as sp
 
 from whyloss.derive.base.errors import WhylossError
+from whyloss.derive.distributions.laws import Law
 from whyloss.derive.symbolic.domains import NON_NEGATIVE, POSITIVE, REAL, Domain, Requirement
 from whyloss.derive.symbolic.knowledge import Knowledge
+
+
+def requirements_of(variable: sp.Symbol, law: Law) -> list[Requirement]:
+    """What a law asks of its arguments and of its variable."""
+    supports = [law.support]
+    if law.support.free_symbols and not law.support.discrete:
+        # A limit may rest on an open end of the support, which the variable itself may not.
+        supports.append(law.unlimited_support.numeric_part())
+    return [
+        *implied_requirements(law.expressions),
+        *law.requirements(variable),
+        *(Requirement(variable, support, f"{variable} under {law.name}") for support in supports),
+    ]
 
 
 def implied_requirements(expressions: Iterable[sp.Expr]) -> list[Requirement]:

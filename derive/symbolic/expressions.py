@@ -5,7 +5,7 @@ import keyword
 import operator
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from functools import lru_cache
 from itertools import accumulate
 
@@ -31,6 +31,7 @@ FUNCTIONS: dict[str, tuple[int | None, Callable[..., sp.Expr]]] = {
     **{name: (1, getattr(fn, name)) for name in ("sigmoid", "softplus", "softmax", "Phi")},
     "log1p": (1, lambda x: sp.log(1 + x)),
     "expm1": (1, lambda x: sp.exp(x) - 1),
+    "logit": (1, lambda p: sp.log(p / (1 - p))),
     "abs": (1, sp.Abs),
     "min": (None, sp.Min),
     "max": (None, sp.Max),
@@ -86,12 +87,12 @@ def _mark_keyword(match: re.Match[str]) -> str:
     return match[0] + _KEYWORD_MARK if keyword.iskeyword(match[0]) and not connective else match[0]
 
 
-def names_in(tree: ast.AST) -> list[str]:
+def names_in(tree: ast.AST, reserved: Collection[str] = tuple(RESERVED)) -> list[str]:
     """The symbols of a formula, in order of appearance."""
     called = {id(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
     found = [node for node in ast.walk(tree) if isinstance(node, ast.Name) and id(node) not in called]
     ordered = (node.id for node in sorted(found, key=lambda node: node.col_offset))
-    return [name for name in dict.fromkeys(ordered) if name not in RESERVED]
+    return [name for name in dict.fromkeys(ordered) if name not in reserved]
 
 
 def real_symbol(name: str) -> sp.Symbol:
@@ -112,8 +113,13 @@ def tree_size(expr: sp.Basic) -> int:
 class Reader:
     """Turns the allowed nodes of a syntax tree into SymPy."""
 
-    def __init__(self, lookup: Callable[[str], sp.Expr], dot: Callable[[str, str], sp.Expr] | None = None) -> None:
-        self.lookup, self.dot = lookup, dot
+    def __init__(
+        self,
+        lookup: Callable[[str], sp.Expr],
+        dot: Callable[[str, str], sp.Expr] | None = None,
+        reserved: Mapping[str, sp.Expr] = RESERVED,
+    ) -> None:
+        self.lookup, self.dot, self.reserved = lookup, dot, reserved
 
     def number_valued(self, node: ast.expr) -> sp.Expr:
         try:
@@ -144,7 +150,7 @@ class Reader:
                     raise _out_of_range(node)
                 return sp.Integer(node.value) if isinstance(node.value, int) else sp.Rational(typed.replace("_", ""))
             case ast.Name(id=name):
-                return RESERVED[name] if name in RESERVED else self.lookup(name)
+                return self.reserved[name] if name in self.reserved else self.lookup(name)
             case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
                 return self.number_valued(operand) * (-1 if isinstance(sign, ast.USub) else 1)
             case ast.BinOp(op=ast.MatMult()):
@@ -156,14 +162,14 @@ class Reader:
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _ARITHMETIC:
                 return _ARITHMETIC[type(op)](self.number_valued(left), self.number_valued(right))
             case ast.Call(func=ast.Name(id=name)):
-                return self._call(name, node)
+                return self.call(name, node)
             case ast.Compare():
                 raise WhylossError(f"{_shown(node)} is a condition, not a number. Write where(condition, 1, 0).")
         raise WhylossError(
             f"{_shown(node)} is not part of the notation. Use numbers, names, + - * / ^ @ and the listed functions."
         )
 
-    def _call(self, name: str, node: ast.Call) -> sp.Expr:
+    def call(self, name: str, node: ast.Call) -> sp.Expr:
         if name not in FUNCTIONS:
             hint = did_you_mean(name, FUNCTIONS) or f" For a product, write {name}*(...)."
             raise WhylossError(f"Unknown function {quoted(name)}.{hint} The functions are: {' '.join(FUNCTIONS)}.")

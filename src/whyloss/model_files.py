@@ -9,8 +9,8 @@ from typing import Any
 from whyloss.derive.base.errors import WhylossError, did_you_mean, quoted
 from whyloss.derive.distributions.catalogue import by_key, read_toml
 
-_LISTS = ("statements", "estimate", "per_row", "distributions")
-_KEYS = (*_LISTS, "scale", "name")
+_LISTS = ("statements", "estimate", "per_row", "known", "distributions")
+_KEYS = (*_LISTS, "scale", "name", "conventions")
 
 
 @cache
@@ -31,7 +31,10 @@ def model_arguments(source: str | os.PathLike[str]) -> dict[str, Any]:
     arguments: dict[str, Any] = {}
     for key, value in by_key(read_toml(path), _KEYS, path).items():
         items = value if isinstance(value, list) and key in _LISTS else [value]
-        if not all(isinstance(item, str) for item in items):
+        if key == "conventions":
+            if not isinstance(value, bool):
+                raise WhylossError(f"{path}: conventions must be true or false, without quotes.")
+        elif not all(isinstance(item, str) for item in items):
             raise WhylossError(f"{path}: {key} must be {'a list of ' * (key in _LISTS)}text in quotes.")
         arguments[key] = items if key in _LISTS else value
     if "statements" not in arguments:

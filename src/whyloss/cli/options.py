@@ -20,10 +20,13 @@ distributions_option = click.option(
 constants_option = click.option(
     "--constants", "--constant", multiple=True, metavar="NAME=VALUE", help="The value of a constant. Repeatable."
 )
+_LISTS = ("estimate", "per_row", "known", "distributions")
 _MODEL_OPTIONS = (
     click.argument("statements", nargs=-1, required=True, metavar="MODEL..."),
     click.option("--estimate", multiple=True, metavar="NAMES", help="Scalar unknowns, such as b1,b2."),
     click.option("--per-row", multiple=True, metavar="NAMES", help="Constants that differ from row to row."),
+    click.option("--known", multiple=True, metavar="NAMES", help="Constants that all rows share."),
+    click.option("--no-conventions", is_flag=True, help="Give no name a role by its spelling, as version 0.1.0 did."),
     distributions_option,
     click.option("--scale", metavar="SCALE", help="sum (the default), half, mean or half-mean."),
     click.option("--name", help="The model's name, which also names its files."),
@@ -56,8 +59,10 @@ def takes_model(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def with_model(statements: tuple[str, ...], **options: Any) -> None:
-        given = {key: options.pop(key) for key in ("estimate", "per_row", "distributions", "scale", "name")}
-        command(stated_model(statements, {key: value for key, value in given.items() if value}), **options)
+        given = {key: value for key in (*_LISTS, "scale", "name") if (value := options.pop(key))}
+        if options.pop("no_conventions"):
+            given["conventions"] = False
+        command(stated_model(statements, given), **options)
 
     decorated: Callable[..., None] = with_model
     for option in reversed(_MODEL_OPTIONS):
@@ -74,6 +79,6 @@ def stated_model(statements: tuple[str, ...], given: dict[str, Any]) -> Model:
     if set(first) & set("~∼=(") and not first.lower().endswith(".toml"):
         return Model(*statements, **given)
     stored = model_arguments(first)
-    for key in ("estimate", "per_row", "distributions"):
+    for key in _LISTS:
         given[key] = [*stored.get(key, ()), *given.get(key, ())]
     return Model(*stored.pop("statements"), *statements[1:], **(stored | given))

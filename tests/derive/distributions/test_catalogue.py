@@ -13,7 +13,7 @@ from whyloss import Model, WhylossError
 from whyloss.derive.base.multiprecision import mp
 from whyloss.derive.distributions import catalogue
 from whyloss.derive.distributions.distribution import FORMULA_KEYS
-from whyloss.derive.model.roles import read_model
+from whyloss.derive.model.reading import read_model
 from whyloss.derive.symbolic.precise import Point
 from whyloss.derive.symbolic.sampling import Sampler
 

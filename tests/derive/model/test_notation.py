@@ -4,6 +4,7 @@ import pytest
 import sympy as sp
 
 from whyloss import Distribution, Model, WhylossError
+from whyloss.derive.model.assumptions import Unknown
 
 RIDGE = ("y ~ Normal(w @ x, sigma)", "w ~ Normal(0, sigma_w)")
 
@@ -34,9 +35,14 @@ def test_a_factor_before_a_predictor_multiplies_it():
     assert Model("y ~ Poisson(exp(-2 * w @ x))").objective == Model("y ~ Poisson(exp(-2 * (w @ x)))").objective
 
 
+def role(item):
+    if isinstance(item, Unknown):
+        return "scalar" if item.is_scalar else "weights"
+    return "per_row" if item.per_row else "shared"
+
+
 def roles(model):
-    assumptions = model.derivation.assumptions
-    return {item.symbol.name: (item.kind, str(item.domain)) for item in (*assumptions.unknowns, *assumptions.constants)}
+    return {item.symbol.name: (role(item), str(item.domain)) for item in model.derivation.assumptions.named}
 
 
 def test_roles_and_domains_come_from_use():
@@ -62,7 +68,7 @@ DOUBLING = "; ".join(["a0 = w @ x", *(f"a{i + 1} = sin(a{i}) + cos(a{i})" for i 
         ("", "1 to 100 statements"),
         ("y Normal(0, 1)", "is not a statement"),
         ("y ~ Normal(w @ x, sigma", "never closed"),
-        ("y ~ Normal(2x, sigma)", "write each product with"),
+        ("y ~ Normal(m 2, sigma)", "write each product with"),
         ("y ~ Nromal(w @ x, sigma)", "Did you mean Normal"),
         ("y ~ Bernoulli(sigmod(w @ x))", "Did you mean sigmoid"),
         ("y ~ Normal(w @ x, sigme=1)", "Did you mean sigma"),

@@ -11,7 +11,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from whyloss.derive.base.errors import WhylossError, did_you_mean, quoted
-from whyloss.derive.model.assumptions import Assumptions
+from whyloss.derive.model.assumptions import Assumptions, Constant
+from whyloss.derive.model.syntax.conventions import stem
 from whyloss.fitting.data.spare_columns import spare_columns
 from whyloss.fitting.derived_model import DerivedModel
 from whyloss.tables import Table
@@ -44,11 +45,12 @@ def variant(model: DerivedModel, estimate: Iterable[str], per_row: Iterable[str]
     assumptions = model.derivation.assumptions
     if key == (_scalar_unknowns(assumptions), _per_row(assumptions)):
         return model
-    known = _VARIANTS.setdefault(model, {})
-    if key not in known:
-        roles: dict[str, Any] = {"estimate": sorted(key[0]), "per_row": sorted(key[1])}
-        known[key] = type(model)(*model.statements, **(model.arguments | roles))
-    return known[key]
+    variants = _VARIANTS.setdefault(model, {})
+    if key not in variants:
+        known = {*model.arguments["known"], *_scalar_unknowns(assumptions)} - key[0] - key[1]
+        roles: dict[str, Any] = {"estimate": sorted(key[0]), "per_row": sorted(key[1]), "known": sorted(known)}
+        variants[key] = type(model)(*model.statements, **(model.arguments | roles))
+    return variants[key]
 
 
 def _scalar_unknowns(assumptions: Assumptions) -> set[str]:
@@ -60,9 +62,10 @@ def _per_row(assumptions: Assumptions) -> set[str]:
 
 
 def symbol_named(name: Any, known: Iterable[str], option: str) -> str:
-    """The model's symbol that a user means: a keyword has gained an underscore, and X is the matrix of the rows x."""
+    """The model's symbol that a user means: a keyword has gained an underscore, X holds the rows x, and y is y_i."""
     known = list(known)
-    for spelling in (name, f"{name}_", str(name).removesuffix("_"), "x" if name == "X" else None):
+    row = "x" if name == "X" else name
+    for spelling in (name, f"{name}_", str(name).removesuffix("_"), row, f"{row}_i"):
         if spelling in known:
             return str(spelling)
     raise WhylossError(
@@ -79,8 +82,8 @@ def given_arrays(
 ) -> tuple[dict[str, Any], Any, dict[str, Any]]:
     """`bind` and `weights`, with each array that they hold moved into a column of its own."""
     assumptions = model.derivation.assumptions
-    whole = {constant.symbol.name for constant in assumptions.constants if constant.kind in ("vector", "matrix")}
-    rows = {row.name for row in assumptions.rows} | {"X"}
+    whole = {constant.symbol.name for constant in assumptions.constants if _is_array(constant)}
+    rows = {spelling for row in assumptions.rows for spelling in (row.name, stem(row.name))} | {"X"}
     columns: dict[str, Any] = {}
 
     def named(symbol: str, value: Any) -> Any:
@@ -98,27 +101,28 @@ def given_arrays(
 def bind_symbols(model: DerivedModel, table: Table, bind: Mapping[str, Any], weights: Any) -> Binding:
     assumptions = model.derivation.assumptions
     rows, response = [row.name for row in assumptions.rows], assumptions.response.name
-    kinds = {constant.symbol.name: constant.kind for constant in assumptions.constants}
+    constants = {constant.symbol.name: constant for constant in assumptions.constants}
     unknowns = [unknown.symbol.name for unknown in assumptions.unknowns]
-    stated = set(model.estimate) | {prior.variable.name for prior in assumptions.priors}
-    # With nothing said about them, all symbols were taken as unknown; the data now says which are not.
-    presumed = [] if stated or rows else unknowns
+    with_priors = {prior.variable.name for prior in assumptions.priors} - set(model.estimate)
     if weights is not None and not isinstance(weights, str):
         raise WhylossError(f"weights must be a column's name or an array; got {quoted(weights)}.")
     binding = Binding(weights=None if weights is None else table.find(weights))
     for typed, value in bind.items():
-        name = symbol_named(typed, [response, *rows, *kinds, *unknowns], "bind")
+        name = symbol_named(typed, [response, *rows, *constants, *unknowns], "bind")
         if name in binding:
             raise WhylossError(f"bind gives {name} twice. Keep one.")
-        if name in unknowns and (name not in _scalar_unknowns(assumptions) or name in stated - set(model.estimate)):
+        if name in unknowns and (name not in _scalar_unknowns(assumptions) or name in with_priors):
             raise WhylossError(f"{name} is an unknown, so it cannot be bound. To suggest a value, use start.")
-        _bind(binding, table, name, value, "row" if name in rows else kinds.get(name, "per_row"))
+        if name in constants and _is_array(constants[name]):
+            binding.numbers[name] = _array(constants[name], value)
+        else:
+            _bind(binding, table, name, value, name in rows)
 
-    required = [response, *rows, *(name for name, kind in kinds.items() if kind == "per_row")]
-    optional = [*(constant.symbol.name for constant in assumptions.likelihood_constants), *presumed]
+    required = [response, *rows, *(name for name, constant in constants.items() if constant.per_row)]
+    optional = [*(constant.symbol.name for constant in assumptions.likelihood_constants), *assumptions.presumed]
     for name in dict.fromkeys(required + optional):
         if name not in binding and (column := _own_column(table, name, name in required, {*required, *optional})):
-            _bind(binding, table, name, column, "row" if name in rows else "per_row")
+            _bind(binding, table, name, column, name in rows)
             binding.automatic.append(name)
     if len(rows) == 1 and rows[0] not in binding and response in binding:
         bound = [*binding.columns.items(), ("weights", binding.weights)]
@@ -139,20 +143,30 @@ def bind_symbols(model: DerivedModel, table: Table, bind: Mapping[str, Any], wei
 
 
 def _own_column(table: Table, name: str, any_case: bool, symbols: set[str]) -> str | None:
-    exact = [spelling for spelling in (name, name.removesuffix("_")) if spelling in table.variables]
+    """The column that has a symbol's name. Failing that, y_i takes the column y."""
+    spellings = [name, name.removesuffix("_"), *({stem(name)} - symbols)]
+    exact = [spelling for spelling in spellings if spelling in table.variables]
     if exact or not any_case:
         return exact[0] if exact else None
-    alike = [column for column in table.variables if column.casefold() == name.casefold() and column not in symbols]
+    folded = [spelling.casefold() for spelling in spellings]
+    alike = [column for column in table.variables if column.casefold() in folded and column not in symbols]
     return alike[0] if len(alike) == 1 else None
 
 
-def _bind(binding: Binding, table: Table, name: str, value: Any, kind: str) -> None:
-    if kind in ("vector", "matrix"):
-        try:
-            binding.numbers[name] = np.asarray(value, float)
-        except (TypeError, ValueError):
-            raise WhylossError(f"{name} belongs to a prior, and needs a {kind} of numbers.") from None
-    elif kind == "row":
+def _is_array(constant: Constant) -> bool:
+    return not (constant.is_scalar or constant.per_row)
+
+
+def _array(constant: Constant, value: Any) -> np.ndarray:
+    try:
+        return np.asarray(value, float)
+    except (TypeError, ValueError):
+        shape = "vector" if len(constant.plates) == 1 else "matrix"
+        raise WhylossError(f"{constant.symbol} belongs to a prior, and needs a {shape} of numbers.") from None
+
+
+def _bind(binding: Binding, table: Table, name: str, value: Any, is_design_row: bool) -> None:
+    if is_design_row:
         if not isinstance(value, (str, list)):
             raise WhylossError(f"{name} is a design row, so it takes columns, not {quoted(value)}. For none, give [].")
         binding.designs[name] = [table.find(column) for column in ([value] if isinstance(value, str) else value)]
@@ -190,7 +204,8 @@ def left_to_estimate(model: DerivedModel, binding: Binding) -> list[str]:
     if unbound:
         limits = [limit for law in assumptions.likelihood.law.family() for limit in law.own_limits]
         for constant in unbound:
-            if constant.domain.discrete or any(limit.has(constant.symbol) for limit in limits):
+            is_known = constant.symbol.name in model.arguments["known"]
+            if is_known or constant.domain.discrete or any(limit.has(constant.symbol) for limit in limits):
                 raise no_value(constant.symbol.name)
     return [constant.symbol.name for constant in unbound]
 

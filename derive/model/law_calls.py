@@ -1,0 +1,215 @@
+"""Calls of distributions, such as `N(0, tau^2 * I)`, read into laws."""
+
+import ast
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import sympy as sp
+
+from whyloss.derive.base.errors import WhylossError, did_you_mean, quoted
+from whyloss.derive.distributions.catalogue import by_name
+from whyloss.derive.distributions.combinators import COMBINATORS
+from whyloss.derive.distributions.distribution import Distribution
+from whyloss.derive.distributions.laws import Applied, Law
+from whyloss.derive.distributions.vector_laws import SHORT_NAMES, VECTOR_LAWS, WITH_COVARIANCE
+from whyloss.derive.model.outline import StatedRoles
+from whyloss.derive.model.syntax.conventions import is_covariance, is_identity
+from whyloss.derive.symbolic.domains import POSITIVE
+from whyloss.derive.symbolic.expressions import Reader, names_in, real_symbol
+
+BUILT_IN_CODE = COMBINATORS | VECTOR_LAWS
+
+
+@dataclass(frozen=True)
+class _Argument:
+    keyword: str | None  # None for one that is given by position
+    tree: ast.expr
+
+
+@dataclass(frozen=True)
+class _Spread:
+    """An argument, given by position, in whose place some textbooks write a standard deviation and some a variance."""
+
+    call: str
+    typed: str
+    deviation: str  # the keyword for each reading
+    variance: str
+    is_square: bool
+
+
+class LawReader:
+    """Reads `Name(arguments)` into a Law. `of_vectors` collects those that were given a covariance."""
+
+    def __init__(self, reader: Reader, catalogue: Mapping[str, Distribution], stated: StatedRoles) -> None:
+        self.reader, self.catalogue, self.stated = reader, catalogue, stated
+        self.of_vectors: list[Law] = []
+        self._spreads: list[_Spread] = []
+
+    def law(self, node: ast.expr, of_weights: bool = False) -> Law:
+        if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name)):
+            raise WhylossError(
+                f"Expected a distribution, such as Normal(0, sigma); got {quoted(ast.unparse(node))}. "
+                "The formula for its mean goes inside, as in y ~ Normal(a + b*x, sigma)."
+            )
+        typed = node.func.id
+        if typed.lower() in self.catalogue:
+            return self._applied(self.catalogue[typed.lower()], node, of_weights)
+        for name in BUILT_IN_CODE:
+            if typed.lower() in (name.lower(), *SHORT_NAMES.get(name, ())):
+                return self._built(name, node)
+        known = [*(entry.name for entry in self.catalogue.values()), *BUILT_IN_CODE]
+        raise WhylossError(
+            f"Unknown distribution {quoted(typed)}.{did_you_mean(typed, known)} "
+            "`whyloss list` shows them all, and --distributions adds your own."
+        )
+
+    def refuse_mixed_spreads(self) -> None:
+        """Beside N(0, tau^2), N(m, s) may mean either."""
+        square = next((spread for spread in self._spreads if spread.is_square), None)
+        other = next((spread for spread in self._spreads if not spread.is_square), None)
+        if square and other:
+            raise WhylossError(
+                f"{quoted(square.call)} gives a variance, so {other.typed} in {quoted(other.call)} is ambiguous. Write "
+                f"{other.variance}={other.typed} if it is one too, or {other.deviation}={other.typed} if it is a "
+                "standard deviation."
+            )
+
+    def _built(self, name: str, node: ast.Call) -> Law:
+        build: Callable[..., Law]
+        build, parameters, required, _ = BUILT_IN_CODE[name]
+        given = _match(name, parameters, required, {}, node)
+        for element, joint in WITH_COVARIANCE.items():
+            if build is joint and self._identities(given[parameters[-1]].tree):
+                by_position = ast.Call(node.func, [given[key].tree for key in parameters], [])
+                return self._applied(by_name()[element.lower()], by_position, of_weights=True)
+        values = {
+            key: self._part(name, argument.tree) if key[0] == "D" else self.reader.number_valued(argument.tree)
+            for key, argument in given.items()
+        }
+        shown = tuple((key if key in ("lower", "upper") else None, values[key]) for key in parameters if key in values)
+        leading = [values[key] for key in parameters[:required]]
+        return build(name, shown, *leading, **{key: values[key] for key in parameters[required:] if key in values})
+
+    def _part(self, whole: str, node: ast.expr) -> Law:
+        law = self.law(node)
+        if not law.of_one_number or law in self.of_vectors:
+            raise WhylossError(f"{whole} takes a distribution of one number, and {law.name} is vector-valued.")
+        if not law.normalized:
+            raise WhylossError(
+                f"{whole} needs the factor that {law.name} leaves out (normalized = false). "
+                "Use a distribution whose density is complete."
+            )
+        return law
+
+    def _applied(self, entry: Distribution, node: ast.Call, of_weights: bool) -> Law:
+        names = [parameter.name for parameter in entry.definition.parameters]
+        alternatives = entry.definition.alternatives
+        synonyms = {keyword: parameter.name for keyword, (parameter, _) in alternatives.items()}
+        given = _match(entry.name, names, len(names), synonyms, node)
+        last = given[names[-1]]
+        if entry.name in WITH_COVARIANCE and last.keyword is None and self._covariances(last.tree, of_weights):
+            return self._built(WITH_COVARIANCE[entry.name].__name__, ast.Call(node.func, node.args, node.keywords))
+        shown: list[tuple[str | None, sp.Expr]] = []
+        values, of_vector = [], False
+        for name in names:
+            keyword, tree = _usual_keyword(entry, given[name].keyword), given[name].tree
+            variance = _variance_keyword(entry, name)
+            identities = self._identities(tree) if variance and (keyword or not given[name].keyword) else []
+            value = self._without(identities, tree)
+            of_vector = of_vector or bool(identities)
+            if variance and given[name].keyword is None:
+                is_square = self._is_square(tree, value)
+                if is_square or not (identities or value == 1):
+                    self._spreads.append(_Spread(_as_typed(node), _as_typed(tree), name, variance, is_square))
+                keyword = variance if is_square or identities else None
+            shown.append((keyword, value))
+            if keyword:
+                value = alternatives[keyword][1].xreplace({real_symbol(keyword): value})
+                if value.has(sp.I, sp.zoo):
+                    raise WhylossError(f"{keyword} of {entry.name} must be {POSITIVE}, and {shown[-1][1]} never is.")
+            values.append(value)
+        law = Applied(entry.name, tuple(shown), entry, tuple(values))
+        if of_vector:
+            self.of_vectors.append(law)
+        return law
+
+    def _covariances(self, tree: ast.expr, of_weights: bool) -> list[str]:
+        """A name with a stated role is a number, though the covariance of weights may well be called known."""
+        numbers = self.stated.names - set(self.stated.known if of_weights else ())
+        return self._named(tree, is_covariance, numbers)
+
+    def _identities(self, tree: ast.expr) -> list[str]:
+        return self._named(tree, is_identity, self.stated.names)
+
+    def _named(self, tree: ast.expr, test: Callable[[str], bool], numbers: Collection[str]) -> list[str]:
+        factors = [factor.id for factor in _factors(tree) if isinstance(factor, ast.Name)]
+        return [name for name in factors if test(name) and name not in numbers and self.stated.conventions]
+
+    def _without(self, identities: list[str], tree: ast.expr) -> sp.Expr:
+        value = self.reader.number_valued(tree)
+        return reduce(lambda rest, name: rest / self.reader.lookup(name), identities, value)
+
+    def _is_square(self, tree: ast.expr, value: sp.Expr) -> bool:
+        """SymPy has multiplied 10^2 out, and the syntax does not see into named parts, so both are asked."""
+        if any(factor.is_Pow and factor.exp == 2 and factor.base.is_Symbol for factor in sp.Mul.make_args(value)):
+            return True
+        powers = [one for one in _factors(tree) if isinstance(one, ast.BinOp) and isinstance(one.op, ast.Pow)]
+        exponents = [self.reader.number_valued(power.right) for power in powers if not names_in(power.right)]
+        return self.stated.conventions and 2 in exponents
+
+
+def _factors(tree: ast.expr) -> list[ast.expr]:
+    """The factors of a product, without its divisors."""
+    match tree:
+        case ast.BinOp(left=left, op=ast.Mult(), right=right):
+            return _factors(left) + _factors(right)
+        case ast.BinOp(left=left, op=ast.Div()):
+            return _factors(left)
+    return [tree]
+
+
+def _as_typed(tree: ast.expr) -> str:
+    return ast.unparse(tree).replace(" ** ", "^")
+
+
+def _variance_keyword(entry: Distribution, parameter: str) -> str | None:
+    """The keyword that gives the square of a parameter, if the distribution has one."""
+    for keyword, (target, formula) in entry.definition.alternatives.items():
+        if target.name == parameter and formula == sp.sqrt(real_symbol(keyword)):
+            return keyword
+    return None
+
+
+def _usual_keyword(entry: Distribution, typed: str | None) -> str | None:
+    """The first alternative that means what `typed` does. None where that is the parameter itself."""
+    meanings = {
+        keyword: (target, formula.xreplace({real_symbol(keyword): target}))
+        for keyword, (target, formula) in entry.definition.alternatives.items()
+    }
+    if typed not in meanings or meanings[typed][0] == meanings[typed][1]:
+        return None
+    return next(keyword for keyword, meaning in meanings.items() if meaning == meanings[typed])
+
+
+def _match(
+    name: str, parameters: Sequence[str], required: int, synonyms: Mapping[str, str], node: ast.Call
+) -> dict[str, _Argument]:
+    """The argument that each parameter was given."""
+    usage = f"Write {name}({', '.join(parameters)})."
+    count = len(node.args) + len(node.keywords)
+    given = {key: _Argument(None, value) for key, value in zip(parameters, node.args, strict=False)}
+    for item in node.keywords:
+        key = synonyms.get(item.arg or "", item.arg or "")
+        if key not in parameters:
+            raise WhylossError(
+                f"{name} has no argument {quoted(key)}.{did_you_mean(key, [*parameters, *synonyms])} {usage}"
+            )
+        if key in given:
+            raise WhylossError(f"{name} got {key} twice. {usage}")
+        given[key] = _Argument(item.arg, item.value)
+    if count > len(parameters):
+        raise WhylossError(f"{name} takes {len(parameters)} argument(s), and got {count}. {usage}")
+    if missing := [key for key in parameters[:required] if key not in given]:
+        raise WhylossError(f"{name} takes {len(parameters)} argument(s), and lacks {', '.join(missing)}. {usage}")
+    return given

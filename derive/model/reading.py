@@ -1,0 +1,63 @@
+"""From statements to assumptions. This file holds the order of the stages, and each stage has a file of its own."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import sympy as sp
+
+from whyloss.derive.base.errors import WhylossError
+from whyloss.derive.distributions.catalogue import by_name
+from whyloss.derive.distributions.distribution import Distribution
+from whyloss.derive.model.assumptions import Assumptions
+from whyloss.derive.model.domain_inference import infer_domains
+from whyloss.derive.model.factors import Assembly
+from whyloss.derive.model.formulas import Formulas
+from whyloss.derive.model.outline import Outline, StatedRoles
+from whyloss.derive.model.roles import Roles
+from whyloss.derive.model.syntax.shorthands import written_out
+from whyloss.derive.model.syntax.statements import Statement, read_statements, split_lines
+from whyloss.derive.symbolic import functions as fn
+from whyloss.derive.symbolic.domains import POSITIVE, REAL, Domain, Requirement
+from whyloss.derive.symbolic.expressions import real_symbol
+
+
+def read_model(
+    texts: Iterable[str],
+    estimate: Iterable[str] = (),
+    per_row: Iterable[str] = (),
+    distributions: Sequence[Distribution] = (),
+    known: Iterable[str] = (),
+    conventions: bool = True,
+) -> Assumptions:
+    stated = StatedRoles(tuple(estimate), tuple(per_row), tuple(known), conventions)
+    lines, catalogue = split_lines(texts), by_name(distributions)
+    statements = read_statements(lines, conventions)
+    if conventions:
+        statements = written_out(statements, stated.names)
+    outline = Outline(statements, stated, _pi_is_a_probability(statements, stated, catalogue))
+    # Domains come from the laws, and the laws simplify once their symbols have domains: so read twice.
+    domains = _domains(Formulas(outline, catalogue, real_symbol))
+    formulas = Formulas(outline, catalogue, lambda name: domains.get(name, REAL).symbol(name))
+    return Assembly(Roles(formulas), domains).assumptions(lines, distributions)
+
+
+def _pi_is_a_probability(
+    statements: list[Statement], stated: StatedRoles, catalogue: Mapping[str, Distribution]
+) -> bool:
+    """Whether pi, or 1 - pi, stands where only a probability may."""
+    if not any("pi" in line.uses for line in statements):
+        return False
+    pi = real_symbol("pi")
+    formulas = Formulas(Outline(statements, stated, pi_is_a_name=True), catalogue, real_symbol)
+    needs = [need for draw in formulas.draws for need in draw.law.requirements(draw.variable)]
+    return any(need.expr in (pi, 1 - pi) and (need.domain.lower, need.domain.upper) == (0, 1) for need in needs)
+
+
+def _domains(formulas: Formulas) -> dict[str, Domain]:
+    for draw in formulas.draws:
+        if not draw.law.takes_scores and sp.Tuple(*draw.law.expressions).has(fn.softmax):
+            raise WhylossError("softmax belongs in Categorical(softmax(W @ x)). For two classes, use sigmoid.")
+    roles = Roles(formulas)
+    laws = [law for draw in formulas.draws for law in draw.law.family()]
+    scales = [Requirement(scale, POSITIVE, "a scale") for law in laws for scale in law.implied_scales]
+    found = infer_domains([*scales, *roles.requirements], [formulas.symbol(name) for name in roles.unknowns])
+    return {symbol.name: domain for symbol, domain in found.items()}
