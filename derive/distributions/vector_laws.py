@@ -28,16 +28,23 @@ CLASSES = Domain(sp.S.Zero, sp.oo, True, integer=True)
 class VectorLaw(Law):
     """A law that cannot be censored, truncated or mixed."""
 
+    of_one_number = False
+
 
 @dataclass(frozen=True)
 class Categorical(VectorLaw):
     """Softmax cross-entropy: P(y = k) = exp(w_k @ x) / Σ exp(w_l @ x), with a row of weights for each class."""
 
+    takes_scores = True
+
     probabilities: sp.Expr
 
     def __post_init__(self) -> None:
         if not (isinstance(self.probabilities, fn.softmax) and isinstance(self.probabilities.args[0], fn.Auxiliary)):
-            raise WhylossError(f"Write Categorical(softmax(W @ x)); got Categorical({self.probabilities}).")
+            raise WhylossError(
+                "Write Categorical(softmax(W @ x)), with nothing else inside. "
+                "W holds each class's intercept: fit adds it, and a module takes it as a column of ones."
+            )
 
     @property
     def support(self) -> Domain:
@@ -92,6 +99,8 @@ class OrderedLogistic(VectorLaw):
 class MultivariateNormal(VectorLaw):
     """A prior with mean m and covariance S, which gives the Tikhonov penalty."""
 
+    needs_vector = True
+
     center: sp.Expr
     covariance: sp.Expr
 
@@ -129,3 +138,5 @@ VECTOR_LAWS: dict[str, tuple[type[Law], tuple[str, ...], int, str]] = {
     law.__name__: (law, arguments, len(arguments), str(law.__doc__))
     for law, arguments in ((Categorical, ("p",)), (OrderedLogistic, ("eta", "c")), (MultivariateNormal, ("m", "S")))
 }
+SHORT_NAMES = {"Categorical": ("cat",), "MultivariateNormal": ("mvn", "mvnormal")}
+WITH_COVARIANCE = {"Normal": MultivariateNormal}  # what a catalogue entry becomes when it is given a covariance

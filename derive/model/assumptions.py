@@ -1,10 +1,11 @@
 """What a model assumes: its likelihood, its priors, and the role and domain of every symbol."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import sympy as sp
 
+from whyloss.derive.distributions.distribution import Distribution
 from whyloss.derive.distributions.laws import Law
 from whyloss.derive.maps.plates import OVER_ROWS, ROWS, Plate
 from whyloss.derive.maps.predictors import Map
@@ -98,6 +99,15 @@ class Factor:
 
 
 @dataclass(frozen=True)
+class Link:
+    """A named part as it was typed, where a function of it stood on the left: log(mu) = eta."""
+
+    name: str
+    left: sp.Expr
+    right: sp.Expr
+
+
+@dataclass(frozen=True)
 class Assumptions:
     statements: tuple[str, ...]
     likelihood: Factor
@@ -108,6 +118,11 @@ class Assumptions:
     response_domain: Domain  # numeric ends only; the whole support is `likelihood.law.support`
     noise: sp.Symbol | None  # set where the likelihood was stated as additive noise; its law is then Shifted
     parts: tuple[tuple[str, sp.Expr], ...]  # named parts, each written out in full
+    links: tuple[Link, ...]
+    bases: dict[sp.Symbol, tuple[sp.Symbol, ...]] = field(hash=False)  # the inputs of a design row such as phi(x)
+    intercepts: dict[sp.Symbol, sp.Symbol] = field(hash=False)  # by weights, the unknown added to their predictor
+    presumed: tuple[str, ...]  # the unknowns that only a default made so; a fit's data may still give their values
+    distributions: tuple[Distribution, ...]  # the user's own, whether or not a statement uses them
 
     @property
     def single_observation(self) -> bool:

@@ -15,11 +15,12 @@ from whyloss.derive.base.deadline import bounded, sympy_lock
 from whyloss.derive.base.errors import WhylossError
 from whyloss.derive.distributions import catalogue
 from whyloss.derive.model.indexing import indexed
-from whyloss.derive.model.roles import read_model
+from whyloss.derive.model.reading import read_model
 from whyloss.derive.steps.derivation import Derivation, Step
 from whyloss.derive.steps.rules import derive
 from whyloss.documents import Documents
 from whyloss.model_files import model_arguments
+from whyloss.released_models import keeping_released_meaning
 
 if TYPE_CHECKING:
     from whyloss.audit import Audit
@@ -31,24 +32,30 @@ if TYPE_CHECKING:
 class Model(Documents):
     """A probability model, derived when it is made.
 
-    `estimate` lists scalar unknowns, `per_row` the constants that differ between rows, and `distributions` TOML
-    paths or Distribution objects. `scale` is sum, half, mean or half-mean, and multiplies the data term.
+    `estimate` lists scalar unknowns, `per_row` the constants that differ between rows, `known` those that all rows
+    share, and `distributions` TOML paths or Distribution objects. `scale` is sum, half, mean or half-mean, and
+    multiplies the data term. Without `conventions`, no name has a role by its spelling, as in version 0.1.0.
     """
 
+    @keeping_released_meaning
     def __init__(
         self,
         *statements: str,
         estimate: Iterable[str] = (),
         per_row: Iterable[str] = (),
+        known: Iterable[str] = (),
         distributions: Iterable[catalogue.Source] = (),
         scale: str = "sum",
         name: str | None = None,
+        conventions: bool = True,
     ) -> None:
-        self.estimate, self.per_row = _names(estimate), _names(per_row)
+        self.estimate, self.per_row, self.known = _names(estimate), _names(per_row), _names(known)
+        self.conventions = bool(conventions)
         self.distributions, self.scale, self.name = catalogue.load(distributions), str(scale).lower(), name
 
         def work() -> Derivation:
-            return derive(read_model(statements, self.estimate, self.per_row, self.distributions), self.scale)
+            read = read_model(statements, self.estimate, self.per_row, self.distributions, self.known, self.conventions)
+            return derive(read, self.scale)
 
         self.derivation = bounded(work, "Deriving this model")
         self.statements = self.derivation.assumptions.statements
@@ -62,7 +69,8 @@ class Model(Documents):
     @property
     def arguments(self) -> dict[str, Any]:
         """The keyword arguments that, with `statements`, make this model."""
-        return {key: getattr(self, key) for key in ("estimate", "per_row", "distributions", "scale", "name")}
+        keys = ("estimate", "per_row", "known", "distributions", "scale", "name", "conventions")
+        return {key: getattr(self, key) for key in keys}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A model pickles as what its user wrote, and is derived again when it is loaded."""
@@ -72,9 +80,8 @@ class Model(Documents):
         return self  # it never changes
 
     def __repr__(self) -> str:
-        given = [
-            f"{key}={value!r}" for key, value in self.arguments.items() if value and (key, value) != ("scale", "sum")
-        ]
+        defaults = {"scale": "sum", "name": None, "conventions": True}
+        given = [f"{key}={value!r}" for key, value in self.arguments.items() if value != defaults.get(key, ())]
         return f"Model({', '.join([*map(repr, self.statements), *given])})"
 
     @property

@@ -175,6 +175,6 @@ def test_a_kinked_objective_says_that_smooth_solvers_stop_early():
     assert "kink" not in Model.load("huber").compile().__doc__
 
 
-def test_a_squared_standard_deviation_is_refused_with_both_spellings():
-    with pytest.raises(WhylossError, match=r"Normal\(\.\.\., sigma_w\) or Normal\(\.\.\., variance=sigma_w\^2\)"):
+def test_a_variance_beside_a_standard_deviation_is_refused_with_both_spellings():
+    with pytest.raises(WhylossError, match="variance=sigma if it is one too, or sigma=sigma"):
         Model(NORMAL, "w ~ N(0, sigma_w^2)")

@@ -29,6 +29,8 @@ def plain_model(model: DerivedModel) -> dict[str, Any]:
         "statements": list(model.statements),
         "estimate": list(arguments["estimate"]),
         "per_row": list(arguments["per_row"]),
+        "known": list(arguments["known"]),
+        "conventions": arguments["conventions"],
         "scale": arguments["scale"],
         "name": arguments["name"],
         "distributions": [_plain_distribution(entry) for entry in arguments["distributions"]],
@@ -38,7 +40,9 @@ def plain_model(model: DerivedModel) -> dict[str, Any]:
 def arguments_from(plain: dict[str, Any]) -> dict[str, Any]:
     """The keyword arguments of the model, which go with its "statements"."""
     distributions = [_distribution_from(entry) for entry in plain["distributions"]]
-    return {key: plain[key] for key in ("estimate", "per_row", "scale", "name")} | {"distributions": distributions}
+    plain = {"known": [], "conventions": False} | plain  # what was saved without these was read without them
+    keys = ("estimate", "per_row", "known", "scale", "name", "conventions")
+    return {key: plain[key] for key in keys} | {"distributions": distributions}
 
 
 def _plain_distribution(entry: Distribution) -> dict[str, Any]:
