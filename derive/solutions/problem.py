@@ -1,0 +1,93 @@
+"""What the solver minimises: a term for each row, and any penalties, over a region."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import sympy as sp
+
+from whyloss.derive.maps.slots import Slot
+from whyloss.derive.model.assumptions import Unknown
+from whyloss.derive.steps.derivation import Derivation
+from whyloss.derive.symbolic.calculus import symbols_of
+from whyloss.derive.symbolic.domains import NON_NEGATIVE, POSITIVE, Domain, Requirement
+from whyloss.derive.symbolic.knowledge import Knowledge
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """A term that is no sum over rows. If one of its slots is each element of a vector, it is summed over those."""
+
+    body: sp.Expr  # with its coefficient
+    slots: tuple[Slot, ...] = ()
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Minimise Σ row + Σ penalties. For a weighted sum, as in an M step, make the weight a per-row factor of `row`."""
+
+    row: sp.Expr
+    unknowns: tuple[Unknown, ...]
+    per_row: frozenset[sp.Symbol]
+    domains: dict[sp.Symbol, Domain]
+    requirements: tuple[Requirement, ...] = ()
+    penalties: tuple[Penalty, ...] = ()
+    slots: tuple[Slot, ...] = ()  # of `row`; a scalar that stands for itself needs none
+
+    @staticmethod
+    def of(derivation: Derivation) -> "Problem":
+        assumptions, data = derivation.assumptions, derivation.data
+        return Problem(
+            row=data.coefficient * data.body,
+            unknowns=assumptions.unknowns,
+            per_row=assumptions.per_row,
+            domains=assumptions.domains,
+            requirements=tuple(need for factor in assumptions.factors for need in factor.requirements),
+            penalties=tuple(Penalty(term.coefficient * term.body, term.factor.slots) for term in derivation.penalties),
+            slots=data.factor.slots,
+        )
+
+    @cached_property
+    def owners(self) -> dict[sp.Symbol, sp.Symbol]:
+        """The unknown behind each symbol that moves."""
+        slots = [*self.slots, *(slot for penalty in self.penalties for slot in penalty.slots)]
+        return {one.symbol: one.symbol for one in self.unknowns} | {slot.symbol: slot.unknown for slot in slots}
+
+    def unknowns_in(self, *formulas: sp.Basic) -> frozenset[sp.Symbol]:
+        return frozenset(self.owners[name] for expr in formulas for name in symbols_of(expr) if name in self.owners)
+
+    @cached_property
+    def scalars(self) -> tuple[sp.Symbol, ...]:
+        """The unknowns that are single numbers, and that no penalty ties to a vector."""
+        hidden = {slot.unknown for slot in self.slots if not slot.is_shared}
+        for penalty in self.penalties:
+            if not all(slot.is_shared for slot in penalty.slots):
+                hidden |= self.unknowns_in(penalty.body)
+        return tuple(one.symbol for one in self.unknowns if one.is_scalar and one.symbol not in hidden)
+
+    @cached_property
+    def scalar_penalty(self) -> sp.Expr:
+        return sp.Add(*(one.body for one in self.penalties if self.unknowns_in(one.body) & set(self.scalars)))
+
+    @cached_property
+    def constraints(self) -> tuple[Requirement, ...]:
+        return tuple(need for need in self.requirements if need.free_symbols & self.owners.keys())
+
+    @cached_property
+    def data_knowledge(self) -> Knowledge:
+        """What holds of valid data, whether or not any value of the unknowns fits them."""
+        return Knowledge(self.domains, [need for need in self.requirements if need not in self.constraints])
+
+    @cached_property
+    def gaps(self) -> tuple[Requirement, ...]:
+        """The region, as formulas that must be positive or non-negative in every row."""
+        own = [Requirement(name, self.domains[name], str(name)) for name in self.scalars]
+        found = {}
+        for need in (*own, *self.constraints):
+            domain = need.domain
+            for gap, closed in (
+                (need.expr - domain.lower, domain.lower_closed),
+                (domain.upper - need.expr, domain.upper_closed),
+            ):
+                if not gap.has(sp.oo, -sp.oo) and self.unknowns_in(gap):
+                    found[gap, closed] = Requirement(gap, NON_NEGATIVE if closed else POSITIVE, need.label)
+        return tuple(found.values())

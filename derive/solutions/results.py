@@ -1,0 +1,191 @@
+"""What the solver finds: each estimate, and the argument that it is the minimiser. Formulas are in totals over rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import sympy as sp
+
+from whyloss.derive.symbolic.domains import Requirement
+
+
+class QuantileOver(sp.Function):
+    """QuantileOver(body, weight, level, index): where the rows' cumulative share of the weight passes `level`.
+
+    Where it equals `level` between two rows, this is their midpoint, as with the median of an even number.
+    """
+
+    nargs = 4
+    is_real = True
+
+
+@dataclass(frozen=True)
+class Stationary:
+    """The derivative of J is `score`. It has the sign of `cleared`, whose one zero is where it turns positive."""
+
+    score: sp.Expr
+    cleared: sp.Expr
+    among_several: bool = False  # whether `cleared` has other zeros, outside the domain
+
+
+@dataclass(frozen=True)
+class Direction:
+    """The derivative of J is `score`, a positive multiple of cosine·sin θ - sine·cos θ."""
+
+    score: sp.Expr
+    sine: sp.Expr
+    cosine: sp.Expr
+
+
+@dataclass(frozen=True)
+class Edge:
+    """The derivative of J is `score`, which never changes sign, so the estimate is at an end of the allowed range."""
+
+    score: sp.Expr
+    inwards: int  # 1 at the lower end, and -1 at the upper
+    attained: bool = True  # false where the support leaves that end out
+
+
+@dataclass(frozen=True)
+class Level:
+    """J is the same at every allowed value, from `lower` to `upper`."""
+
+    lower: sp.Expr
+    upper: sp.Expr
+
+
+@dataclass(frozen=True)
+class Quantile:
+    """A row's term has the slope `below` while the unknown is less than `kink`, and `above` after."""
+
+    kink: sp.Expr
+    below: sp.Expr
+    above: sp.Expr
+    weight: sp.Expr
+    level: sp.Expr
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """A penalty has a kink at `kink`, and the derivative of J is `below` on one side and `above` on the other."""
+
+    kink: sp.Expr
+    below: sp.Expr
+    above: sp.Expr
+    center: sp.Expr
+    width: sp.Expr
+
+
+Argument = Stationary | Direction | Edge | Level | Quantile | Threshold
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """`value` may hold other unknowns. It minimises J in this one, where every condition holds."""
+
+    unknown: sp.Symbol
+    value: sp.Expr
+    argument: Argument
+    conditions: tuple[Requirement, ...] = ()  # each formula must be positive, or non-negative
+    unclipped: sp.Expr | None = None  # the argument's own result, where `value` confines that to the allowed range
+    limits: tuple[Requirement, ...] = ()  # the constraints that `value` may meet with equality
+    eliminated: tuple[sp.Symbol, ...] = ()  # the unknowns whose estimates were put into J beforehand
+
+    @property
+    def unknowns(self) -> tuple[sp.Symbol, ...]:
+        return (self.unknown,)
+
+    @property
+    def formulas(self) -> tuple[sp.Expr, ...]:
+        return (self.value, *(need.expr for need in self.conditions))
+
+
+@dataclass(frozen=True)
+class Column:
+    """An unknown's part of a fitted value: factor·symbol, where the symbol is a scalar or weights times `row`."""
+
+    unknown: sp.Symbol
+    symbol: sp.Symbol
+    factor: sp.Expr
+    row: sp.Symbol | None = None
+
+
+@dataclass(frozen=True)
+class Pull:
+    """A quadratic penalty: (strength/2)·|unknown - center|², in the metric of the covariance's inverse if given."""
+
+    unknown: sp.Symbol
+    strength: sp.Expr  # as a multiple of the rows' shared curvature
+    center: sp.Expr
+    covariance: sp.Symbol | None = None
+
+
+@dataclass(frozen=True)
+class LeastSquares:
+    """J is (curvature/2)·Σ weight·(target - Σ columns)², plus curvature times the pulls, plus a constant."""
+
+    columns: tuple[Column, ...]
+    target: sp.Expr
+    weight: sp.Expr
+    curvature: sp.Expr
+    pulls: tuple[Pull, ...] = ()
+
+    @property
+    def unknowns(self) -> tuple[sp.Symbol, ...]:
+        return tuple(column.unknown for column in self.columns)
+
+    @property
+    def residual(self) -> sp.Expr:
+        return self.target - sp.Add(*(column.factor * column.symbol for column in self.columns))
+
+    @property
+    def intercept(self) -> Column | None:
+        """A scalar that is added to every row, and that no penalty pulls."""
+        pulled = {pull.unknown for pull in self.pulls}
+        free = (column for column in self.columns if column.row is None and column.unknown not in pulled)
+        return next((column for column in free if column.factor == 1), None)
+
+    @property
+    def formulas(self) -> tuple[sp.Expr, ...]:
+        pulls = (part for pull in self.pulls for part in (pull.strength, pull.center))
+        return (self.target, self.weight, *(column.factor for column in self.columns), *pulls)
+
+
+Stage = Estimate | LeastSquares
+
+
+@dataclass(frozen=True)
+class ProfileEquation:
+    """The derivative of J in an unknown that no rule solves, with the estimates of the others put in."""
+
+    unknown: sp.Symbol
+    score: sp.Expr
+
+
+@dataclass(frozen=True)
+class Solution:
+    found: tuple[Stage, ...] = ()  # in the order of the argument
+    stages: tuple[Stage, ...] = ()  # the same, each after those that its formulas use
+    unsolved: tuple[sp.Symbol, ...] = ()
+    profile: tuple[ProfileEquation, ...] = ()
+    checked: bool = False  # false if no data set that was tried met the conditions
+
+    @property
+    def estimates(self) -> tuple[Estimate, ...]:
+        return tuple(stage for stage in self.stages if isinstance(stage, Estimate))
+
+    @property
+    def attained(self) -> bool:
+        """Whether J takes its lowest value at the estimates, and does not merely come near it."""
+        return all(one.argument.attained for one in self.estimates if isinstance(one.argument, Edge))
+
+    @property
+    def complete(self) -> bool:
+        return not self.unsolved and self.attained
+
+    @cached_property
+    def values(self) -> dict[sp.Symbol, sp.Expr]:
+        """Each scalar estimate, with those that it uses written out."""
+        written: dict[sp.Symbol, sp.Expr] = {}
+        for estimate in self.estimates:
+            written[estimate.unknown] = estimate.value.xreplace(written)
+        return written
