@@ -64,5 +64,7 @@ def _each_factor(product: sp.Expr, knowledge: Knowledge) -> list[Requirement]:
         if sign and power.is_Integer and not base.is_number:
             needs.append(above_zero(sign * base))
             factor = sp.Integer(sign) ** power
+        elif power.is_Integer and not base.is_number:
+            factor = base ** abs(power)
         rest *= factor
     return [*needs, above_zero(rest)]

@@ -14,7 +14,7 @@ import sympy as sp
 
 from whyloss.derive.base.deadline import bounded
 from whyloss.derive.maps.plates import ROWS
-from whyloss.derive.model.totals import MinOver
+from whyloss.derive.model.totals import MinOver, SumOver
 from whyloss.derive.solutions.checks import check_solution
 from whyloss.derive.solutions.kinks import quantile, soft_threshold
 from whyloss.derive.solutions.least_squares import least_squares
@@ -225,8 +225,8 @@ class _Search:
 
     def _with_cancellations(self, score: sp.Expr) -> sp.Expr:
         """The terms without functions often cancel once the estimates that are plain totals are put in."""
-        terms = sp.Add.make_args(score)
-        rational = sp.Add(*(term for term in terms if not term.atoms(sp.Function)))
+        terms, sums = sp.Add.make_args(score), self.totals.spelt(score).atoms(SumOver)
+        rational = sp.Add(*(term for term in terms if self.totals.spelt(term).atoms(sp.Function) <= sums))
         plain = {one.unknown: self.totals.named(one.value) for one in self.found if isinstance(one, Estimate)}
         return score - rational if factored(rational.xreplace(plain)) == 0 else score
 

@@ -70,7 +70,10 @@ class Totals:
         if value == 1 and (opposite := self._symbols.get(self._choice(value, sp.Not(condition)))):
             self._note_sign(ROW_COUNT - opposite, body)
             return ROW_COUNT - opposite
-        return self.symbol(self._choice(value, condition))
+        total = self.symbol(self._choice(value, condition))
+        if body.is_Symbol:
+            self._note_sign(ROW_COUNT - total, 1 - body)
+        return total
 
     def _choice(self, value: sp.Expr, condition: sp.Basic) -> sp.Expr:
         flag = self.problem.domains.get(condition.lhs) if isinstance(condition, sp.Eq) else None
