@@ -122,6 +122,14 @@ class Model(Documents):
             return information(self.derivation)
 
     @cached_property
+    def solution(self) -> dict[str, sp.Expr]:
+        """The estimate of each unknown that has a closed form, if only in terms of the other unknowns."""
+        from whyloss.derive.solutions.public import public_solution
+
+        with sympy_lock:
+            return public_solution(self.derivation)
+
+    @cached_property
     def modules(self) -> Modules:
         from whyloss.codegen.modules import Modules
 
