@@ -4,11 +4,11 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import islice
 
 from whyloss.codegen.documents.options import SECTIONS, Options
 from whyloss.codegen.documents.sections.chain_rule import ChainRule
 from whyloss.codegen.documents.sections.checks import checks_note
-from whyloss.codegen.documents.sections.class_calculus import class_section
 from whyloss.codegen.documents.sections.headline import Headline, result_sections
 from whyloss.codegen.documents.sections.normal_equations import LeastSquares
 from whyloss.codegen.documents.sections.page import Page
@@ -16,7 +16,7 @@ from whyloss.codegen.documents.sections.premises import assumptions_sections
 from whyloss.codegen.documents.sections.scalar_calculus import Scalars
 from whyloss.codegen.documents.sections.scikit_learn import scikit_learn_sections
 from whyloss.codegen.documents.sections.steps import derivation_sections
-from whyloss.codegen.documents.typesetting.blocks import Block, Code, Document, Paragraph, Section, say
+from whyloss.codegen.documents.typesetting.blocks import Block, Code, Document, Equations, Paragraph, Section, say
 from whyloss.derive.analysis.closed_form import NormalEquations, closed_form
 from whyloss.derive.base.errors import WhylossError, listed
 from whyloss.derive.steps.derivation import Derivation
@@ -26,8 +26,6 @@ def _derivatives_sections(page: Page) -> list[Section]:
     page.checked.append("the derivatives of each term")
     if page.scalars_only:
         return Scalars(page).sections()
-    if "class_weights" in page.notation.kinds.values():
-        return [class_section(page)]
     alone = closed_form(replace(page.derivation, penalties=()))
     return [(LeastSquares(page, alone.data) if isinstance(alone, NormalEquations) else ChainRule(page)).section()]
 
@@ -44,8 +42,8 @@ BUILDERS: dict[str, Callable[[Page], list[Section]]] = {
 
 def compose(derivation: Derivation, name: str | None, options: Options) -> Document:
     page = Page(derivation, options)
-    builders = [BUILDERS[part] for part in SECTIONS if part in BUILDERS and page.shows(part)]
-    sections = tuple(replace(section, blocks=_merged(section.blocks)) for build in builders for section in build(page))
+    builders = {part: BUILDERS[part] for part in SECTIONS if part in BUILDERS and page.shows(part)}
+    sections = tuple(section for part, build in builders.items() for section in _finished(page, part, build(page)))
     if not sections and not page.shows("checks"):
         raise WhylossError(f"This model has no {listed(options.sections)} to show. Choose other sections.")
     # A name that is more than a file's name is meant as the title.
@@ -60,6 +58,22 @@ def compose(derivation: Derivation, name: str | None, options: Options) -> Docum
 def _label(name: str | None, derivation: Derivation) -> str:
     digest = hashlib.sha256(repr((derivation.assumptions.statements, derivation.scale)).encode()).hexdigest()
     return re.sub(r"[^A-Za-z0-9:]+", "-", name or "").strip("-") or f"model-{digest[:6]}"
+
+
+def _finished(page: Page, part: str, sections: list[Section]) -> list[Section]:
+    """The sections of one part, with whatever they left undefined, and with the part's name on its first box."""
+    if not sections:
+        return []
+    blocks = [list(section.blocks) for section in sections]
+    blocks[-1] += [*page.defined("Here"), page.glossary()]
+    boxes = ((own, at) for own in blocks for at, block in enumerate(own) if _is_boxed(block))
+    for own, at in islice(boxes, 1):
+        own[at] = replace(own[at], label=part)
+    return [replace(section, blocks=_merged(own)) for section, own in zip(sections, blocks, strict=True)]
+
+
+def _is_boxed(block: Block) -> bool:
+    return isinstance(block, Equations) and block.rows[0].boxed
 
 
 def _merged(blocks: Iterable[Block]) -> list[Block]:

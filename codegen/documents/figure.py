@@ -14,7 +14,6 @@ from whyloss.codegen.documents.typesetting.printer import formula
 from whyloss.derive.base.errors import WhylossError, did_you_mean
 from whyloss.derive.base.extras import require
 from whyloss.derive.base.multiprecision import mp
-from whyloss.derive.distributions import vector_laws as vectors
 from whyloss.derive.steps.derivation import Derivation, Term
 from whyloss.derive.symbolic.domains import POSITIVE, Domain
 from whyloss.derive.symbolic.precise import Point, Undefined
@@ -79,9 +78,9 @@ def _setting(derivation: Derivation, constants: Mapping[str, float]) -> Values:
     shapes = {symbol for node in parts for symbol in node.exp.free_symbols if assumptions.domains[symbol] == POSITIVE}
     for symbol in names.values():
         # A round value, for as long as the others can follow it.
-        for guess in (3.0 if symbol in shapes else _round_value(assumptions.domains[symbol]), 1.0, -1.0, 2.0) * (
-            symbol not in fixed
-        ):
+        if symbol in fixed:
+            continue
+        for guess in (3.0 if symbol in shapes else _round_value(assumptions.domains[symbol]), 1.0, -1.0, 2.0):
             try:
                 values = sampler.draw(fixed | {symbol: guess}, attempts=30)
             except WhylossError:
@@ -126,13 +125,11 @@ class _Plot:
 
     def likelihood(self, left: Any, right: Any) -> None:
         slot, y = self.term.factor.slots[0], self.variable
-        x, meaning = (
-            slot.symbol,
-            {"linear": "linear predictor ", "chosen": "score of the observed class "}.get(slot.kind, ""),
-        )
+        x = slot.symbol
+        meaning = "" if slot.is_shared else f"{slot.map.meaning} "
         across = self.values[x] + np.linspace(-3, 3, _POINTS)
         right.set(xlabel=meaning + _label(x), ylabel="loss")
-        if isinstance(self.term.factor.law, vectors.VectorLaw):
+        if self.term.factor.has_summaries:
             left.plot(across, self._curve(self.term.density, x, across))
             right.plot(across, self._curve(self.term.body, x, across))
             left.set(xlabel=meaning + _label(x), ylabel="probability")
@@ -162,8 +159,9 @@ class _Plot:
 
     def prior(self, left: Any, right: Any) -> None:
         x, name = self.variable, _label(self.variable)
-        if isinstance(self.term.factor.law, vectors.MultivariateNormal):
-            x, name, grid = vectors.DISTANCE, "squared Mahalanobis distance", np.linspace(0, 12, _POINTS)
+        if self.term.factor.has_summaries:
+            slot = self.term.factor.slots[0]
+            x, name, grid = slot.symbol, slot.map.meaning, np.linspace(0, 12, _POINTS)
             heights = self._curve(self.term.density, x, grid)
         else:
             grid, heights = self._bulk(x, self.term.factor.law.support)

@@ -8,6 +8,7 @@ from whyloss.codegen.documents.typesetting.blocks import Section
 from whyloss.derive.base.errors import WhylossError, did_you_mean, quoted
 
 PAGE_WIDTH, FRAGMENT_WIDTH = 42.9, 32.5  # in em: our own page, and the narrowest of LaTeX's standard articles
+SLIDE_WIDTH = 39.0
 INDEX_STYLES, GOALS = ("subscript", "superscript"), ("minimise", "maximise")
 SECTIONS = (
     "result", "assumptions", "derivation", "derivatives", "solution", "posterior",
@@ -22,8 +23,11 @@ class Options:
     symbols: Mapping[str, str] = field(default_factory=dict)
     index: str = "subscript"
     goal: str = "minimise"
+    halves: bool = False
     title: str | None = None
+    headings: bool = True
     fragment: bool = False
+    slides: bool = False
     prefix: str | None = None
     width: float | None = None
     figure: str | None = None
@@ -46,6 +50,11 @@ class Options:
         for key, allowed in (("index", INDEX_STYLES), ("goal", GOALS)):
             if getattr(options, key) not in allowed:
                 raise WhylossError(f"{key} must be {' or '.join(allowed)}; got {given[key]!r}.")
+        for key in ("halves", "headings"):
+            if not isinstance(getattr(options, key), bool):
+                raise WhylossError(f"{key} must be True or False; got {given[key]!r}.")
+        if options.slides and options.fragment:
+            raise WhylossError("Slides are a whole document, so they cannot be a fragment. Leave out one of the two.")
         if not isinstance(options.symbols, Mapping):
             raise WhylossError(r'symbols maps names to LaTeX, such as symbols={"w": r"\theta"}.')
         if not (isinstance(options.line_width, (int, float)) and 24 <= options.line_width <= 200):
@@ -58,7 +67,11 @@ class Options:
 
     @property
     def line_width(self) -> float:
-        return (FRAGMENT_WIDTH if self.fragment else PAGE_WIDTH) if self.width is None else self.width
+        if self.width is not None:
+            return self.width
+        if self.slides:
+            return SLIDE_WIDTH
+        return FRAGMENT_WIDTH if self.fragment else PAGE_WIDTH
 
 
 def _read_sections(given: object) -> tuple[tuple[str, ...], tuple[Section, ...]]:

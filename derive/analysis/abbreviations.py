@@ -11,9 +11,10 @@ from whyloss.derive.distributions.laws import Applied, Shifted
 from whyloss.derive.steps.derivation import Derivation
 from whyloss.derive.symbolic import functions as fn
 from whyloss.derive.symbolic.calculus import derivative, symbols_of
+from whyloss.derive.symbolic.named_functions import NormalCDF
 from whyloss.derive.symbolic.tidying import (
-    NormalCDF,
     distributed,
+    familiar,
     for_differentiating,
     in_notation,
     reading_cost,
@@ -72,6 +73,7 @@ class Abbreviations:
         return self.assumptions.knowledge.nonnegative(self.written_out(expr))
 
     def shortened(self, expr: sp.Expr, kinds: Container[Kind] | None = None) -> sp.Expr:
+        expr = familiar(expr)
         for entry in self.entries.values():
             if kinds is None or entry.kind in kinds:
                 expr = _substituted(expr, entry, self)

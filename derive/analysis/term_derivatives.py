@@ -8,19 +8,15 @@ from sympy.core.function import ArgumentIndexError
 
 from whyloss.derive.analysis.abbreviations import Abbreviations
 from whyloss.derive.analysis.spot_checks import SpotChecker
-from whyloss.derive.distributions.vector_laws import CHOSEN, OTHERS
 from whyloss.derive.steps.derivation import Term
-from whyloss.derive.symbolic import functions as fn
-from whyloss.derive.symbolic.calculus import derivative
+from whyloss.derive.symbolic.calculus import derivative, symbols_of
 from whyloss.derive.symbolic.expressions import tree_size
-from whyloss.derive.symbolic.tidying import Indicator, for_differentiating, in_notation, reading_cost, with_indicators
+from whyloss.derive.symbolic.tidying import for_differentiating, reading_cost, with_indicators
 
 MOST_SLOTS_FOR_HESSIAN = 5
 _LARGEST_FORMULA = 1_500
 _LONGEST_FACTOR, _LONGEST_TERM, _LONGEST_DERIVATIVE = 22, 45, 50
-
-CLASS, OTHER_CLASS = fn.Auxiliary("class", real=True), fn.Auxiliary("other_class", real=True)
-SHARE, OTHER_SHARE = fn.Auxiliary("share", positive=True), fn.Auxiliary("other_share", positive=True)
+_LONGEST_LINK_STEP = 30
 
 
 @dataclass(frozen=True)
@@ -65,22 +61,30 @@ def term_derivatives(
     return Derivatives(first, second)
 
 
-def class_derivatives(term: Term, checker: SpotChecker) -> tuple[sp.Expr, sp.Expr]:
-    """∂/∂η_k and ∂²/∂η_k∂η_l of a term in every class's score, with SHARE for exp(η_k)/Σ exp(η)."""
-    y, total = term.factor.variable, sp.Dummy(positive=True)
-    body = term.body.xreplace({sp.exp(OTHERS): total - sp.exp(CHOSEN)})
-    first = derivative(body, CHOSEN) * Indicator(sp.Eq(y, CLASS)) + derivative(body, total) * total * SHARE
-    second = derivative(first, SHARE) * SHARE * (Indicator(sp.Eq(CLASS, OTHER_CLASS)) - OTHER_SHARE)
+@dataclass(frozen=True)
+class LinkDerivatives:
+    """The two factors of the chain rule, for a term that sees its one predictor only through a named `link`."""
 
-    scores = sp.symbols("score:3", cls=fn.Auxiliary, real=True)
-    shares = [sp.exp(score) / sp.Add(*map(sp.exp, scores)) for score in scores]
-    whole = term.body.xreplace({CHOSEN: scores[0], OTHERS: sp.log(sp.Add(*map(sp.exp, scores[1:])))})
+    link: sp.Symbol
+    outer: sp.Expr  # of the term in the link
+    inner: sp.Expr  # of the link in the predictor
 
-    def at(formula: sp.Expr, k: int, other: int = 0) -> sp.Expr:
-        classes = {y: sp.S.Zero, CLASS: sp.S(k), OTHER_CLASS: sp.S(other)}
-        return in_notation(formula.xreplace(classes | {SHARE: shares[k], OTHER_SHARE: shares[other]}))
 
-    claims = [(whole, scores[k], at(first, k)) for k in range(3)]
-    claims += [(at(first, k), scores[other], at(second, k, other)) for k in range(3) for other in range(3)]
-    checker.slopes(claims, [dict(zip(scores, (0.3, -1.2, 0.9), strict=True))])
-    return first, second
+def link_derivatives(term: Term, names: Abbreviations, checker: SpotChecker) -> LinkDerivatives | None:
+    """None unless both factors are short."""
+    density = names.shortened(term.density, ["part", "link"])
+    moving = [symbol for symbol in symbols_of(density) if names.depends_on(symbol) & term.factor.variables]
+    if len(term.factor.slots) > 1 or len(moving) != 1 or moving[0] not in names.entries or density.has(sp.Piecewise):
+        return None
+    (link,), predictor = moving, term.factor.slots[0].symbol
+    # The term is -log(density)/weight and a constant, and the logarithm of a product goes factor by factor.
+    powers = (factor.as_base_exp() for factor in sp.Mul.make_args(density))
+    outer = -sp.Add(*(derivative(power * sp.log(base), link) for base, power in powers)) / term.weight
+    if outer.has(sp.Derivative, sp.Subs) or reading_cost(outer) > 3 * _LONGEST_LINK_STEP:
+        return None
+    outer, inner = names.tidied(outer), names.tidied(names.derivative(link, predictor))
+    if reading_cost(outer) + reading_cost(inner) > _LONGEST_LINK_STEP or not names.depends_on(inner) & {predictor}:
+        return None
+    claims = [(names.evaluable(link), inner), (term.body, outer * inner)]
+    checker.slopes((formula, predictor, names.evaluable(slope)) for formula, slope in claims)
+    return LinkDerivatives(link, outer, inner)

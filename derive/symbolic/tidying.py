@@ -10,64 +10,14 @@ import sympy as sp
 from whyloss.derive.symbolic import functions as fn
 from whyloss.derive.symbolic.calculus import symbols_of
 from whyloss.derive.symbolic.expressions import tree_size
-from whyloss.derive.symbolic.knowledge import ABOVE_ZERO, INSIDE_UNIT, End, Knowledge, Range
+from whyloss.derive.symbolic.knowledge import Knowledge
+from whyloss.derive.symbolic.named_functions import MEANINGS, Indicator, NormalCDF, familiar_call
 
 _MOST_TERMS = 48
 _MOST_POLYNOMIAL_TERMS = 400
 _MOST_GENERATORS = 9
 _MOST_CONDITIONS = 3
 IsNonnegative = Callable[[sp.Expr], bool]
-
-
-class NormalDensity(fn.RealFunction):
-    """φ(t), the derivative of Φ."""
-
-    is_positive = True
-
-    @classmethod
-    def eval(cls, t: sp.Expr) -> sp.Expr | None:
-        return cls(-t) if t.could_extract_minus_sign() else None
-
-    def fdiff(self, argindex: int = 1) -> sp.Expr:
-        return -self.args[0] * self
-
-    def known_range(self, knowledge: Knowledge) -> Range:
-        return ABOVE_ZERO
-
-
-class NormalCDF(fn.RealFunction):
-    """Φ(t), whose derivative goes by its name."""
-
-    is_positive = True
-
-    def fdiff(self, argindex: int = 1) -> sp.Expr:
-        return NormalDensity(self.args[0])
-
-    def known_range(self, knowledge: Knowledge) -> Range:
-        return INSIDE_UNIT
-
-
-class Indicator(fn.RealFunction):
-    """1 where a condition holds, and 0 elsewhere."""
-
-    is_commutative = True
-
-    @classmethod
-    def eval(cls, condition: sp.Basic) -> sp.Expr | None:
-        return {sp.true: sp.S.One, sp.false: sp.S.Zero}.get(condition)
-
-    def derivative(self, x: sp.Symbol) -> sp.Expr:
-        return sp.S.Zero
-
-    def known_range(self, knowledge: Knowledge) -> Range:
-        return Range(End(0.0, True), End(1.0, True))
-
-
-_MEANINGS: dict[type, Callable[..., sp.Expr]] = {
-    NormalCDF: fn.Phi,
-    NormalDensity: lambda t: sp.exp(-(t**2) / 2) / sp.sqrt(2 * sp.pi),
-    Indicator: lambda condition: fn.where(condition, 1, 0),
-}
 
 
 def rebuilt(expr: sp.Basic, rule: Callable[[sp.Basic], sp.Basic]) -> sp.Basic:
@@ -85,7 +35,12 @@ def rebuilt(expr: sp.Basic, rule: Callable[[sp.Basic], sp.Basic]) -> sp.Basic:
 
 def in_notation(expr: sp.Expr) -> sp.Expr:
     """`expr` in the functions that the rest of the package knows."""
-    return rebuilt(expr, lambda node: _MEANINGS[node.func](*node.args) if node.func in _MEANINGS else node)
+    return rebuilt(expr, lambda node: MEANINGS[node.func](*node.args) if node.func in MEANINGS else node)
+
+
+def familiar(expr: sp.Expr) -> sp.Expr:
+    """`expr` with the functions that a reader knows in place of those that are good for computing."""
+    return rebuilt(expr, familiar_call) if expr.has(fn.betainc, fn.gammainc) else expr
 
 
 def for_differentiating(expr: sp.Expr) -> sp.Expr:

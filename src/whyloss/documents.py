@@ -31,7 +31,8 @@ class Writing:
     """The formats of a document. Every method takes the options that docs/documents.md lists:
 
     `symbols` (LaTeX for any name), `index` ("subscript" or "superscript"), `goal` ("minimise" or "maximise"),
-    `title`, `prefix` (of a fragment's labels), `width` (of a line, in em) and `sections` (the parts to show).
+    `halves`, `title`, `headings`, `prefix` (of a fragment's labels), `width` (of a line, in em) and
+    `sections` (the parts to show).
     """
 
     _has_contents = False
@@ -55,6 +56,10 @@ class Writing:
 
         return latex(*self._composed({"fragment": fragment, "symbols": symbols, **options}), self._has_contents)
 
+    def slides(self, **options: Any) -> str:
+        """A beamer deck."""
+        return self.latex(**options | {"slides": True})
+
     def markdown(self, jupyter: bool = False, **options: Any) -> str:
         """Markdown that renders on GitHub; with `jupyter`, in plain $ and $$ for notebooks and most other tools."""
         from whyloss.codegen.documents.formats.markup import markdown
@@ -65,7 +70,8 @@ class Writing:
         """The lines of `text`, each with its style for rich."""
         from whyloss.codegen.documents.formats.terminal import lines
 
-        shown = [[*lines(document, max(columns, 40)), ("", "text")] for document in self._composed(options)[0]]
+        documents, chosen = self._composed(options)
+        shown = [[*lines(document, max(columns, 40), chosen.headings), ("", "text")] for document in documents]
         return [(line, STYLES.get(role, "")) for document in shown for line, role in document][:-1]
 
     def text(self, columns: int = 100, **options: Any) -> str:
@@ -90,6 +96,10 @@ class Writing:
             raise WhylossError(f"Cannot tell the format of {path}. End its name with {', '.join(SUFFIXES)}.")
         if suffix != ".tex" and options.get("fragment"):
             raise WhylossError(f"A fragment is for \\input, so it cannot be a {suffix} file. Write it as .tex.")
+        if suffix == ".md" and options.get("slides"):
+            raise WhylossError(
+                "Slides are written with beamer, so they cannot be a .md file. Write them as .tex or .pdf."
+            )
         images: dict[str, bytes] = {}
         if figure:
             from whyloss.codegen.documents.figure import image
@@ -106,7 +116,10 @@ class Writing:
         )
 
     def save(self, path: str | os.PathLike[str], force: bool = False, **options: Any) -> list[Path]:
-        """Write the document as .tex, .pdf or .md, by the suffix. `figure=True` adds the figure."""
+        """Write the document as .tex, .pdf or .md, by the suffix.
+
+        `figure=True` adds the figure, and `slides=True` makes it a beamer deck.
+        """
         files, notice = self.document_files(path, **options)
         write_files(files, force)
         if notice:
@@ -123,7 +136,12 @@ class Documents(Writing):
         from whyloss.codegen.documents.compose import compose
 
         # The terminal and each file show the same document, so the last one is kept.
-        key = repr((self.name, replace(options, fragment=False, width=options.line_width, appended=())))
+        key = repr(
+            (
+                self.name,
+                replace(options, fragment=False, slides=False, headings=True, width=options.line_width, appended=()),
+            )
+        )
         if self._last_document is None or self._last_document[0] != key:
             composed = bounded(lambda: compose(self.derivation, self.name, options), "Typesetting this model")
             self._last_document = key, composed

@@ -17,6 +17,7 @@ class Line:
     number: int | None = None
     left: str = ""  # of the equation that this line continues, if it has none of its own
     attached: bool = False  # no page may break before it
+    label: str | None = None
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Display:
 
     @property
     def numbered(self) -> bool:
-        return any(line.number for line in self.lines)
+        return any(line.number or line.label for line in self.lines)
 
 
 def _alone(source: str) -> Display:
@@ -39,10 +40,14 @@ def _whole(row: Row) -> str:
 
 
 def _width(row: Row) -> float:
-    return row.left.width + punctuated(row).width + _BOX * row.boxed
+    return row.left.width + punctuated(row).width + (_BOX if row.boxed else 0)
 
 
-def laid_out(equations: Equations, width: float) -> list[Display]:
+def laid_out(equations: Equations, width: float, labelled: bool = False) -> list[Display]:
+    """If `labelled`, equations that have a label get a number to go with it."""
+    if labelled and equations.label:
+        first, *rest = laid_out(equations, width - _NUMBER)
+        return [replace(first, lines=(*first.lines[:-1], replace(first.lines[-1], label=equations.label))), *rest]
     rows = equations.rows
     if not any(row.number or row.lead for row in rows):
         if len(rows) <= equations.abreast and sum(_width(row) + _BETWEEN for row in rows) - _BETWEEN <= width:
@@ -57,7 +62,7 @@ def laid_out(equations: Equations, width: float) -> list[Display]:
         if equations.abreast > 1 and len(rows) > 2 and needed + _BETWEEN <= width:
             cells = [f"{row.left.tex} &{punctuated(row).tex}" for row in rows]
             return [Display(tuple(Line(" & ".join(cells[at : at + 2])) for at in range(0, len(cells), 2)))]
-    return [Display(_stacked(rows, width - _NUMBER * any(row.number for row in rows)))]
+    return [Display(_stacked(rows, width - _NUMBER if any(row.number for row in rows) else width))]
 
 
 def _boxed(row: Row, width: float) -> Display:

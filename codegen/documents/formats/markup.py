@@ -8,6 +8,7 @@ from itertools import accumulate
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from whyloss.codegen.documents.formats.line_breaks import Display, Line, laid_out
+from whyloss.codegen.documents.formats.slides import frames
 from whyloss.codegen.documents.options import Options
 from whyloss.codegen.documents.typesetting.blocks import Code, Document, Inline, Paragraph, StepNumber, Table
 from whyloss.codegen.documents.typesetting.escaping import markdown_text, tex_text
@@ -67,7 +68,8 @@ def latex(documents: Sequence[Document], options: Options, contents: bool = Fals
     def paragraph(text: Paragraph | str, document: Document) -> str:
         return _joined(text, partial(_tex_inline, label=document.label if options.fragment else None))
 
-    template = environment().get_template("fragment.tex.j2" if options.fragment else "article.tex.j2")
+    whole = "slides" if options.slides else "article"
+    template = environment().get_template("fragment.tex.j2" if options.fragment else f"{whole}.tex.j2")
     blocks = [block for document in documents for section in document.sections for block in section.blocks]
     return template.render(
         documents=documents,
@@ -75,7 +77,8 @@ def latex(documents: Sequence[Document], options: Options, contents: bool = Fals
         options=options,
         kinds={type(block).__name__ for block in blocks},
         paragraph=paragraph,
-        laid_out=partial(laid_out, width=options.line_width),
+        frames=partial(frames, width=options.line_width),
+        laid_out=partial(laid_out, width=options.line_width, labelled=options.fragment),
         columns=partial(_tex_columns, width=options.line_width),
     )
 

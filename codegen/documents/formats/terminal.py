@@ -22,23 +22,28 @@ from whyloss.codegen.documents.typesetting.typeset import Math, break_lines
 Role = Literal["title", "heading", "text", "formula", "result", "note"]
 Line = tuple[str, Role]
 _INDENT, _NO_BREAK = " " * 4, "\ue000"
+_LONGEST_UNBROKEN = 30  # columns of a formula within a sentence
 
 
-def lines(document: Document, columns: int) -> Iterator[Line]:
-    yield from _wrapped(document.title, columns, "title")
+def lines(document: Document, columns: int, headings: bool = True) -> Iterator[Line]:
+    parts = [list(_wrapped(document.title, columns, "title"))] if headings else []
     for section in document.sections:
-        yield "", "text"
-        yield from _wrapped(section.title, columns, "heading")
-        for block in section.blocks:
-            yield from _block(block, columns)
-    if document.checks:
-        yield "", "text"
-        yield from _wrapped(document.checks, columns, "note")
+        heading = _wrapped(section.title if headings else "", columns, "heading")
+        parts.append([*heading, *(line for block in section.blocks for line in _block(block, columns))])
+    parts.append(list(_wrapped(document.checks, columns, "note")))
+    for number, part in enumerate(filter(None, parts)):
+        if number:
+            yield "", "text"
+        yield from part
 
 
 def _inline(part: Inline) -> str:
     if isinstance(part, Math):
-        return part.text.replace(" ", _NO_BREAK) if len(part.text) < 30 else part.text
+        if len(part.text) < _LONGEST_UNBROKEN:
+            return part.text.replace(" ", _NO_BREAK)
+        return "".join(
+            piece.source.replace(" ", _NO_BREAK) if piece.depth is None else piece.source for piece in part.text_pieces
+        ).strip(" " + _NO_BREAK)
     if isinstance(part, StepNumber):
         return f"({part.number})"
     return printable(part.text if isinstance(part, Code) else part)

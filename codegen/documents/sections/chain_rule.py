@@ -6,36 +6,70 @@ import sympy as sp
 
 from whyloss.codegen.documents.sections.findings import convexity_sentence, kinks_sentence, missing_sentence
 from whyloss.codegen.documents.sections.information import Entries, fisher_entries, fisher_name
-from whyloss.codegen.documents.sections.matrices import chain, designs_in_words, diagonal, gradient_name
+from whyloss.codegen.documents.sections.matrices import NABLA, chain, designs_in_words, diagonal, gradient_name
 from whyloss.codegen.documents.sections.page import Page
 from whyloss.codegen.documents.sections.penalties import Penalties
 from whyloss.codegen.documents.typesetting import typeset as ts
 from whyloss.codegen.documents.typesetting.blocks import Block, Paragraph, Row, Section, equation, in_words, say
 from whyloss.codegen.documents.typesetting.names import Name
+from whyloss.codegen.documents.typesetting.notation import MOVING
 from whyloss.codegen.documents.typesetting.printer import Signed
 from whyloss.codegen.documents.typesetting.typeset import Math, atom
-from whyloss.derive.analysis.term_derivatives import Derivatives, term_derivatives
+from whyloss.derive.analysis.entry_derivatives import HERE, THERE, entry_derivatives
+from whyloss.derive.analysis.term_derivatives import Derivatives, link_derivatives, term_derivatives
 from whyloss.derive.maps.plates import ROWS
 from whyloss.derive.maps.slots import Slot
 from whyloss.derive.model.totals import SumOver
 from whyloss.derive.symbolic.calculus import switches
+from whyloss.derive.symbolic.named_functions import Indicator
 
 _SHORT_SLOPE = 9.0  # em
 
 
 class RowVectors:
-    """Names for the vectors of the rows' derivatives: g and h, or g₁, h₁₂ and so on if there are several slots."""
+    """Names for the vectors of the rows' derivatives: g and h, or g₁, h₁₂ and so on if there are several slots.
+
+    Where each row has a vector of scores, its typical entry stands for the slots, and the names are gₖ and hₖₗ.
+    """
 
     def __init__(self, page: Page) -> None:
-        self.page, self.notation, self.slots = page, page.notation, page.assumptions.likelihood.slots
+        self.page, self.notation, likelihood = page, page.notation, page.assumptions.likelihood
+        scores = next((operand for operand in likelihood.operands if operand.per_row and operand.along), None)
+        self.slots = likelihood.slots if scores is None else (Slot(HERE.entry, scores),)
+        self.indices = [] if scores is None else [self.notation.index(scores.along), self.notation.own("l").math()]
         self.designs = {slot: self._design(slot) for slot in self.slots}
 
     def _design(self, slot: Slot) -> Math | None:
-        if slot.kind in ("cut_above", "cut_below"):
-            return self.notation.fresh("A B U V").math()
-        return None if slot.row is None else self.notation.matrices[slot.row].math()
+        """The matrix whose rows are the gradients of a slot in its unknown."""
+        if slot.row is not None:
+            return self.notation.matrices[slot.row].math()
+        if slot.is_shared:
+            return None
+        return self.notation.fresh("A B U V" if slot.map.affine else "G B U V").math()
+
+    def slope(self, slot: Slot, order: int = 1) -> Math:
+        """The gradient of a predictor in its unknown, or with `order` 2 its Hessian."""
+        if slot.row is not None:
+            return self.notation.row(slot.row)
+        operator = ts.scripted(NABLA, self.notation.whole(slot.unknown), atom("2") if order == 2 else None)
+        return operator + atom(" ") + self.page.printer(slot.map.form)
+
+    def meanings(self) -> Paragraph:
+        """What each matrix is, to follow "with"."""
+        clauses = [designs_in_words(self.page)]
+        for slot, design in self.designs.items():
+            if design is None or slot.row is not None:
+                continue
+            if slot.map.affine:
+                look = self.page.math(slot.symbol)
+                clauses.append(say("{} the 0/1 matrix whose row {} picks out {}", design, self.notation.i, look))
+            else:
+                clauses.append(say("{} the matrix whose rows are {}", design, ts.transposed(self.slope(slot))))
+        return in_words(filter(None, clauses))
 
     def name(self, letter: Name, *places: int) -> Name:
+        if self.indices:
+            return letter.sub(*self.indices[: len(places)])
         digits = ("" if len(self.slots) < 10 else ",").join(str(place + 1) for place in places)
         return letter.sub(atom(digits)) if len(self.slots) > 1 else letter
 
@@ -64,17 +98,66 @@ class ChainRule:
         self.page, self.notation, self.data = page, page.notation, page.derivation.data
         self.f, self.g, self.h = (self.notation.own(letter) for letter in "fgh")
         self.vectors = RowVectors(page)
+        self.closing = Paragraph()
 
-    def _row_derivatives(self, slopes: Derivatives) -> list[Row]:
-        page, f, rows = self.page, self.notation.of_row(self.f), []
-        looks = [page.math(slot.symbol) for slot in self.data.factor.slots]
+    def _row_derivatives(self, slopes: Derivatives, looks: list[list[Math]], via: Math | None = None) -> list[Row]:
+        """`looks` has each slot as it stands first and second under a ∂². `via` is a step on the way to g."""
+        page, f = self.page, self.notation.of_row(self.f)
+
+        def row(letter: Name, places: tuple[int, ...], value: sp.Expr | None, step: Math | None = None) -> Row:
+            operator = ts.partial(f, *(looks[place][order] for order, place in enumerate(places)))
+            forms = [operator, step or Math(), Math() if value is None else page.math(value)]
+            return equation(self.notation.of_row(self.vectors.name(letter, *places)), ts.joined(ts.EQUALS, forms))
+
         pairs = combinations_with_replacement(range(len(looks) if slopes.second else 0), 2)
-        entries: list[tuple[Name, tuple[int, ...], sp.Expr | None]]
-        entries = [(self.g, (a,), slopes.first.get(a)) for a in range(len(looks))]
-        for letter, places, value in [*entries, *((self.h, pair, slopes.second.get(pair)) for pair in pairs)]:
-            forms = [ts.partial(f, *(looks[at] for at in places)), Math() if value is None else page.math(value)]
-            rows.append(equation(self.notation.of_row(self.vectors.name(letter, *places)), ts.joined(ts.EQUALS, forms)))
-        return rows
+        rows = [row(self.g, (a,), slopes.first.get(a), via) for a in range(len(looks))]
+        return rows + [row(self.h, pair, slopes.second.get(pair)) for pair in pairs]
+
+    def _in_slots(self) -> tuple[Derivatives, list[Block]]:
+        """A row's derivatives, and the text that gives them."""
+        page, slots, f = self.page, self.data.factor.slots, self.notation.of_row(self.f)
+        slopes = term_derivatives(self.data, page.names, page.checker)
+        arguments = in_words(page.introduced(slot.symbol) for slot in slots)
+        blocks: list[Block] = [
+            say("Let {} be row {}'s term in the sum, as a function of {}.", f, self.notation.i, arguments)
+        ]
+        looks, via = [[page.math(slot.symbol)] * 2 for slot in slots], None
+        if slopes.first and (found := link_derivatives(self.data, page.names, page.checker)):
+            link, predictor = page.definition(found.link), looks[0][0]
+            outer, inner = ts.partial(f, link.left), ts.partial(link.left, predictor)
+            blocks.append(say("It depends on {} only through {}, and", predictor, link.left + link.right))
+            blocks += page.explained([equation(outer, page.math(found.outer)), equation(inner, page.math(found.inner))])
+            via = outer + ts.SPACED.reading(ts.DOT) + inner
+        blocks.append(say("By the chain rule, its derivatives are" if via else "Its derivatives are"))
+        blocks += page.explained(self._row_derivatives(slopes, looks, via))
+        return slopes, [*blocks, missing_sentence(page, slopes)]
+
+    def _in_entries(self) -> tuple[Derivatives, list[Block]]:
+        """The same, where each row has a vector of scores."""
+        page, notation, (slot,) = self.page, self.notation, self.vectors.slots
+        found, share = entry_derivatives(self.data, page.checker), notation.fresh("q p s")
+        for place, index in zip((HERE, THERE), self.vectors.indices, strict=True):
+            notation.looks[place.position] = index
+            notation.looks[place.entry] = notation.of_row(notation.own("eta").sub(index))
+            notation.looks[place.share] = notation.of_row(share.sub(index))
+            notation.ranks |= {place.entry: MOVING, place.share: MOVING}
+        score, k = page.math(HERE.entry), self.vectors.indices[0]
+        # Within the share, the letter of this entry is not free to run over the others.
+        meaning = page.noted(found.share).xreplace({slot.map.along.index: THERE.position})
+        lead = say(
+            "Write {} for the score of {} {}, and let {}. The term {} of row {} has the derivatives",
+            score + ts.EQUALS + page.math(slot.map.entry(HERE.position)),
+            slot.map.along.noun,
+            k,
+            page.math(HERE.share) + ts.EQUALS + page.inline(meaning),
+            notation.of_row(self.f),
+            notation.i,
+        )
+        if found.shift_invariant and not page.derivation.penalties:
+            shift = "Adding one vector to every row of {} changes nothing, so fix one row at zero."
+            self.closing = say(shift, notation.whole(slot.unknown))
+        slopes = Derivatives({0: found.first}, {(0, 0): found.second})
+        return slopes, [lead, *page.explained(self._row_derivatives(slopes, [[score, page.math(THERE.entry)]]))]
 
     def _scaled(self, products: list[Math]) -> list[Signed]:
         return [
@@ -84,58 +167,98 @@ class ChainRule:
         ]
 
     def section(self) -> Section:
-        page, notation, slots = self.page, self.notation, self.data.factor.slots
-        slopes, penalties = term_derivatives(self.data, page.names, page.checker), Penalties(page)
-        lead = say(
-            "Let {} be row {}'s term in the sum, as a function of {}. Its derivatives are",
-            notation.of_row(self.f),
-            notation.i,
-            in_words(page.introduced(slot.symbol) for slot in slots),
-        )
-        blocks: list[Block] = [lead, *page.explained(self._row_derivatives(slopes)), missing_sentence(page, slopes)]
-        rows = [self._gradient(unknown, slopes, penalties) for unknown in notation.kinds]
-        for pair in combinations_with_replacement(notation.kinds if slopes.second else (), 2):
-            terms = self._scaled(self.vectors.block(self.h, slopes.second, *pair)) + penalties.hessian(*pair)
-            rows.append(equation(gradient_name(page, *pair), ts.signed_sum(terms)))
-        picks = [
-            say("{} the 0/1 matrix whose row {} picks out {}", design, notation.i, page.math(slot.symbol))
-            for slot, design in self.vectors.designs.items()
-            if design and slot.row is None
-        ]
-        meanings = in_words(filter(None, [designs_in_words(page), *picks]))
-        blocks += [say("With {}, the chain rule gives", meanings), *page.explained(rows)]
-        blocks.append(penalties.sentence() + kinks_sentence(page) + convexity_sentence(page))
+        page, unknowns = self.page, self.notation.unknown_symbols
+        slopes, blocks = self._in_entries() if self.vectors.indices else self._in_slots()
+        penalties = Penalties(page, self._parts(unknowns[0])[0] if self.vectors.indices else None)
+        rows = [self._gradient(unknown, slopes, penalties) for unknown in unknowns]
+        pairs = combinations_with_replacement(unknowns if slopes.second else (), 2)
+        rows += [self._hessian(*pair, slopes, penalties) for pair in pairs]
+        if len(self.vectors.slots) == 1 and not self.vectors.indices:
+            blocks.append(say("Collect these over the rows in vectors {} and {}.", self.g.math(), self.h.math()))
+        else:
+            blocks.append(say("Without the index {}, each of these is the vector over all rows.", self.notation.i))
+        blocks += [say("With {}, the chain rule gives", self.vectors.meanings()), *page.explained(rows)]
+        blocks.append(self._backpropagation(bool(slopes.second)))
+        blocks.append(penalties.sentence() + kinks_sentence(page) + convexity_sentence(page) + self.closing)
         return Section("Gradient and Hessian", [*blocks, *self._information(slopes)])
 
+    def _parts(self, *unknowns: sp.Symbol) -> list[Math]:
+        """What a derivative is taken in: each unknown, or one row of a matrix."""
+        indices = iter(self.vectors.indices)
+        names = {unknown: self.notation.name(unknown) for unknown in unknowns}
+        matrix = self.vectors.slots[0].unknown if self.vectors.indices else None
+        return [(names[one].sub(next(indices)) if one == matrix else names[one]).math() for one in unknowns]
+
+    def _operator(self, *unknowns: sp.Symbol) -> Math:
+        return gradient_name(self.page, *unknowns, parts=self._parts(*unknowns) if self.vectors.indices else None)
+
     def _gradient(self, unknown: sp.Symbol, slopes: Derivatives, penalties: Penalties) -> Row:
-        """In matrices; and first as a sum over rows, if that is short."""
-        page, vectors, slots = self.page, self.vectors, self.data.factor.slots
-        own = [vectors.product(vectors.name(self.g, a), a) for a, slot in enumerate(slots) if slot.unknown == unknown]
-        forms = [self._scaled(own)]
-        plain = len(slots) == 1 and own and slots[0].row and slopes.first and not slopes.first[0].has(sp.Piecewise)
-        if plain and page.math(slopes.first[0]).width < _SHORT_SLOPE:
-            share = slopes.first[0] * page.stand_in(self.notation.row(slots[0].row))
-            forms.insert(0, page.terms(self.data.coefficient * SumOver(share, ROWS)))
+        """In matrices; and first as a sum over rows, if that is short or the predictor has no formula."""
+        page, vectors = self.page, self.vectors
+        own = {a: slot for a, slot in enumerate(vectors.slots) if slot.unknown == unknown}
+        forms = [self._scaled([vectors.product(vectors.name(self.g, a), a) for a in own])]
+        shares = []
+        for a, slot in own.items():
+            slope = slopes.first.get(a) if len(vectors.slots) == 1 and not slot.is_shared else None
+            if slope is not None and not slope.has(sp.Piecewise) and page.math(slope).width < _SHORT_SLOPE:
+                shares.append(slope * page.stand_in(vectors.slope(slot)))
+            elif not slot.map.specified:
+                shares.append(self._per_row(a) * page.stand_in(vectors.slope(slot)))
+        if own and len(shares) == len(own):
+            forms.insert(0, page.terms(self.data.coefficient * SumOver(sp.Add(*shares), ROWS)))
         sums = (ts.signed_sum(form + penalties.gradient(unknown)) for form in forms)
-        return equation(gradient_name(page, unknown), ts.joined(ts.EQUALS, sums))
+        return equation(self._operator(unknown), ts.joined(ts.EQUALS, sums))
+
+    def _per_row(self, place: int) -> sp.Symbol:
+        return self.page.stand_in(self.notation.of_row(self.vectors.name(self.g, place)), trailing=False)
+
+    def _hessian(self, first: sp.Symbol, second: sp.Symbol, slopes: Derivatives, penalties: Penalties) -> Row:
+        page, vectors = self.page, self.vectors
+        terms = self._scaled(vectors.block(self.h, slopes.second, first, second))
+        for a, slot in enumerate(vectors.slots):
+            if slot.unknown == first == second and not slot.map.affine:
+                curvature = self._per_row(a) * page.stand_in(vectors.slope(slot, order=2))
+                terms += page.terms(self.data.coefficient * SumOver(curvature, ROWS))
+        added = penalties.hessian(first, second)
+        if vectors.indices and first == second == vectors.slots[0].unknown:  # a prior does not join two rows
+            same = page.math(Indicator(sp.Eq(HERE.position, THERE.position)))
+            added = [(negative, term + ts.SPACED + same) for negative, term in added]
+        return equation(self._operator(first, second), ts.signed_sum(terms + added))
+
+    def _backpropagation(self, has_hessian: bool) -> Paragraph:
+        outputs = [slot for slot in self.vectors.slots if not slot.map.specified]
+        if not outputs:
+            return Paragraph()
+        sentence = say(
+            "The loss enters the gradient only through {}; in a network, backpropagation supplies {}.",
+            self.g.math(),
+            in_words(self.vectors.slope(slot) for slot in outputs),
+        )
+        curvatures = in_words(self.vectors.slope(slot, order=2) for slot in outputs)
+        gauss_newton = say("Without {}, the Hessian becomes the generalised Gauss–Newton matrix.", curvatures)
+        return sentence + gauss_newton if has_hessian else sentence
 
     def _information(self, slopes: Derivatives) -> list[Block]:
         page, data = self.page, self.data
         observed = {pair: data.weight * value for pair, value in slopes.second.items()}
-        expected, factor = fisher_entries(page, observed), data.weight / data.coefficient
-        relation = Paragraph()
+        if self.vectors.indices:
+            expected = None if observed[0, 0].has(page.assumptions.response) else observed
+        else:
+            expected = fisher_entries(page, observed)
+        if not page.assumptions.specified:  # the outputs' own curvature is part of the Hessian, and averages out
+            expected = expected and dict(expected)
+        factor, relation = data.weight / data.coefficient, Paragraph()
         if slopes.second and not switches(data.body, data.factor.variables):
+            end = (
+                ", which does not involve the response and so is the Fisher information too"
+                if expected is observed
+                else ""
+            )
             relation = say(
-                "{} is {} the gradient, and the observed information is {}the Hessian",
+                f"{{}} is {{}} the gradient, and the observed information is {{}}the Hessian{end}.",
                 "Without the penalty, the score" if page.derivation.penalties else "The score",
                 "minus" if factor == 1 else say("{} times", page.inline(-factor)),
                 Paragraph() if factor == 1 else say("{} times ", page.inline(factor)),
-            )
-            relation = say(
-                "{}"
-                + ", which does not involve the response and so is the Fisher information too" * (expected is observed)
-                + ".",
-                relation,
             )
         if expected is None or expected is observed:
             return [relation]

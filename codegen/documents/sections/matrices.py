@@ -20,12 +20,12 @@ def chain(*factors: Math) -> Math:
     return ts.joined(ts.SPACED if worded else ts.TIGHT, factors)
 
 
-def gradient_name(page: Page, *unknowns: sp.Symbol) -> Math:
-    """∇J or ∇²J; with several unknowns, one block of it."""
+def gradient_name(page: Page, *unknowns: sp.Symbol, parts: list[Math] | None = None) -> Math:
+    """∇J or ∇²J. With several unknowns it is one block, and so it is if `parts` names a part of each."""
     above = atom("2") if len(unknowns) == 2 else None
-    if len(page.assumptions.unknowns) == 1:
+    if len(page.assumptions.unknowns) == 1 and not parts:
         return (ts.scripted(NABLA, above=above) if above else NABLA) + atom(" ", "", 0) + page.objective_name
-    below = ts.joined(atom(" ", "", 0), (page.notation.name(unknown).math() for unknown in unknowns))
+    below = ts.joined(atom(" ", "", 0), parts or map(page.notation.whole, unknowns))
     return ts.scripted(NABLA, below, above) + atom(" ") + page.notation.own("J").math()
 
 

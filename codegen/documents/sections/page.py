@@ -6,9 +6,11 @@ from functools import cached_property
 
 import sympy as sp
 
+from whyloss.codegen.documents.conventions import as_stated
 from whyloss.codegen.documents.options import Options
 from whyloss.codegen.documents.typesetting import typeset as ts
 from whyloss.codegen.documents.typesetting.blocks import Block, Paragraph, Row, display, equation, in_words, say
+from whyloss.codegen.documents.typesetting.glossary import Glossary
 from whyloss.codegen.documents.typesetting.model_notation import ModelNotation
 from whyloss.codegen.documents.typesetting.names import Name, read_name
 from whyloss.codegen.documents.typesetting.notation import MOVING, PER_ROW, SHARED
@@ -22,28 +24,21 @@ from whyloss.derive.model.totals import SumOver, total
 from whyloss.derive.steps.derivation import Derivation, Term
 from whyloss.derive.symbolic import functions as fn
 from whyloss.derive.symbolic.calculus import symbols_of
-from whyloss.derive.symbolic.tidying import Indicator, NormalDensity, joined_logs, reading_cost, with_indicators
+from whyloss.derive.symbolic.named_functions import LowerGamma
+from whyloss.derive.symbolic.tidying import joined_logs, reading_cost, with_indicators
 
 _MARGIN = 13.5  # em kept for what stands beside an unbreakable formula: a left side, arg min, Σ and a number
 _LONG_TERM, _LONG_DENSITY = 32, 75  # reading costs past which parts get names
 SHORT_INLINE = 15.0  # em
-_GLOSSARY = {
-    fn.Phi: "{} is the standard normal distribution function",
-    NormalDensity: "{} is the standard normal density",
-    sp.polygamma: "{} is the digamma function, and a prime marks its derivative",
-    sp.beta: "{} is the beta function",
-    sp.besseli: "{} is the modified Bessel function of the first kind, with its order first",
-    fn.betainc: "{} is the regularised incomplete beta function",
-    fn.gammainc: "{} is the regularised lower incomplete gamma function",
-    Indicator: "{} is 1 where its condition holds and 0 elsewhere",
-}
 
 
 class Page:
     def __init__(self, derivation: Derivation, options: Options) -> None:
+        self.derived = derivation  # as the model's code has it
+        derivation = as_stated(derivation, options.halves)
         self.derivation, self.assumptions, self.options = derivation, derivation.assumptions, options
         self.notation = ModelNotation(derivation, options.symbols, options.index == "superscript")
-        self.scalars_only = all(unknown.is_scalar for unknown in self.assumptions.unknowns)
+        self.scalars_only = all(slot.is_shared for factor in self.assumptions.factors for slot in factor.slots)
         kinds: list[Kind] = ["part", "link", "residual", "long"]
         self.names = Abbreviations(derivation, kinds if self.scalars_only else [*kinds, "standardized"])
         self.checker = SpotChecker(self.assumptions)
@@ -52,7 +47,8 @@ class Page:
         self.checked: list[str] = []  # what has been checked at 50 digits, beyond the steps
         self.remarks = Paragraph()  # on any other checks
         self.predictors: dict[sp.Symbol, Math] = {}  # wᵀx, for each predictor that goes by a name
-        self._met: set[object] = set()
+        self.vocabulary = Glossary(self.notation)
+        self._met: set[sp.Symbol] = set()
         self._waiting: dict[sp.Symbol, None] = {}
         self._new_printer()
         self.abbreviating = self._is_long()
@@ -92,7 +88,7 @@ class Page:
                 name = notation.own("eta").sub(atom(str(number))) if len(slots) > 1 else notation.own("eta")
                 self.predictors[slot.symbol] = notation.looks[slot.symbol]
                 notation.looks[slot.symbol] = notation.of_row(name)
-                notation.compound.remove(slot.symbol)
+                notation.compound.discard(slot.symbol)
             self._new_printer()
 
     @contextmanager
@@ -154,7 +150,10 @@ class Page:
         return self.printer.inline(self.noted(expr))
 
     def noted(self, expr: sp.Basic) -> sp.Basic:
-        """`expr`, whose abbreviations now have names and await their definitions."""
+        """`expr` ready to print. Its abbreviations now have names, and await their definitions."""
+        expr = expr.xreplace(self.notation.formulas)
+        if expr.has(fn.gammainc):
+            expr = expr.replace(fn.gammainc, lambda shape, x: LowerGamma(shape, x) / sp.gamma(shape))
         for symbol in (*self.predictors, *self.names.entries):
             if symbol in symbols_of(expr) and symbol not in self._met:
                 if symbol not in self.notation.looks:
@@ -195,19 +194,13 @@ class Page:
         return self.inline(symbol)
 
     def glossary(self) -> Paragraph:
-        """A sentence on the functions that have been used and not yet explained."""
-        clauses, t = [], sp.Symbol("t", real=True)
-        for kind, name in list(self.notation.used_functions.items()):
-            if kind in _GLOSSARY and kind not in self._met:
-                clauses.append(say(_GLOSSARY[kind], name))
-            elif kind in (fn.sigmoid, fn.softplus) and kind not in self._met:
-                clauses.append(say("{}", self.inline(kind(t)) + ts.EQUALS + self.inline(kind(t).rewrite(sp.exp))))
-            self._met.add(kind)
-        return say("Here {}.", in_words(clauses)) if clauses else Paragraph()
+        """A sentence on the notation that has been used and not yet explained."""
+        return self.vocabulary.sentence()
 
     def explained(self, rows: Iterable[Row], abreast: int | None = None) -> list[Block]:
         """Equations that end a sentence, then whatever is new in them."""
         listed, definitions = list(rows), self.defined("where")
+        self.vocabulary.read(row.left + row.right for row in listed)
         return [display(listed, "," if definitions else ".", abreast), *definitions, self.glossary()]
 
     def defined(self, opening: str) -> list[Block]:
@@ -241,18 +234,25 @@ class Page:
         whole = total(self.readable(term.body), term.index) if norm is None else self.stand_in(norm)
         return self.terms(coefficient * whole) if term.body != 0 else []
 
+    def constant(self, term: Term, sign: int = 1) -> list[Signed]:
+        """What is dropped from a term's -log density, summed, and times `sign`."""
+        dropped = self.readable(sign * term.dropped, bare_logs=sign < 0)
+        return self.terms(self.summed(dropped, term.index)) if term.dropped != 0 else []
+
     def _norm(self, term: Term) -> Math | None:
         w, (base, power) = term.factor.variable, term.body.as_base_exp()
         inner = base.args[0] if isinstance(base, sp.Abs) else base if power == 2 else None
-        if inner is None or term.index in (None, ROWS) or power.has(w) or self.notation.kinds[w] == "cutpoints":
+        if inner is None or term.index in (None, ROWS) or power.has(w):
             return None
         center = w - inner if not (w - inner).has(w) else w + inner
         if center.has(w) or not center.is_Atom:
             return None
-        matrix = self.notation.kinds[w] == "class_weights"
+        matrix = len(term.factor.plates) > 1
         shift = self.terms(-center * self.stand_in(ts.ONES)) if center != 0 else []
         size = ts.bracketed(ts.signed_sum([(False, self.notation.name(w).math()), *shift]), "‖‖")
-        below = atom("F") if matrix and power == 2 else ts.joined(atom(","), [self.inline(power)] * (1 + matrix))
+        below = self.inline(power)
+        if matrix:
+            below = atom("F") if power == 2 else below + atom(",") + below
         return ts.scripted(size, below, self.inline(power) if power != 1 else None)
 
     @cached_property
@@ -263,8 +263,8 @@ class Page:
         return ts.signed_sum(part for term in self.derivation.terms for part in self.term(term, term.coefficient, True))
 
     def estimates(self) -> Math:
-        hats = [self.notation.name(symbol).hat().math() for symbol in self.notation.kinds]
+        hats = [self.notation.name(symbol).hat().math() for symbol in self.notation.unknown_symbols]
         return hats[0] if len(hats) == 1 else ts.bracketed(self.notation.listed(hats))
 
     def unknowns_in_words(self) -> Paragraph:
-        return in_words(self.notation.name(symbol).math() for symbol in self.notation.kinds)
+        return in_words(self.notation.name(symbol).math() for symbol in self.notation.unknown_symbols)

@@ -10,7 +10,7 @@ from whyloss.codegen.documents.typesetting import typeset as ts
 from whyloss.codegen.documents.typesetting.blocks import Paragraph, say
 from whyloss.codegen.documents.typesetting.printer import Signed
 from whyloss.codegen.documents.typesetting.typeset import Math
-from whyloss.derive.analysis.term_derivatives import term_derivatives
+from whyloss.derive.analysis.term_derivatives import Derivatives, term_derivatives
 from whyloss.derive.maps.slots import Slot
 from whyloss.derive.model.totals import total
 from whyloss.derive.steps.derivation import Term
@@ -41,9 +41,17 @@ class Penalties:
                 return page.terms(term.coefficient * constant * self.identity)
             return page.terms(term.coefficient * page.stand_in(diagonal(page.math(expr))))
 
-    def _metric(self, term: Term, slope: sp.Expr, *after: Math) -> list[Signed]:
-        inverse = self.notation.inverse(self.notation.name(term.factor.law.covariance).math())  # type: ignore[attr-defined]
-        return self.page.terms(2 * term.coefficient * slope * self.page.stand_in(chain(inverse, *after)))
+    def _through_summary(self, term: Term, slot: Slot, slopes: Derivatives, order: int) -> list[Signed]:
+        """The chain rule through s = vᵀS⁻¹v, whose gradient is 2S⁻¹v and whose Hessian is 2S⁻¹."""
+        page, vectors, at = self.page, self.page.printer.vectors, term.factor.slots.index(slot)
+        vector, matrix = slot.map.form.args
+        inverse = vectors.inverse(matrix)
+        direction = chain(inverse, vectors.factor(vector))
+        found = page.terms(2 * term.coefficient * slopes.first[at] * page.stand_in([direction, inverse][order - 1]))
+        if order == 2 and slopes.second[at, at] != 0:
+            outer = chain(direction, ts.transposed(vectors.closed(vector)), inverse)
+            found += page.terms(4 * term.coefficient * slopes.second[at, at] * page.stand_in(outer))
+        return found
 
     def _entry(self, term: Term, expr: sp.Expr | None, slots: list[Slot]) -> list[Signed]:
         elements = sum(slot.is_element for slot in slots)
@@ -63,8 +71,8 @@ class Penalties:
         found = []
         for term, slopes in zip(self.terms, self.slopes, strict=True):
             for a, slot in enumerate(term.factor.slots):
-                if slot.unknown == unknown and slot.kind == "distance":
-                    found += self._metric(term, slopes.first[a], self.notation.centred(unknown, term.factor.law.center))  # type: ignore[attr-defined]
+                if slot.unknown == unknown and slot.is_summary:
+                    found += self._through_summary(term, slot, slopes, order=1)
                 elif slot.unknown == unknown:
                     found += self._entry(term, slopes.first.get(a), [slot])
         return found
@@ -74,8 +82,8 @@ class Penalties:
         for term, slopes in zip(self.terms, self.slopes, strict=True):
             for (a, one), (b, other) in combinations_with_replacement(enumerate(term.factor.slots), 2):
                 if {one.unknown, other.unknown} == {first, second}:
-                    if one.kind == "distance":
-                        found += self._metric(term, slopes.first[a])
+                    if one.is_summary:
+                        found += self._through_summary(term, one, slopes, order=2)
                     else:
                         found += self._entry(term, slopes.second.get((a, b)), [one, other])
         return found

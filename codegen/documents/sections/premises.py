@@ -2,6 +2,7 @@
 
 import sympy as sp
 
+from whyloss.codegen.documents.sections.laws import law_math
 from whyloss.codegen.documents.sections.page import Page
 from whyloss.codegen.documents.typesetting import typeset as ts
 from whyloss.codegen.documents.typesetting.blocks import (
@@ -15,11 +16,10 @@ from whyloss.codegen.documents.typesetting.blocks import (
     say,
 )
 from whyloss.codegen.documents.typesetting.conditions import membership
-from whyloss.codegen.documents.typesetting.names import as_typed
-from whyloss.codegen.documents.typesetting.typeset import Math, atom
+from whyloss.codegen.documents.typesetting.typeset import Math
 from whyloss.derive.distributions.laws import Law, Shifted
+from whyloss.derive.maps.plates import CLASS_COUNT
 from whyloss.derive.model.assumptions import Constant, Unknown
-from whyloss.derive.symbolic import functions as fn
 from whyloss.derive.symbolic.domains import REAL, Domain
 
 _DRAWN = ts.relation("~")
@@ -49,25 +49,7 @@ def assumptions_sections(page: Page) -> list[Section]:
 
 def _stated(page: Page, subject: Math, law: Law, name: Math, density: sp.Expr) -> list[Row]:
     relation = ts.EQUALS if law.normalized else ts.relation("∝")
-    return [Row(subject, _DRAWN + law_math(page, law)), Row(name, relation + page.math(density))]
-
-
-def law_math(page: Page, law: Law) -> Math:
-    arguments = []
-    for keyword, value in law.arguments:
-        shown = law_math(page, value) if isinstance(value, Law) else _argument(page, value)
-        arguments.append((as_typed(keyword) + atom("{=}", "=") if keyword else Math()) + shown)
-    return ts.called(as_typed(law.name), *arguments)
-
-
-def _argument(page: Page, value: sp.Expr) -> Math:
-    notation = page.notation
-    if isinstance(value, fn.softmax):
-        scores = page.assumptions.likelihood.slots[0]
-        return ts.called(ts.word("softmax"), notation.name(scores.unknown).math() + ts.TIMES + notation.row(scores.row))
-    if notation.kinds.get(value) == "cutpoints":
-        return notation.name(value).math()
-    return page.inline(page.density(value))
+    return [Row(subject, _DRAWN + law_math(page, law, subject)), Row(name, relation + page.math(density))]
 
 
 def _grouped(page: Page, members: list[tuple[Math, Domain | None]]) -> Paragraph:
@@ -86,8 +68,8 @@ def _roles(page: Page) -> Paragraph:
     assumptions, notation = page.assumptions, page.notation
     y, support = notation.looks[assumptions.response], assumptions.likelihood.law.support
     page.noted(sp.Tuple(support.lower, support.upper))
-    if any(kind in ("class_weights", "cutpoints") for kind in notation.kinds.values()):
-        classes = ts.joined(ts.COMMA, [ts.ZERO, ts.DOTS, notation.last_class()])
+    if assumptions.likelihood.has_summaries and notation.has(CLASS_COUNT):
+        classes = ts.joined(ts.COMMA, [ts.ZERO, ts.DOTS, page.inline(CLASS_COUNT - 1)])
         response = y + ts.relation("∈") + ts.bracketed(classes, "{}")
     else:
         response = y if support == REAL else membership(page.printer, y, support)
@@ -96,15 +78,24 @@ def _roles(page: Page) -> Paragraph:
     else:
         count = notation.own("n").math()
         roles = say("The {} responses {} are independent given {}.", count, response, page.unknowns_in_words())
+    if assumptions.noise is not None:
+        roles += say("Each is a signal plus its own noise {}.", notation.looks[assumptions.noise])
     return roles + _unknowns(page) + _known(page)
 
 
 def _unknowns(page: Page) -> Paragraph:
     unknowns = page.assumptions.unknowns
-    clauses = [_vector(page, unknown) for unknown in unknowns if not unknown.is_scalar]
-    if scalars := [item for item in unknowns if item.is_scalar]:
+    inside = {slot.unknown for slot in page.assumptions.likelihood.slots if not slot.map.specified}
+    scalars = [item for item in unknowns if item.is_scalar and item.symbol not in inside]
+    clauses = [
+        _functions(page, item) if item.symbol in inside else _array(page, item)
+        for item in unknowns
+        if item not in scalars
+    ]
+    if scalars:
         listed = _grouped(page, [(page.math(item.symbol), item.domain) for item in scalars])
-        clauses.append(say(("the scalars {}" if scalars[1:] else "the scalar {}") if clauses else "{}", listed))
+        noun = "the scalars {}" if scalars[1:] else "the scalar {}"
+        clauses.append(say(noun, listed) if clauses else listed)
     one = page.scalars_only and len(unknowns) == 1
     priors = page.derivation.penalties
     vectors = dict.fromkeys(page.notation.name(term.index).math() for term in priors if term.index is not None)
@@ -116,22 +107,38 @@ def _unknowns(page: Page) -> Paragraph:
             say("The elements of {} are independent under the prior.", in_words(vectors)) if vectors else Paragraph()
         )
     repeated = len({term.factor.variable for term in priors}) < len(priors)
-    return sentence + say("Priors on the same unknown multiply." * repeated)
+    return sentence + say("Priors on the same unknown multiply.") if repeated else sentence
 
 
-def _vector(page: Page, unknown: Unknown) -> Paragraph:
+def _functions(page: Page, unknown: Unknown) -> Paragraph:
     notation = page.notation
-    name = notation.name(unknown.symbol)
-    if unknown.kind == "weights":
-        return say("the {} weights {}", notation.size(unknown.symbol), name.math())
-    if unknown.kind == "class_weights":
-        size, classes = notation.size(unknown.symbol), notation.own("K").math()
-        return say("the weights {}, a row of {} for each of the {} classes", name.math(), size, classes)
-    places = (atom("-1", "−1"), ts.ZERO, notation.last_class(2), notation.last_class())
-    before, first, last, after = (name.sub(place).math() for place in places)
-    order, infinity = ts.joined(ts.relation("<"), [first, ts.DOTS, last]), page.inline(sp.oo)
-    ends = before + ts.EQUALS + ts.NEGATIVE + infinity, after + ts.EQUALS + infinity
-    return say("the cutpoints {} (with {} and {})", order, *ends)
+    slots = [slot for slot in page.assumptions.likelihood.slots if slot.unknown == unknown.symbol]
+    names = list(dict.fromkeys(notation.name(slot.map.form.args[0]).math() for slot in slots))
+    what = "the functions {}" if names[1:] else "the function {}"
+    count = say("{} ", notation.size(unknown.symbol)) if unknown.plates and page.derivation.penalties else Paragraph()
+    return say(
+        f"the {{}}parameters {{}} of {what} (a network, say)", count, notation.whole(unknown.symbol), in_words(names)
+    )
+
+
+def _array(page: Page, unknown: Unknown) -> Paragraph:
+    notation, (*outer, plate) = page.notation, unknown.plates
+    name, size = notation.name(unknown.symbol), notation.size(unknown.symbol)
+    noun = "weights" if plate.row is not None else _plural(plate.noun)
+    if unknown.increasing:
+        first, last = notation.ends(plate)
+        before, lowest, highest, after = (name.sub(page.inline(at)).math() for at in (first - 1, first, last, last + 1))
+        order, infinity = ts.joined(ts.relation("<"), [lowest, ts.DOTS, highest]), page.inline(sp.oo)
+        ends = before + ts.EQUALS + ts.NEGATIVE + infinity, after + ts.EQUALS + infinity
+        return say(f"the {noun} {{}} (with {{}} and {{}})", order, *ends)
+    if not outer:
+        return say(f"the {{}} {noun} {{}}", size, name.math())
+    counts = in_words(say(f"{{}} {_plural(other.noun)}", page.inline(other.size)) for other in outer)
+    return say(f"the {noun} {{}}, a row of {{}} for each of the {{}}", name.math(), size, counts)
+
+
+def _plural(noun: str) -> str:
+    return noun + ("es" if noun.endswith("s") else "s")
 
 
 def _known(page: Page) -> Paragraph:
@@ -148,7 +155,7 @@ def _known(page: Page) -> Paragraph:
 
     per_row = [item for item in assumptions.constants if item.per_row and not assumptions.single_observation]
     shared = [item for item in assumptions.constants if item not in per_row]
-    data = [say("its features {}", in_words(map(notation.row, assumptions.rows)))] if assumptions.rows else []
+    data = [say("its features {}", in_words(map(notation.row, notation.inputs)))] if notation.inputs else []
     data += [say("its own {}", members(per_row))] if per_row else []
     rows = say("Each row comes with {}.", in_words(data)) if data else Paragraph()
     known = "The constants {} are known." if shared[1:] else "The constant {} is known."

@@ -21,7 +21,7 @@ def scikit_learn_sections(page: Page) -> list[Section]:
         return []
     unknown = page.assumptions.unknowns[0]
     size = ts.bracketed(page.notation.name(unknown.symbol).math(), "‖‖")
-    matrix = unknown.kind == "class_weights"
+    matrix = len(unknown.plates) > 1
     parts = {
         "data": SumOver(with_indicators(found.loss, page.assumptions.knowledge), ROWS),
         "l1": page.stand_in(ts.scripted(size, atom("1,1" if matrix else "1"))),

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import sympy as sp
 
+from whyloss.codegen.documents.sections.censoring import hidden_value_blocks
 from whyloss.codegen.documents.sections.page import SHORT_INLINE, Page
 from whyloss.codegen.documents.typesetting import typeset as ts
 from whyloss.codegen.documents.typesetting.blocks import (
@@ -44,6 +45,7 @@ class Steps:
         self.maximising = page.options.goal == "maximise"
 
     def section(self) -> Section:
+        self.blocks += hidden_value_blocks(self.page)
         self._densities()
         self._likelihood()
         rows = self._maximise() if self.maximising else self._minimise()
@@ -97,7 +99,10 @@ class Steps:
         return self.page.math(factor if term.index is None else ProductOver(factor, term.index))
 
     def _joint(self) -> Math:
-        return ts.joined(ts.SPACED, map(self._product, self.derivation.terms))
+        """Each product is bracketed, so that what follows it is not read as inside it."""
+        terms = self.derivation.terms
+        factors = (self._product(term) if term.index is None else ts.bracketed(self._product(term)) for term in terms)
+        return ts.joined(ts.SPACED, factors)
 
     def _likelihood(self) -> None:
         page, data = self.page, self.derivation.data
@@ -160,16 +165,10 @@ class Steps:
             rows.append(self._line(self._dropping(), Math(), self._argmin(kept), "drop constants"))
         if not last:
             factor = self.by_rule["rescale"].factor if "rescale" in self.waiting else None
-            clauses = (
-                []
-                if factor is None
-                else [
-                    say(
-                        "Multiply by {}, which leaves the minimiser where it is",
-                        page.inline(factor) + (Math() if factor.is_number else ts.relation(">") + ts.ZERO),
-                    )
-                ]
-            )
+            clauses = []
+            if factor is not None:
+                positive = page.inline(factor) + (Math() if factor.is_number else ts.relation(">") + ts.ZERO)
+                clauses.append(say("Multiply by {}, which leaves the minimiser where it is", positive))
             lead = say("{}:", in_words([*clauses, *self._naming(first=not clauses)], ", and "))
             rows.append(self._line(lead, Math(), self._argmin(page.objective()), "rescale", "name lambda"))
         return rows
@@ -185,37 +184,34 @@ class Steps:
         ]
         said = [say(effect) for effect, applies in effects if applies]
         discrete = self.derivation.data.factor.law.support.discrete
-        noun = "the densities" if len(terms) > 1 else "the probability" if discrete else "the density"
+        noun = "the probability" if discrete else "the density"
+        if len(terms) > 1:
+            noun = "the densities"
         if not all(term.factor.law.normalized for term in terms):
             noun += ", without the constant factor that is left out"
         if any(isinstance(term.density, sp.Piecewise) for term in terms):
             return say(f"Insert {noun}, and take the logarithm of each case:")
         if any(term.density.has(fn.sigmoid) and not term.nll.has(fn.sigmoid) for term in terms):
-            identity = ts.NEGATIVE + _LOG + ts.called(ts.word("sigmoid"), atom("t")) + ts.EQUALS
-            return say(
-                f"Insert {noun}, and use {{}}:", identity + self.page.inline(sp.log(1 + sp.exp(-sp.Symbol("t"))))
-            )
+            t = self.notation.dummy()
+            sides = (-sp.log(fn.sigmoid(t)), sp.log(1 + sp.exp(-t)))
+            return say(f"Insert {noun}, and use {{}}:", ts.joined(ts.EQUALS, map(self.page.inline, sides)))
         if said:
             return say(f"Insert {noun}; the logarithm {{}}:", in_words(said))
         return say(
             f"Insert {noun}, and expand the logarithm:" if any(term.nll.is_Add for term in terms) else f"Insert {noun}:"
         )
 
-    def _constant(self, term: Term, sign: int = 1) -> list[Signed]:
-        dropped = self.page.readable(sign * term.dropped, bare_logs=sign < 0)
-        return self.page.terms(self.page.summed(dropped, term.index)) if term.dropped != 0 else []
-
     def _dropping(self) -> Paragraph:
         page, terms = self.page, self.derivation.terms
         if not any(term.dropped.has(sp.Piecewise) for term in terms):
             with page.on_the_line():
-                dropped = ts.signed_sum(part for term in terms for part in self._constant(term))
+                dropped = ts.signed_sum(part for term in terms for part in page.constant(term))
             if dropped.width < 1.6 * SHORT_INLINE:
                 return say("Drop {}, which does not depend on {}:", dropped, self._any_unknown())
         return say("Drop the terms that do not depend on {}:", self._any_unknown())
 
     def _any_unknown(self) -> Paragraph:
-        return in_words((self.notation.name(symbol).math() for symbol in self.notation.kinds), " or ")
+        return in_words((self.notation.name(symbol).math() for symbol in self.notation.unknown_symbols), " or ")
 
     def _naming(self, first: bool) -> list[Paragraph]:
         inline = self.page.inline
@@ -242,11 +238,11 @@ class Steps:
             lead = say("Expand the logarithm, and set apart what does not depend on {}:", self._any_unknown())
             lead = lead if data.dropped != 0 else say("Expand the logarithm:")
             rows.append(
-                self._line(lead, Math(), ts.signed_sum(self._constant(data, -1) + kept), *self._shared("expand logs"))
+                self._line(lead, Math(), ts.signed_sum(page.constant(data, -1) + kept), *self._shared("expand logs"))
             )
         for term in self.derivation.penalties:
             prior = page.math(total(sp.log(term.symbol), term.index))
-            right = ts.signed_sum(self._constant(term, -1) + page.term(term, -term.weight))
+            right = ts.signed_sum(page.constant(term, -1) + page.term(term, -term.weight))
             lead = say("In the same way, the prior on {} gives", self.notation.name(term.factor.variable).math())
             rows.append(self._line(lead, prior, right, *self._shared("expand logs")))
         flip = say(

@@ -28,7 +28,7 @@ class Paragraph:
 
     def __add__(self, other: Paragraph) -> Paragraph:
         """The two as sentences of one paragraph."""
-        return Paragraph((*self.parts, *[" "] * bool(self and other), *other.parts))
+        return Paragraph((*self.parts, " ", *other.parts)) if self and other else self or other
 
     def __bool__(self) -> bool:
         return bool(self.parts)
@@ -45,7 +45,9 @@ def say(template: str, *fills: Inline | Paragraph) -> Paragraph:
 def in_words(items: Iterable[Inline | Paragraph], last: str = " and ") -> Paragraph:
     """a, b and c."""
     listed = list(items)
-    return say(", ".join(["{}"] * (len(listed) - 1)) + last * (len(listed) > 1) + "{}" * bool(listed), *listed)
+    if len(listed) < 2:
+        return say("{}", *listed)
+    return say(", ".join("{}" for _ in listed[:-1]) + last + "{}", *listed)
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,7 @@ def equation(left: Math, right: Math) -> Row:
 class Equations:
     rows: tuple[Row, ...]
     abreast: int = 1  # how many rows may share a line, if there is room
+    label: str | None = None  # a fragment numbers the first row, and labels it with this after its prefix
 
 
 def display(rows: Iterable[Row], end: str = ".", abreast: int | None = None) -> Equations:

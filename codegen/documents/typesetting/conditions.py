@@ -1,51 +1,13 @@
-"""Formulas with conditions: lists of cases, and domains."""
+"""Conditions in print: that a value lies in a domain."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import sympy as sp
 
 from whyloss.codegen.documents.typesetting import typeset as ts
+from whyloss.codegen.documents.typesetting.printer import Printer
 from whyloss.codegen.documents.typesetting.typeset import Math, atom, bracketed, joined
 from whyloss.derive.symbolic.domains import Domain, Requirement
-
-if TYPE_CHECKING:
-    from whyloss.codegen.documents.typesetting.printer import Printer
-
-
-def cases_math(printer: Printer, cases: sp.Piecewise) -> Math:
-    values = [printer(value) for value, _ in cases.args]
-    tests = [ts.prose("otherwise") if test == sp.true else ts.prose("if ") + printer(test) for _, test in cases.args]
-    rows = (value.deeper() + ts.gap("", "  ", 0, 1) + test.deeper() for value, test in zip(values, tests, strict=True))
-    text = atom("{ ") + joined(atom(";") + ts.gap("", "  ", 0, -1), rows).deeper() + atom(" }")
-    beside = max(test.width for test in tests) + 2.2
-    room = printer.room - beside
-    broken = [ts.break_lines(value.tex_pieces, room, 1.2) for value in values] if room > 8 else []
-    width = max((width for lines in broken for _, width in lines), default=printer.room)
-    if printer.is_inline or width > room or sum(map(len, broken)) > 10:
-        return _by_indicators(printer, cases).reading(text)
-    rows_tex = (
-        r" \\ ".join(
-            (r"\quad {}" if at else "") + (r"\displaystyle " if value.height >= ts.STACKED else "") + line
-            for at, (line, _) in enumerate(lines)
-        )
-        + f" & {test.tex}"
-        for lines, value, test in zip(broken, values, tests, strict=True)
-    )
-    between = r" \\[2ex] " if max(value.height for value in values) >= ts.STACKED else r" \\ "
-    tex = rf"\begin{{cases}} {between.join(rows_tex)} \end{{cases}}"
-    return atom(tex, "", width + beside, ts.TOWERING).reading(text)
-
-
-def _by_indicators(printer: Printer, cases: sp.Piecewise) -> Math:
-    """Cases as a sum, which can break anywhere."""
-    terms, earlier = [], sp.true
-    for value, test in cases.args:
-        flag = ts.ONES + bracketed(printer(sp.And(earlier, test)), "[]")
-        terms.append(flag + ts.SPACED + printer.factor(value))
-        earlier = sp.And(earlier, sp.Not(test))
-    return bracketed(joined(ts.PLUS, terms))
 
 
 def membership(printer: Printer, subject: Math, domain: Domain) -> Math:
@@ -67,4 +29,10 @@ def membership(printer: Printer, subject: Math, domain: Domain) -> Math:
 
 
 def requirement(printer: Printer, need: Requirement) -> Math:
-    return membership(printer, printer.inline(need.expr), need.domain)
+    """A symbol that stands on both sides of an inequality is gathered on one: θ > 0, and not 2θ > θ."""
+    expr, domain = need.expr, need.domain
+    if domain.upper == sp.oo and not domain.discrete and expr.free_symbols & domain.lower.free_symbols:
+        gap = (expr - domain.lower).as_content_primitive()[1]
+        if sp.count_ops(gap) < sp.count_ops(expr) + sp.count_ops(domain.lower):
+            expr, domain = gap, replace(domain, lower=sp.S.Zero)
+    return membership(printer, printer.inline(expr), domain)

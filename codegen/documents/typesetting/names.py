@@ -25,9 +25,17 @@ class Name:
         return replace(self, subscripts=self.subscripts + subscripts)
 
     def hat(self) -> Name:
-        single = len(self.head.text) == 1
-        tex = rf"\{'hat' if single else 'widehat'}{{{self.head.tex}}}"
-        return replace(self, head=atom(tex, unicodedata.normalize("NFC", self.head.text + "\u0302"), self.head.width))
+        return self._accented("hat", "widehat", "\u0302")
+
+    def bar(self) -> Name:
+        return self._accented("bar", "overline", "\u0304")
+
+    def tilde(self) -> Name:
+        return self._accented("tilde", "widetilde", "\u0303")
+
+    def _accented(self, narrow: str, wide: str, mark: str) -> Name:
+        tex = rf"\{narrow if len(self.head.text) == 1 else wide}{{{self.head.tex}}}"
+        return replace(self, head=atom(tex, unicodedata.normalize("NFC", self.head.text + mark), self.head.width))
 
     def math(self, superscript: Math | None = None) -> Math:
         """`superscript` is a row's index, as in x⁽ⁱ⁾."""
@@ -62,9 +70,11 @@ def read_name(name: str) -> Name:
     return Name(head, (_letter(below) or as_typed(below),) if below else ())
 
 
-def given_name(key: str, tex: object) -> Name:
-    """A name from `symbols`, which is LaTeX for one symbol."""
+def given_name(key: str, tex: object, upright: bool = False) -> Name:
+    """A name from `symbols`, which is LaTeX for one symbol. With `upright`, a plain word is set as a word."""
     source = tex.strip() if isinstance(tex, str) else ""
+    if upright and len(source) > 1 and source.isalpha():
+        return Name(as_typed(source))
     bare = source
     while (inner := re.sub(r"\{[^{}]*\}", "x", bare)) != bare:
         bare = inner

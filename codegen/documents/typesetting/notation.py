@@ -3,26 +3,16 @@
 import sympy as sp
 
 from whyloss.codegen.documents.typesetting import typeset as ts
-from whyloss.codegen.documents.typesetting.names import as_typed, read_name
+from whyloss.codegen.documents.typesetting.functions import FUNCTIONS
+from whyloss.codegen.documents.typesetting.names import Name, as_typed, read_name
 from whyloss.codegen.documents.typesetting.typeset import Math, atom
 from whyloss.derive.model.totals import SumOver
 from whyloss.derive.symbolic import functions as fn
 from whyloss.derive.symbolic.calculus import symbols_of
-from whyloss.derive.symbolic.tidying import NormalCDF, NormalDensity
+from whyloss.derive.symbolic.named_functions import Indicator
 
 # Terms of a sum go in this order, and factors of a product in the reverse.
 MOVING, RESPONSE, PER_ROW, SHARED, NUMBER = range(5)
-_FUNCTIONS: dict[type, str] = {
-    fn.Phi: "Phi F",
-    NormalCDF: "Phi F",
-    NormalDensity: "varphi",
-    sp.gamma: "Gamma",
-    sp.polygamma: "psi Psi",
-    sp.beta: "B",
-    sp.besseli: "I",
-    fn.betainc: "I",
-    fn.gammainc: "gammainc",
-}
 
 
 class Notation:
@@ -35,7 +25,10 @@ class Notation:
         self.ranks: dict[sp.Basic, int] = {}
         self.places: dict[sp.Basic, float] = {}  # among the factors of a product, where the rank does not say
         self.taken: set[str] = set()
+        self.shareable: set[str] = set()  # those taken letters that a function may still have, as σ(·) beside σ_w
+        self.given: dict[str, Name] = {}  # the reader's choices for our own symbols, by their keys
         self.used_functions: dict[type, Math] = {}
+        self.orders: dict[type, Math] = {}  # the first subscript that each function had
         self.i = atom("i")
 
     def has(self, expr: sp.Basic) -> bool:
@@ -63,13 +56,41 @@ class Notation:
     def over(self, operator: str, index: sp.Symbol, inline: bool = False) -> Math:
         return ts.big(operator, self.i, ts.ONE, atom("n"), inline)
 
-    def function(self, call: sp.Function) -> tuple[Math, tuple[sp.Basic, ...]]:
-        """A function's name, and the arguments that go in its brackets."""
-        kind, arguments = call.func, call.args
-        choices = [read_name(name).head for name in _FUNCTIONS.get(kind, "").split()]
-        spelt = {NormalDensity: "npdf", sp.polygamma: "digamma"}.get(kind, kind.__name__.lower())
-        name = next((head for head in choices if self.is_free(head.text) or head.text == "I"), as_typed(spelt))
-        self.used_functions[fn.Phi if kind is NormalCDF else kind] = name
-        if kind is sp.polygamma:
-            return name + atom("'" * int(arguments[0]), "′" * int(arguments[0])), arguments[1:]
-        return name, arguments
+    def name(self, symbol: sp.Symbol) -> Name:
+        return read_name(symbol.name)
+
+    def whole(self, symbol: sp.Symbol) -> Math:
+        """A vector or a matrix, where `lookup` gives its typical element."""
+        return self.name(symbol).math()
+
+    def dummy(self) -> sp.Symbol:
+        """The argument of a function in an identity, with a letter that stands for nothing else."""
+        return fn.Auxiliary(next((letter for letter in "tuvs" if self.is_free(letter)), "t"), real=True)
+
+    def closed(self, symbol: Math) -> Math:
+        """A symbol, ready to take a superscript."""
+        return ts.bracketed(symbol) if "^" in symbol.tex and not symbol.tex.startswith("{") else symbol
+
+    def inverse(self, matrix: Math) -> Math:
+        return ts.scripted(matrix, above=atom("-1", "−1"))
+
+    def reserve(self, letter: str) -> bool:
+        """Keep a letter for a function, so that no later symbol gets it. False if a symbol has it already."""
+        if not (self.is_free(letter) or letter in self.shareable):
+            return False
+        self.taken.add(letter)
+        self.shareable.add(letter)
+        return True
+
+    def function_name(self, kind: type) -> Math:
+        if kind not in self.used_functions:
+            function = FUNCTIONS[kind]
+            if function.key in self.given:
+                name = self.given[function.key].math()
+            elif kind is Indicator:
+                name = ts.ONES
+            else:
+                letters = (read_name(letter).head for letter in function.letters.split())
+                name = next((letter for letter in letters if self.reserve(letter.text)), as_typed(function.key))
+            self.used_functions[kind] = name
+        return self.used_functions[kind]

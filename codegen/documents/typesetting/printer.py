@@ -5,20 +5,25 @@ from functools import cached_property
 import sympy as sp
 
 from whyloss.codegen.documents.typesetting import typeset as ts
-from whyloss.codegen.documents.typesetting.conditions import cases_math
+from whyloss.codegen.documents.typesetting.cases import cases_on_the_line, stacked_cases
+from whyloss.codegen.documents.typesetting.functions import FUNCTIONS
+from whyloss.codegen.documents.typesetting.names import as_typed
 from whyloss.codegen.documents.typesetting.notation import RESPONSE, Notation
 from whyloss.codegen.documents.typesetting.products import between, decimal, integer, shares_denominator, split
 from whyloss.codegen.documents.typesetting.typeset import Math, atom, bracketed, joined
+from whyloss.codegen.documents.typesetting.vectors import OPERATIONS, VectorPrinter
+from whyloss.derive.maps.forms import SumAlong
 from whyloss.derive.model.totals import MaxOver, MinOver, ProductOver, SumOver
 from whyloss.derive.symbolic import functions as fn
 from whyloss.derive.symbolic.calculus import symbols_of
 from whyloss.derive.symbolic.expressions import tree_size
-from whyloss.derive.symbolic.tidying import Indicator
+from whyloss.derive.symbolic.named_functions import Indicator, LowerGamma
 
 Signed = tuple[bool, Math]  # whether it is negated, and its magnitude
 _OPERATORS = {sp.atan: "arctan"} | {call: call.__name__ for call in (sp.sin, sp.cos, sp.tan, sp.sinh, sp.cosh, sp.tanh)}
+_WORDS = {sp.asinh: "arsinh", sp.acosh: "arcosh", sp.atanh: "artanh"}
 _EVEN = (sp.Abs, sp.cos, sp.cosh)
-_OPEN_ENDED = (sp.log, sp.loggamma, SumOver, ProductOver, MaxOver, MinOver)  # they would take in what follows
+_OPEN_ENDED = (sp.log, sp.loggamma, SumOver, SumAlong, ProductOver, MaxOver, MinOver)  # they take in what follows
 _RELATIONS = {"==": "=", "!=": "≠", "<=": "≤", ">=": "≥"}
 _THIN = atom(r"\,", "", 0.17)
 _LOG = atom(r"\log", "log", 1.5)
@@ -39,6 +44,10 @@ class Printer:
     @cached_property
     def inline(self) -> "Printer":
         return self if self.is_inline else Printer(self.notation, self.room, True)
+
+    @cached_property
+    def vectors(self) -> VectorPrinter:
+        return VectorPrinter(self.notation, self.inline)
 
     def __call__(self, expr: sp.Basic) -> Math:
         return ts.signed_sum(self.terms(expr))
@@ -163,7 +172,7 @@ class Printer:
     def _ratio(self, top: int, above: list[sp.Expr], bottom: int, below: list[sp.Expr]) -> Math:
         flat = self.inline
         under = flat._run(bottom, below, followed=True)
-        several = len(below) + (bottom != 1) > 1 or any(self.notation.is_compound(factor) for factor in below)
+        several = len(below) + (bottom != 1) > 1 or any(map(self.notation.is_compound, below))
         line = (
             flat._run(top, above, followed=True) + ts.gap("/", "/", 0.5, 1) + (bracketed(under) if several else under)
         )
@@ -192,10 +201,31 @@ class Printer:
                 + inner.deeper()
             )
         if isinstance(expr, sp.Piecewise):
-            return cases_math(self, expr)
+            return self._cases(expr)
+        if isinstance(expr, OPERATIONS):
+            return self.vectors(expr)
         if isinstance(expr, sp.Function):
             return self._call(expr)
         return self._other(expr)
+
+    def _cases(self, cases: sp.Piecewise) -> Math:
+        values = [self(value) for value, _ in cases.args]
+        tests = [ts.prose("otherwise") if test == sp.true else ts.prose("if ") + self(test) for _, test in cases.args]
+        stacked = None if self.is_inline else stacked_cases(values, tests, self.room)
+        return (stacked or self._by_indicators(cases)).reading(cases_on_the_line(values, tests))
+
+    def _by_indicators(self, cases: sp.Piecewise) -> Math:
+        """Cases as a sum, which can break between any two factors."""
+        terms, earlier = [], sp.true
+        for value, test in cases.args:
+            terms.append(self._indicator(sp.And(earlier, test)) + ts.SPACED + self.factor(value))
+            earlier = sp.And(earlier, sp.Not(test))
+        return bracketed(joined(ts.PLUS, terms))
+
+    def _indicator(self, condition: sp.Basic) -> Math:
+        """No line breaks inside it, unless it is longer than a line."""
+        whole = self.notation.function_name(Indicator) + bracketed(self(condition), "[]")
+        return whole.unbroken() if whole.width <= self.room else whole
 
     def _other(self, expr: sp.Basic) -> Math:
         if isinstance(expr, fn.Literal):
@@ -251,8 +281,9 @@ class Printer:
         if kind is sp.exp:
             return self._exp(first)
         if kind is Indicator:
-            self.notation.used_functions[kind] = ts.ONES + bracketed(atom(r"\,\cdot\,", "·"), "[]")
-            return ts.ONES + bracketed(self(first), "[]")
+            return self._indicator(first)
+        if kind is fn.gammainc:
+            return bracketed(self(LowerGamma(*call.args) / sp.gamma(first)))
         if kind in (MaxOver, MinOver):
             name = "max" if kind is MaxOver else "min"
             return ts.scripted(atom("\\" + name, name, 2.1), self.notation.i) + atom(" ") + self.factor(first)
@@ -268,16 +299,29 @@ class Printer:
         if kind is sp.loggamma:
             return _LOG + atom(" ", width=0) + self._call(sp.gamma(first, evaluate=False))
         if kind is sp.log:
-            named = isinstance(first, sp.Function) and not isinstance(first, (sp.Piecewise, sp.exp))
+            named = isinstance(first, sp.Function) and not isinstance(first, (sp.Piecewise, sp.exp, *OPERATIONS))
             return _LOG + (atom(" ", width=0) + inner if bare or named else bracketed(inner))
         if kind in _OPERATORS:
             return ts.called(atom("\\" + _OPERATORS[kind], _OPERATORS[kind], 0.55 * len(_OPERATORS[kind]) + 0.2), inner)
-        head, arguments = self.notation.function(call)
-        return ts.called(head, *map(self, arguments))
+        return self._special(call)
+
+    def _special(self, call: sp.Function) -> Math:
+        kind, (first, *rest) = call.func, call.args
+        if kind not in FUNCTIONS:
+            return ts.called(as_typed(_WORDS.get(kind, kind.__name__.lower())), *map(self, call.args))
+        name = self.notation.function_name(kind)
+        if kind is sp.polygamma:
+            return ts.called(name + atom("'" * int(first), "′" * int(first)), *map(self, rest))
+        if kind is fn.betainc:
+            return ts.called(name, self(rest[1]) + atom(";") + ts.gap(" ", " ", 0.1, 0) + self(first), self(rest[0]))
+        if FUNCTIONS[kind].subscripted:
+            self.notation.orders.setdefault(kind, self.inline(first))
+            return ts.called(ts.scripted(name, self.inline(first)), *map(self, rest))
+        return ts.called(name, *map(self, call.args))
 
     def _exp(self, power: sp.Expr) -> Math:
         spelt = ts.called(atom(r"\exp", "exp", 1.75), self(power))
         above = self.inline(power)
-        if above.width < 3.4 and "^" not in above.tex and "/" not in above.tex and self.notation.is_free("e"):
+        if above.width < 3.4 and "^" not in above.tex and "/" not in above.tex and self.notation.reserve("e"):
             return ts.scripted(atom("e"), above=above).reading(spelt)
         return spelt

@@ -72,6 +72,10 @@ class Math:
         )
         return Math(tex, text, self.height)
 
+    def unbroken(self) -> Math:
+        """The same formula as one piece. The braces keep TeX itself from breaking it within a sentence."""
+        return atom(f"{{{self.tex}}}", self.text, self.width, self.height)
+
     def reading(self, other: Math) -> Math:
         """This LaTeX, with another formula's terminal text."""
         return replace(self, text_pieces=other.text_pieces)

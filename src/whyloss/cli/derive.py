@@ -19,13 +19,13 @@ if TYPE_CHECKING:
     from whyloss.documents import Files, Writing
     from whyloss.model import Model
 
-_FORMATS = ("tex", "pdf", "md")
+_FORMATS = ("tex", "pdf", "md", "slides")
 _LONGEST_NAME = 100
 # A module of one of these names would hide the library that it imports, or that its user does.
 _LIBRARIES = {"numpy", "scipy", "numba", "jax", "torch", "xgboost", "lightgbm", "sympy", "sklearn", "pandas", "whyloss"}
 _DOCUMENT_OPTIONS = (
     click.option("--out", type=click.Path(path_type=Path), default=".", help="The folder to write to. Default: here."),
-    click.option("--format", "formats", multiple=True, metavar="tex|pdf|md", help="Repeatable. Default: tex."),
+    click.option("--format", "formats", multiple=True, metavar="tex|pdf|md|slides", help="Repeatable. Default: tex."),
     click.option(
         "--sections",
         multiple=True,
@@ -37,6 +37,10 @@ _DOCUMENT_OPTIONS = (
     click.option("--symbols", "--symbol", multiple=True, metavar="NAME=LATEX", help="Your own symbol. Repeatable."),
     click.option("--index", metavar="STYLE", help="subscript (the default) or superscript, as in x^(i) with m rows."),
     click.option("--goal", metavar="GOAL", help="minimise -log L (the default), or maximise the log-likelihood."),
+    click.option(
+        "--halves", is_flag=True, help="Put 1/2 before a squared error, and lambda/2 before a squared penalty."
+    ),
+    click.option("--headings/--no-headings", default=True, help="Show the title and the headings. Default: show them."),
     click.option("--title", help="The document's title."),
     click.option("--fragment", is_flag=True, help="LaTeX for \\input, with no preamble."),
     click.option("--prefix", help="The prefix of a fragment's labels. Default: the name."),
@@ -76,12 +80,19 @@ def _documents(writing: Writing, base: Path, formats: tuple[str, ...], options: 
     wanted = _listed(formats) or ["tex"]
     if strays := [name for name in wanted if name not in _FORMATS]:
         raise WhylossError(f"--format takes {', '.join(_FORMATS)}; got {quoted(strays[0])}.")
+    # With pdf, each LaTeX document that was asked for is typeset.
+    typeset = [".tex", ".pdf"] if "pdf" in wanted else [".tex"]
+    requests = [(".md", options)] if "md" in wanted else []
+    if "tex" in wanted or ("pdf" in wanted and "slides" not in wanted):
+        requests += [(suffix, options) for suffix in typeset]
+    if "slides" in wanted:
+        requests += [(f"-slides{suffix}", options | {"slides": True}) for suffix in typeset]
     files: Files = {}
-    notices = ""
-    for suffix in dict.fromkeys(["tex"] * ("pdf" in wanted) + wanted):
-        found, notice = writing.document_files(base.with_name(f"{base.name}.{suffix}"), **options)
-        files, notices = files | found, notices + notice
-    return files, notices
+    notice = ""
+    for ending, chosen in requests:
+        found, own = writing.document_files(base.with_name(base.name + ending), **chosen)
+        files, notice = files | found, notice or own
+    return files, notice
 
 
 def _symbols(given: tuple[str, ...]) -> dict[str, str]:
