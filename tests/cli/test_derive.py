@@ -47,6 +47,13 @@ def test_a_pdf_comes_with_its_source(run, tmp_path):
     assert (tmp_path / "coin.pdf").read_bytes().startswith(b"%PDF")
 
 
+def test_slides_are_a_file_of_their_own(run, tmp_path):
+    assert run("derive", "ridge", "--format", "slides", "--sections", "result,derivation", "--halves").exit_code == 0
+    assert written(tmp_path) == ["ridge-slides.tex", "ridge.py"]
+    expected = Model.load("ridge").slides(sections=["result", "derivation"], halves=True)
+    assert (tmp_path / "ridge-slides.tex").read_text().startswith(expected)
+
+
 def test_without_an_engine_the_tex_is_still_written(run, tmp_path, monkeypatch):
     monkeypatch.setattr(pdf, "find_engine", lambda: None)
     result = run("derive", "coin", "--format", "pdf")

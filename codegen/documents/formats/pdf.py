@@ -14,7 +14,7 @@ _STRICT = ("-no-shell-escape", "-interaction=nonstopmode", "-halt-on-error")
 ENGINES = {"pdflatex": _STRICT, "lualatex": _STRICT, "xelatex": _STRICT, "tectonic": ("--untrusted", "--keep-logs")}
 HOW_TO_GET_TEX = (
     "No TeX engine was found, so there is no PDF; the .tex file is written instead. Install one with "
-    "`apt install texlive-latex-recommended lmodern` (Debian, Ubuntu), `brew install --cask basictex` (macOS) "
+    "`apt install texlive-latex-recommended texlive-pictures lmodern` (Debian, Ubuntu), `brew install --cask basictex` (macOS) "
     "or MiKTeX (Windows), or upload the .tex file to an online LaTeX editor."
 )
 
@@ -47,6 +47,7 @@ def typeset(source: str, engine: str, images: Mapping[str, bytes] | None = None)
                 cause = next((line for line in lines if line.startswith(("!", "error"))), lines[-1] if lines else "")
                 raise WhylossError(
                     f"{engine} failed: {cause.lstrip('! ')} Check any LaTeX given in symbols, and that the "
-                    "lmodern and amsmath packages are installed; or write the .tex file instead."
+                    "lmodern and amsmath packages are installed, and for slides beamer and pgf (texlive-pictures on "
+                    "Debian); or write the .tex file instead."
                 )
         return Path(folder, "document.pdf").read_bytes(), run.stdout

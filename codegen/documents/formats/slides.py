@@ -20,7 +20,7 @@ from whyloss.codegen.documents.typesetting.blocks import (
 from whyloss.codegen.documents.typesetting.typeset import Math
 
 # All in em.
-_FRAME_HEIGHT = 20.5
+_FRAME_HEIGHT = 21.5
 _TEXT_LINE, _FLAT_LINE, _TALL_LINE, _AROUND_DISPLAY = 1.25, 1.55, 3.1, 1.4
 _CHARACTER = 0.47
 _TABLE_ROWS = 12
@@ -33,7 +33,7 @@ class Frame:
 
 
 def frames(document: Document, width: float) -> list[Frame]:
-    checks = [Section("Checks", [document.checks])] if document.checks else []
+    checks = [Section("How this was checked", [document.checks])] if document.checks else []
     found = []
     for section in (*document.sections, *checks):
         title = section.title or "Result"
@@ -46,10 +46,10 @@ def _passages(blocks: Iterable[Block], width: float) -> list[list[Block]]:
     """Runs of blocks between which a frame may end. A sentence stays whole, with its equations, if it fits."""
     passages: list[list[Block]] = []
     for piece in (piece for block in blocks for piece in _pieces(block)):
-        if passages and not (_ends_sentence(passages[-1][-1]) and not _is_gloss(piece)):
-            passages[-1].append(piece)
-        else:
-            passages.append([piece])
+        alone = len(passages) == 1 and len(passages[0]) == 1  # an opening sentence is too little for a frame
+        if not passages or (_ends_sentence(passages[-1][-1]) and not _is_gloss(piece) and not alone):
+            passages.append([])
+        passages[-1].append(piece)
     return [part for passage in passages for part in _within_a_frame(passage, width)]
 
 

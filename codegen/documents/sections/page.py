@@ -252,7 +252,15 @@ class Page:
         size = ts.bracketed(ts.signed_sum([(False, self.notation.name(w).math()), *shift]), "‖‖")
         below = self.inline(power)
         if matrix:
-            below = atom("F") if power == 2 else below + atom(",") + below
+            below = ts.word("F") if power == 2 else below + atom(",") + below
+        if matrix:
+            self.vocabulary.note(
+                below.tex,
+                say(
+                    "the norm {} is taken over all entries of the matrix",
+                    ts.scripted(ts.bracketed(ts.SLOT, "‖‖"), below),
+                ),
+            )
         return ts.scripted(size, below, self.inline(power) if power != 1 else None)
 
     @cached_property

@@ -70,9 +70,11 @@ def _roles(page: Page) -> Paragraph:
     page.noted(sp.Tuple(support.lower, support.upper))
     if assumptions.likelihood.has_summaries and notation.has(CLASS_COUNT):
         classes = ts.joined(ts.COMMA, [ts.ZERO, ts.DOTS, page.inline(CLASS_COUNT - 1)])
-        response = y + ts.relation("∈") + ts.bracketed(classes, "{}")
+        response = say(
+            "{}, each one of {} classes,", y + ts.relation("∈") + ts.bracketed(classes, "{}"), page.inline(CLASS_COUNT)
+        )
     else:
-        response = y if support == REAL else membership(page.printer, y, support)
+        response = say("{}", y if support == REAL else membership(page.printer, y, support))
     if assumptions.single_observation:
         roles = say("The response {} is observed once.", response)
     else:

@@ -25,7 +25,7 @@ def scikit_learn_sections(page: Page) -> list[Section]:
     parts = {
         "data": SumOver(with_indicators(found.loss, page.assumptions.knowledge), ROWS),
         "l1": page.stand_in(ts.scripted(size, atom("1,1" if matrix else "1"))),
-        "l2": page.stand_in(ts.scripted(size, atom("F" if matrix else "2"), atom("2"))),
+        "l2": page.stand_in(ts.scripted(size, ts.word("F") if matrix else atom("2"), atom("2"))),
     }
     # The estimator's parameters may share their names with the user's symbols.
     own = {symbol: page.stand_in(_typewriter(symbol.name), trailing=False) for symbol in found.parameters}

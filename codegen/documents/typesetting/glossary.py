@@ -10,10 +10,8 @@ from whyloss.codegen.documents.typesetting.blocks import Paragraph, in_words, sa
 from whyloss.codegen.documents.typesetting.functions import FUNCTIONS
 from whyloss.codegen.documents.typesetting.model_notation import ModelNotation
 from whyloss.codegen.documents.typesetting.printer import Printer
-from whyloss.codegen.documents.typesetting.typeset import Math, atom
+from whyloss.codegen.documents.typesetting.typeset import Math
 from whyloss.derive.symbolic.named_functions import Indicator
-
-_DOT = atom(r"\,\cdot\,", "·")
 
 
 class Glossary:
@@ -33,7 +31,7 @@ class Glossary:
         diag = ts.word("diag")
         clauses = {
             ts.ONES: say("{} is a vector of ones", ts.ONES),
-            diag: say("{} is the diagonal matrix that holds a vector's entries", ts.called(diag, _DOT)),
+            diag: say("{} is the diagonal matrix that holds a vector's entries", ts.called(diag, ts.SLOT)),
         }
         if self.notation.has_used("I"):
             identity = self.notation.own("I").math()
@@ -56,7 +54,7 @@ class Glossary:
         if order := self.notation.orders.get(kind):
             return say(FUNCTIONS[kind].meaning, ts.scripted(name, order), order)
         if meaning := FUNCTIONS[kind].meaning:
-            return say(meaning, name + ts.bracketed(_DOT, "[]") if kind is Indicator else name)
+            return say(meaning, name + ts.bracketed(ts.SLOT, "[]") if kind is Indicator else name)
         call, printer = kind(self.notation.dummy()), Printer(self.notation, math.inf, inline=True)
         definition = printer(call) + ts.EQUALS + printer(call.rewrite(sp.exp))
         return say("{}" if name.text == FUNCTIONS[kind].key else f"{{}} is the {FUNCTIONS[kind].key}", definition)

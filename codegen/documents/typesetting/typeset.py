@@ -128,6 +128,7 @@ COMMA = atom(",") + gap(" ", " ", 0.1, 0)
 WIDE_COMMA = atom(",") + gap(r" \quad ", "  ", 1.1, -4, ("", ""))
 ZERO, ONE = atom("0"), atom("1")
 DOTS = atom(r"\dots", "…", 1.4)
+SLOT = atom(r"\,\cdot\,", "·")  # the place of an argument
 ONES = atom(r"\mathbf{1}", "𝟙")
 
 

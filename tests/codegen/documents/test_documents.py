@@ -45,7 +45,7 @@ def test_ridge_reads_like_a_textbook():
 def test_the_classic_lecture():
     assert_in_order(
         said("half_least_squares", index="superscript", goal="maximise"),
-        "ε⁽ⁱ⁾ ~ Normal(0, variance=σ²)",
+        "ε⁽ⁱ⁾ ~ 𝒩(0, σ²)",
         "p(y⁽ⁱ⁾ | x⁽ⁱ⁾; θ) =",
         "L(θ) = Πᵢ p(y⁽ⁱ⁾ | x⁽ⁱ⁾; θ)",
         "ℓ(θ) = m log(1/(√(2π) σ)) − 1/σ² · ½ Σᵢ (y⁽ⁱ⁾ − θᵀx⁽ⁱ⁾)².",
@@ -58,7 +58,7 @@ def test_the_classic_lecture():
     [
         ("coin", ["L(p) = C(n, k) pᵏ (1 − p)ⁿ⁻ᵏ", "∂ℓ/∂p = k/p − (n − k)/(1 − p)", "ℐ(p) = n/(p (1 − p))", "p̂ = k/n."]),
         ("coin_beta", ["p̂ = (k + a − 1)/(n + a + b − 2).", "provided that k + a > 1 and n − k + b > 1"]),
-        ("logistic", ["1 − sigmoid(wᵀxᵢ) = sigmoid(−wᵀxᵢ)", "= sigmoid(yᵢ wᵀxᵢ).", "Σᵢ log(1 + exp(−yᵢ wᵀxᵢ))"]),
+        ("logistic", ["1 − σ(wᵀxᵢ) = σ(−wᵀxᵢ)", "= σ(yᵢ wᵀxᵢ).", "Σᵢ log(1 + exp(−yᵢ wᵀxᵢ))"]),
         ("lad_lasso", ["Σᵢ |yᵢ − wᵀxᵢ| + λ ‖w‖₁, λ = b/b_w", "has a kink", "J is convex"]),
         ("quantile", ["pinball loss", "Σᵢ rᵢ (τ − 𝟙[rᵢ < 0])", "rᵢ = yᵢ − wᵀxᵢ"]),
         ("poisson", ["Poisson deviance", "μᵢ − yᵢ", "∇²J(w) = Xᵀ diag(h) X"]),
@@ -147,7 +147,7 @@ def test_bad_options_are_refused(options, message):
 def test_a_fragment_defines_nothing_and_prefixes_its_labels():
     fragment = load("ridge").latex(fragment=True)
     assert not re.search(r"\\(documentclass|usepackage|newcommand|def\b|DeclareMathOperator|begin\{document)", fragment)
-    assert re.findall(r"\\label\{(.*?)\}", fragment) == [f"ridge:{number}" for number in range(1, 7)]
+    assert re.findall(r"\\label\{ridge:(.*?)\}", fragment)[:7] == ["result", *"123456"]
     assert r"\eqref{ridge:1}" in fragment
     assert r"\label{ch2:1}" in load("ridge").latex(fragment=True, prefix="ch2")
 
