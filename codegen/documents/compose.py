@@ -26,7 +26,7 @@ def _derivatives_sections(page: Page) -> list[Section]:
     page.checked.append("the derivatives of each term")
     if page.scalars_only:
         return Scalars(page).sections()
-    alone = closed_form(replace(page.derivation, penalties=()))
+    alone = closed_form(replace(page.derivation, penalties=())) if page.assumptions.specified else None
     return [(LeastSquares(page, alone.data) if isinstance(alone, NormalEquations) else ChainRule(page)).section()]
 
 

@@ -49,7 +49,7 @@ def scikit_learn_equivalent(derivation: Derivation, recogniser: Recogniser) -> E
     if (
         not penalties
         or len(assumptions.unknowns) > 1
-        or len(assumptions.rows) > 1
+        or len(assumptions.rows) != 1
         or assumptions.likelihood.constraints
     ):
         return None

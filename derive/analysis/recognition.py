@@ -78,11 +78,14 @@ class Recogniser:
         arguments += [value for value in factor.law.expressions if not value.has(sp.oo, -sp.oo)]
         arguments = list(dict.fromkeys(arguments))[:_MOST_ARGUMENTS]
         moving = [value for value in (*arguments, factor.law.mean) if value is not None and self._moves(value)]
+        intercepts = self.assumptions.intercepts if factor is self.assumptions.likelihood else {}
         slots = {
-            real_symbol(slot.symbol.name): [slot.symbol] for slot in factor.slots if type(slot.symbol) is Auxiliary
+            real_symbol(slot.symbol.name): [slot.symbol + intercepts.get(slot.unknown, 0)]
+            for slot in factor.slots
+            if type(slot.symbol) is Auxiliary
         }
         if factor is not self.assumptions.likelihood:
-            moving = [factor.variable] * (factor.variable in self.variables)
+            moving = [factor.variable] if factor.variable in self.variables else []
         return slots | {Y: [factor.variable], M: list(dict.fromkeys(moving)), A: arguments, B: arguments}
 
     def _moves(self, expr: sp.Expr) -> bool:

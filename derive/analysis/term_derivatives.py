@@ -63,28 +63,32 @@ def term_derivatives(
 
 @dataclass(frozen=True)
 class LinkDerivatives:
-    """The two factors of the chain rule, for a term that sees its one predictor only through a named `link`."""
+    """The factors of the chain rule, for a term that sees the unknowns only through one named `link`."""
 
     link: sp.Symbol
     outer: sp.Expr  # of the term in the link
-    inner: sp.Expr  # of the link in the predictor
+    inner: tuple[sp.Expr, ...]  # of the link in each slot
 
 
 def link_derivatives(term: Term, names: Abbreviations, checker: SpotChecker) -> LinkDerivatives | None:
-    """None unless both factors are short."""
+    """None unless the factors are short."""
     density = names.shortened(term.density, ["part", "link"])
     moving = [symbol for symbol in symbols_of(density) if names.depends_on(symbol) & term.factor.variables]
-    if len(term.factor.slots) > 1 or len(moving) != 1 or moving[0] not in names.entries or density.has(sp.Piecewise):
+    if len(moving) != 1 or moving[0] not in names.entries or density.has(sp.Piecewise):
         return None
-    (link,), predictor = moving, term.factor.slots[0].symbol
+    (link,), slots = moving, [slot.symbol for slot in term.factor.slots]
     # The term is -log(density)/weight and a constant, and the logarithm of a product goes factor by factor.
     powers = (factor.as_base_exp() for factor in sp.Mul.make_args(density))
     outer = -sp.Add(*(derivative(power * sp.log(base), link) for base, power in powers)) / term.weight
     if outer.has(sp.Derivative, sp.Subs) or reading_cost(outer) > 3 * _LONGEST_LINK_STEP:
         return None
-    outer, inner = names.tidied(outer), names.tidied(names.derivative(link, predictor))
-    if reading_cost(outer) + reading_cost(inner) > _LONGEST_LINK_STEP or not names.depends_on(inner) & {predictor}:
+    outer, inner = names.tidied(outer), tuple(names.tidied(names.derivative(link, slot)) for slot in slots)
+    curved = any(names.depends_on(slope) & term.factor.variables for slope in inner)
+    if not curved or reading_cost(outer) + max(map(reading_cost, inner)) > _LONGEST_LINK_STEP:
         return None
-    claims = [(names.evaluable(link), inner), (term.body, outer * inner)]
-    checker.slopes((formula, predictor, names.evaluable(slope)) for formula, slope in claims)
+    checker.slopes(
+        (formula, slot, names.evaluable(factor * slope))
+        for slot, slope in zip(slots, inner, strict=True)
+        for formula, factor in ((names.evaluable(link), 1), (term.body, outer))
+    )
     return LinkDerivatives(link, outer, inner)

@@ -14,7 +14,7 @@ _STRICT = ("-no-shell-escape", "-interaction=nonstopmode", "-halt-on-error")
 ENGINES = {"pdflatex": _STRICT, "lualatex": _STRICT, "xelatex": _STRICT, "tectonic": ("--untrusted", "--keep-logs")}
 HOW_TO_GET_TEX = (
     "No TeX engine was found, so there is no PDF; the .tex file is written instead. Install one with "
-    "`apt install texlive-latex-recommended texlive-pictures lmodern` (Debian, Ubuntu), `brew install --cask basictex` (macOS) "
+    "`apt install texlive-latex-recommended lmodern` (Debian, Ubuntu), `brew install --cask basictex` (macOS) "
     "or MiKTeX (Windows), or upload the .tex file to an online LaTeX editor."
 )
 

@@ -1,5 +1,6 @@
 """The gradient, Hessian and information of any model with weights, from the derivatives of one row's term."""
 
+from collections.abc import Sequence
 from itertools import combinations_with_replacement
 
 import sympy as sp
@@ -37,6 +38,8 @@ class RowVectors:
         scores = next((operand for operand in likelihood.operands if operand.per_row and operand.along), None)
         self.slots = likelihood.slots if scores is None else (Slot(HERE.entry, scores),)
         self.indices = [] if scores is None else [self.notation.index(scores.along), self.notation.own("l").math()]
+        # Each score has its own row of the unknown, or else they all share it, as a network's outputs do.
+        self.by_rows = scores is not None and scores.along in self.notation.plates[scores.unknown]
         self.designs = {slot: self._design(slot) for slot in self.slots}
 
     def _design(self, slot: Slot) -> Math | None:
@@ -52,7 +55,18 @@ class RowVectors:
         if slot.row is not None:
             return self.notation.row(slot.row)
         operator = ts.scripted(NABLA, self.notation.whole(slot.unknown), atom("2") if order == 2 else None)
-        return operator + atom(" ") + self.page.printer(slot.map.form)
+        form = slot.map.entry(slot.map.along.index) if self.indices else slot.map.form
+        return operator + atom(" ") + self.page.printer(form)
+
+    def summed(self, term: Math, count: int = 1) -> Math:
+        """Summed over the scores, once or twice, if they share their unknown."""
+        if self.by_rows:
+            return term
+        signs = (ts.big("Σ", index, Math(), Math(), inline=True) for index in self.indices[:count])
+        return ts.joined(Math(), [*signs, term])
+
+    def _of_score(self, design: Math, place: int) -> Math:
+        return ts.scripted(design, self.indices[place]) if self.indices and not self.by_rows else design
 
     def meanings(self) -> Paragraph:
         """What each matrix is, to follow "with"."""
@@ -64,7 +78,9 @@ class RowVectors:
                 look = self.page.math(slot.symbol)
                 clauses.append(say("{} the 0/1 matrix whose row {} picks out {}", design, self.notation.i, look))
             else:
-                clauses.append(say("{} the matrix whose rows are {}", design, ts.transposed(self.slope(slot))))
+                clauses.append(
+                    say("{} the matrix whose rows are {}", self._of_score(design, 0), ts.transposed(self.slope(slot)))
+                )
         return in_words(filter(None, clauses))
 
     def name(self, letter: Name, *places: int) -> Name:
@@ -78,8 +94,9 @@ class RowVectors:
         designs = [design for place in places if (design := self.designs[self.slots[place]])]
         if not designs:
             return self.notation.over("Σ", ROWS) + self.notation.of_row(name)
+        designs = [self._of_score(design, place) for place, design in enumerate(designs)]
         middle = name.math() if len(designs) == 1 else diagonal(name.math())
-        return chain(ts.transposed(designs[0]), middle, *designs[1:])
+        return self.summed(chain(ts.transposed(designs[0]), middle, *designs[1:]), len(places))
 
     def block(self, letter: Name, entries: Entries, first: sp.Symbol, second: sp.Symbol) -> list[Math]:
         """The terms of one block of a matrix that is built from an entry for each pair of slots."""
@@ -100,8 +117,8 @@ class ChainRule:
         self.vectors = RowVectors(page)
         self.closing = Paragraph()
 
-    def _row_derivatives(self, slopes: Derivatives, looks: list[list[Math]], via: Math | None = None) -> list[Row]:
-        """`looks` has each slot as it stands first and second under a ∂². `via` is a step on the way to g."""
+    def _row_derivatives(self, slopes: Derivatives, looks: list[list[Math]], via: Sequence[Math] = ()) -> list[Row]:
+        """`looks` has each slot as it stands first and second under a ∂². `via` has a step on the way to each g."""
         page, f = self.page, self.notation.of_row(self.f)
 
         def row(letter: Name, places: tuple[int, ...], value: sp.Expr | None, step: Math | None = None) -> Row:
@@ -110,7 +127,7 @@ class ChainRule:
             return equation(self.notation.of_row(self.vectors.name(letter, *places)), ts.joined(ts.EQUALS, forms))
 
         pairs = combinations_with_replacement(range(len(looks) if slopes.second else 0), 2)
-        rows = [row(self.g, (a,), slopes.first.get(a), via) for a in range(len(looks))]
+        rows = [row(self.g, (a,), slopes.first.get(a), via[a] if via else None) for a in range(len(looks))]
         return rows + [row(self.h, pair, slopes.second.get(pair)) for pair in pairs]
 
     def _in_slots(self) -> tuple[Derivatives, list[Block]]:
@@ -121,13 +138,14 @@ class ChainRule:
         blocks: list[Block] = [
             say("Let {} be row {}'s term in the sum, as a function of {}.", f, self.notation.i, arguments)
         ]
-        looks, via = [[page.math(slot.symbol)] * 2 for slot in slots], None
+        looks, via = [[page.math(slot.symbol)] * 2 for slot in slots], []
         if slopes.first and (found := link_derivatives(self.data, page.names, page.checker)):
-            link, predictor = page.definition(found.link), looks[0][0]
-            outer, inner = ts.partial(f, link.left), ts.partial(link.left, predictor)
-            blocks.append(say("It depends on {} only through {}, and", predictor, link.left + link.right))
-            blocks += page.explained([equation(outer, page.math(found.outer)), equation(inner, page.math(found.inner))])
-            via = outer + ts.SPACED.reading(ts.DOT) + inner
+            link, arguments = page.definition(found.link), in_words(look for look, _ in looks)
+            outer, inners = ts.partial(f, link.left), [ts.partial(link.left, look) for look, _ in looks]
+            factors = zip([outer, *inners], map(page.math, [found.outer, *found.inner]), strict=True)
+            blocks.append(say("It depends on {} only through {}, and", arguments, link.left + link.right))
+            blocks += page.explained(equation(*factor) for factor in factors)
+            via = [outer + ts.SPACED.reading(ts.DOT) + inner for inner in inners]
         blocks.append(say("By the chain rule, its derivatives are" if via else "Its derivatives are"))
         blocks += page.explained(self._row_derivatives(slopes, looks, via))
         return slopes, [*blocks, missing_sentence(page, slopes)]
@@ -153,7 +171,7 @@ class ChainRule:
             notation.of_row(self.f),
             notation.i,
         )
-        if found.shift_invariant and not page.derivation.penalties:
+        if found.shift_invariant and self.vectors.by_rows and not page.derivation.penalties:
             shift = "Adding one vector to every row of {} changes nothing, so fix one row at zero."
             self.closing = say(shift, notation.whole(slot.unknown))
         slopes = Derivatives({0: found.first}, {(0, 0): found.second})
@@ -169,7 +187,7 @@ class ChainRule:
     def section(self) -> Section:
         page, unknowns = self.page, self.notation.unknown_symbols
         slopes, blocks = self._in_entries() if self.vectors.indices else self._in_slots()
-        penalties = Penalties(page, self._parts(unknowns[0])[0] if self.vectors.indices else None)
+        penalties = Penalties(page, self._parts(unknowns[0])[0] if self.vectors.by_rows else None)
         rows = [self._gradient(unknown, slopes, penalties) for unknown in unknowns]
         pairs = combinations_with_replacement(unknowns if slopes.second else (), 2)
         rows += [self._hessian(*pair, slopes, penalties) for pair in pairs]
@@ -186,11 +204,11 @@ class ChainRule:
         """What a derivative is taken in: each unknown, or one row of a matrix."""
         indices = iter(self.vectors.indices)
         names = {unknown: self.notation.name(unknown) for unknown in unknowns}
-        matrix = self.vectors.slots[0].unknown if self.vectors.indices else None
+        matrix = self.vectors.slots[0].unknown if self.vectors.by_rows else None
         return [(names[one].sub(next(indices)) if one == matrix else names[one]).math() for one in unknowns]
 
     def _operator(self, *unknowns: sp.Symbol) -> Math:
-        return gradient_name(self.page, *unknowns, parts=self._parts(*unknowns) if self.vectors.indices else None)
+        return gradient_name(self.page, *unknowns, parts=self._parts(*unknowns) if self.vectors.by_rows else None)
 
     def _gradient(self, unknown: sp.Symbol, slopes: Derivatives, penalties: Penalties) -> Row:
         """In matrices; and first as a sum over rows, if that is short or the predictor has no formula."""
@@ -201,13 +219,20 @@ class ChainRule:
         for a, slot in own.items():
             slope = slopes.first.get(a) if len(vectors.slots) == 1 and not slot.is_shared else None
             if slope is not None and not slope.has(sp.Piecewise) and page.math(slope).width < _SHORT_SLOPE:
-                shares.append(slope * page.stand_in(vectors.slope(slot)))
+                shares.append(self._share(slope, vectors.slope(slot)))
             elif not slot.map.specified:
-                shares.append(self._per_row(a) * page.stand_in(vectors.slope(slot)))
+                shares.append(self._share(self._per_row(a), vectors.slope(slot)))
         if own and len(shares) == len(own):
             forms.insert(0, page.terms(self.data.coefficient * SumOver(sp.Add(*shares), ROWS)))
         sums = (ts.signed_sum(form + penalties.gradient(unknown)) for form in forms)
         return equation(self._operator(unknown), ts.joined(ts.EQUALS, sums))
+
+    def _share(self, number: sp.Expr, vector: Math) -> sp.Expr:
+        """What one row adds."""
+        page, share = self.page, number * self.page.stand_in(vector)
+        if self.vectors.by_rows or not self.vectors.indices:
+            return share
+        return page.stand_in(self.vectors.summed(page.math(share)))
 
     def _per_row(self, place: int) -> sp.Symbol:
         return self.page.stand_in(self.notation.of_row(self.vectors.name(self.g, place)), trailing=False)
@@ -217,10 +242,10 @@ class ChainRule:
         terms = self._scaled(vectors.block(self.h, slopes.second, first, second))
         for a, slot in enumerate(vectors.slots):
             if slot.unknown == first == second and not slot.map.affine:
-                curvature = self._per_row(a) * page.stand_in(vectors.slope(slot, order=2))
+                curvature = self._share(self._per_row(a), vectors.slope(slot, order=2))
                 terms += page.terms(self.data.coefficient * SumOver(curvature, ROWS))
         added = penalties.hessian(first, second)
-        if vectors.indices and first == second == vectors.slots[0].unknown:  # a prior does not join two rows
+        if vectors.by_rows and first == second == vectors.slots[0].unknown:  # a prior does not join two rows
             same = page.math(Indicator(sp.Eq(HERE.position, THERE.position)))
             added = [(negative, term + ts.SPACED + same) for negative, term in added]
         return equation(self._operator(first, second), ts.signed_sum(terms + added))
@@ -245,20 +270,19 @@ class ChainRule:
             expected = None if observed[0, 0].has(page.assumptions.response) else observed
         else:
             expected = fisher_entries(page, observed)
-        if not page.assumptions.specified:  # the outputs' own curvature is part of the Hessian, and averages out
-            expected = expected and dict(expected)
         factor, relation = data.weight / data.coefficient, Paragraph()
+        multiple = Paragraph() if factor == 1 else say("{} times ", page.inline(factor))
         if slopes.second and not switches(data.body, data.factor.variables):
-            end = (
-                ", which does not involve the response and so is the Fisher information too"
-                if expected is observed
-                else ""
-            )
+            end = "."
+            if expected is observed and page.assumptions.specified:
+                end = ", which does not involve the response and so is the Fisher information too."
+            elif expected is observed:  # the outputs' own curvature has the factor g, whose expectation is 0
+                end = ". Its Gauss–Newton part does not involve the response, and is the Fisher information."
             relation = say(
-                f"{{}} is {{}} the gradient, and the observed information is {{}}the Hessian{end}.",
+                "{} is {} the gradient, and the observed information is {}the Hessian" + end,
                 "Without the penalty, the score" if page.derivation.penalties else "The score",
                 "minus" if factor == 1 else say("{} times", page.inline(-factor)),
-                Paragraph() if factor == 1 else say("{} times ", page.inline(factor)),
+                multiple,
             )
         if expected is None or expected is observed:
             return [relation]

@@ -100,6 +100,9 @@ def _array(page: Page, law: Law, value: sp.Expr) -> Math:
     notation = page.notation
     if isinstance(value, fn.softmax):
         scores = page.assumptions.likelihood.operands[0]
-        product = notation.whole(scores.unknown) + ts.TIMES + notation.row(scores.row)
-        return ts.called(notation.function_name(fn.softmax), product)
+        if scores.row is None:
+            return ts.called(notation.function_name(fn.softmax), page.math(scores.form))
+        return ts.called(
+            notation.function_name(fn.softmax), notation.whole(scores.unknown) + ts.TIMES + notation.row(scores.row)
+        )
     return notation.whole(value) if notation.plates.get(value) else page.inline(page.density(value))

@@ -17,6 +17,7 @@ from whyloss.codegen.documents.typesetting.blocks import (
 )
 from whyloss.codegen.documents.typesetting.conditions import membership
 from whyloss.codegen.documents.typesetting.typeset import Math
+from whyloss.derive.analysis.abbreviations import Abbreviation
 from whyloss.derive.distributions.laws import Law, Shifted
 from whyloss.derive.maps.plates import CLASS_COUNT
 from whyloss.derive.model.assumptions import Constant, Unknown
@@ -27,7 +28,7 @@ _DRAWN = ts.relation("~")
 
 def assumptions_sections(page: Page) -> list[Section]:
     assumptions, derivation, looks = page.assumptions, page.derivation, page.notation.looks
-    parts = [page.definition(symbol) for symbol, entry in page.names.entries.items() if entry.kind == "part"]
+    parts = [_part(page, entry) for entry in page.names.entries.values() if entry.kind == "part"]
     law, y = assumptions.likelihood.law, looks[assumptions.response]
     if isinstance(law, Shifted):
         noise = assumptions.noise
@@ -40,11 +41,21 @@ def assumptions_sections(page: Page) -> list[Section]:
         density = page.density(assumptions.likelihood.density if joins else derivation.data.density)
         pairs = _stated(page, y, law, looks[derivation.data.symbol], density)
     for term in derivation.penalties:
-        variable = term.factor.variable
-        subject = looks[variable] if term.index is not None else page.notation.name(variable).math()
-        pairs += _stated(page, subject, term.factor.law, looks[term.symbol], page.readable(term.density))
+        subject = page.notation.subject(term.factor)
+        pairs += _stated(page, subject, term.factor.law.stated, looks[term.symbol], page.readable(term.density))
     blocks: list[Block] = [_roles(page), *([display(parts, ",")] if parts else [])]
     return [Section("Assumptions", [*blocks, *page.explained(pairs, abreast=2)])]
+
+
+def _part(page: Page, entry: Abbreviation) -> Row:
+    """A named part. One that was typed as a link is shown that way first."""
+    row = page.definition(entry.symbol)
+    link = next((link for link in page.assumptions.links if link.name == entry.hint), None)
+    if link is None:
+        return row
+    left = link.left.xreplace({symbol: entry.symbol for symbol in link.left.free_symbols if symbol.name == link.name})
+    typed = equation(page.math(left), page.math(page.names.shortened(link.right, ["part"])))
+    return Row(typed.left, typed.right + ts.WIDE_COMMA + ts.prose("so ") + row.left + row.right)
 
 
 def _stated(page: Page, subject: Math, law: Law, name: Math, density: sp.Expr) -> list[Row]:
@@ -108,6 +119,10 @@ def _unknowns(page: Page) -> Paragraph:
         sentence += (
             say("The elements of {} are independent under the prior.", in_words(vectors)) if vectors else Paragraph()
         )
+    for term in priors:
+        if term.factor.law.stated is not term.factor.law:
+            subject = page.notation.subject(term.factor)
+            sentence += say("The prior is a density in {}, and so the mode is taken in {}.", subject, subject)
     repeated = len({term.factor.variable for term in priors}) < len(priors)
     return sentence + say("Priors on the same unknown multiply.") if repeated else sentence
 
@@ -160,5 +175,7 @@ def _known(page: Page) -> Paragraph:
     data = [say("its features {}", in_words(map(notation.row, notation.inputs)))] if notation.inputs else []
     data += [say("its own {}", members(per_row))] if per_row else []
     rows = say("Each row comes with {}.", in_words(data)) if data else Paragraph()
+    for row in assumptions.bases:
+        rows += say("Fixed basis functions {} give the design row {}.", notation.name(row).math(), notation.row(row))
     known = "The constants {} are known." if shared[1:] else "The constant {} is known."
     return rows + (say(known, members(shared)) if shared else Paragraph())

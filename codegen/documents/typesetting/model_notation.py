@@ -1,7 +1,7 @@
 """The symbols of one model's document. The user's names win every collision with ours."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import chain, count
 
 import sympy as sp
@@ -18,6 +18,7 @@ from whyloss.derive.distributions.laws import Applied, Law
 from whyloss.derive.maps.forms import InverseForm
 from whyloss.derive.maps.plates import OVER_ROWS, ROW_COUNT, ROWS, Plate
 from whyloss.derive.model.assumptions import Assumptions, Factor
+from whyloss.derive.model.syntax.conventions import has_row_index, stem
 from whyloss.derive.model.totals import EVIDENCE
 from whyloss.derive.steps.derivation import Derivation
 
@@ -51,6 +52,7 @@ OWN = {
 def _typed_names(assumptions: Assumptions) -> list[str]:
     theirs = [assumptions.response, *assumptions.rows, *filter(None, [assumptions.noise])]
     theirs += [item.symbol for item in assumptions.unknowns] + [item.symbol for item in assumptions.constants]
+    theirs += chain.from_iterable(assumptions.bases.values())
     forms = [form for factor in assumptions.factors for form in factor.law.forms(factor.slots).values()]
     theirs += [symbol for form in forms for symbol in sp.ordered(form.free_symbols) if type(symbol) is sp.Symbol]
     return list(dict.fromkeys([*(symbol.name for symbol in theirs), *(name for name, _ in assumptions.parts)]))
@@ -69,7 +71,7 @@ def law_keys(law: Law) -> list[str]:
 
 def symbol_keys(assumptions: Assumptions) -> list[str]:
     """The names that `symbols` may give a look to."""
-    matrices = [row.name.upper() for row in assumptions.rows]
+    matrices = [stem(row.name).upper() for row in assumptions.rows]
     return [*_typed_names(assumptions), *OWN, "lam", "P", *matrices, *_word_keys(assumptions)]
 
 
@@ -107,11 +109,14 @@ class ModelNotation(Notation):
             self.places = {symbol: -PER_ROW - 0.5 for symbol, plates in self.plates.items() if not plates}
             self.places[ROW_COUNT] = -PER_ROW - 0.75
         multiplied = {slot.row for slot in assumptions.likelihood.slots}
+        self.leading = {slot.symbol for slot in assumptions.likelihood.slots if slot.is_predictor}
         self.matrices = {row: self._matrix(row) for row in assumptions.rows if row in multiplied}
         self._printer = Printer(self, math.inf, inline=True)
         for symbol, plates in self.plates.items():
             self.looks[symbol] = self.name(symbol).sub(*map(self.index, plates)).math()
-        for plate in chain.from_iterable(self.plates.values()):
+        vectors = [operand.along for operand in assumptions.likelihood.operands if operand.along]
+        for plate in chain(*self.plates.values(), vectors):
+            self.index(plate)
             self._show_size(plate)
         self.counts = {symbol: sp.Mul(*(plate.size for plate in plates)) for symbol, plates in self.plates.items()}
         for number, lam in enumerate(derivation.lambdas, 1):
@@ -131,10 +136,11 @@ class ModelNotation(Notation):
         self.given = {"lambda" if key == "lam" else key: name for key, name in given.items() if key not in typed}
         owners: dict[str, str] = {}
         for key in dict.fromkeys([*given, *sorted(typed, key=lambda key: key in ("lam", "eps"))]):
-            name = given.get(key) or read_name(key)
-            if name.math().tex in owners and owners[name.math().tex] not in given:  # b1 beside b_1
+            name = given.get(key) or read_name(stem(key))
+            mark = "_i" if has_row_index(key) else ""  # σᵢ is told from σ by its index
+            if name.math().tex + mark in owners and owners[name.math().tex + mark] not in given:  # b1 beside b_1
                 name = Name(as_typed(key))
-            if (other := owners.setdefault(name.math().tex, key)) != key:
+            if (other := owners.setdefault(name.math().tex + mark, key)) != key:
                 raise WhylossError(f"symbols makes {other} look the same as {key}. Give one of them another symbol.")
             if key in typed:
                 self.names[key] = name
@@ -170,12 +176,13 @@ class ModelNotation(Notation):
 
     @property
     def inputs(self) -> list[sp.Symbol]:
-        """The vectors that each row comes with: the design rows, and what an unspecified function is applied to."""
+        """The vectors that each row comes with: the design rows, or what functions turn into those or into outputs."""
         assumptions = self.assumptions
-        scalars = {item.symbol for item in assumptions.named}
+        found = [symbol for row in assumptions.rows for symbol in assumptions.bases.get(row, [row])]
         calls = (slot.map.form for slot in assumptions.likelihood.slots if not slot.map.specified)
-        taken = [argument for call in calls for argument in call.args[1:] if argument not in scalars]
-        return list(dict.fromkeys([*assumptions.rows, *taken]))
+        found += [argument for call in calls for argument in call.args[1:]]
+        named = {item.symbol for item in assumptions.named}
+        return [symbol for symbol in dict.fromkeys(found) if symbol not in named]
 
     def whole(self, symbol: sp.Symbol) -> Math:
         if symbol in self.plates:
@@ -209,9 +216,10 @@ class ModelNotation(Notation):
         return first, plate.size + first - 1
 
     def _matrix(self, row: sp.Symbol) -> Name:
-        capital = row.name.upper() if len(row.name) == 1 else row.name.capitalize() if row.name.isalpha() else "X"
+        typed = stem(row.name)
+        capital = typed.capitalize() if typed.isalpha() else "X"
         letter = capital if len(read_name(capital).head.text) == 1 else "X"
-        return self.given.get(row.name.upper()) or self.fresh(f"{letter} X Z U V A")
+        return self.given.get(typed.upper()) or self.fresh(f"{letter} X Z U V A")
 
     def of_row(self, name: Name) -> Math:
         if self.assumptions.single_observation:
@@ -219,6 +227,9 @@ class ModelNotation(Notation):
         return name.math(self.i) if self.superscripts else name.sub(self.i).math()
 
     def row(self, symbol: sp.Symbol) -> Math:
+        """One row's vector: xᵢ, or φ(xᵢ) where basis functions make it."""
+        if inputs := self.assumptions.bases.get(symbol):
+            return ts.called(self.name(symbol).math(), *map(self.whole, inputs))
         return self.of_row(self.name(symbol))
 
     def size(self, unknown: sp.Symbol) -> Math:
@@ -226,7 +237,9 @@ class ModelNotation(Notation):
         return self._printer(self.plates[unknown][-1].size)
 
     def over(self, operator: str, index: sp.Symbol, inline: bool = False) -> Math:
-        plates = (OVER_ROWS,) if index == ROWS else self.plates[index]
+        return self.over_plates(operator, (OVER_ROWS,) if index == ROWS else self.plates[index], inline)
+
+    def over_plates(self, operator: str, plates: Iterable[Plate], inline: bool = False) -> Math:
         signs = Math()
         for plate in plates:
             first, last = map(self._printer, self.ends(plate))
@@ -256,6 +269,12 @@ class ModelNotation(Notation):
             if isinstance(form, InverseForm):
                 self.trailing.add(symbol)
 
+    def subject(self, prior: Factor) -> Math:
+        """What a prior is the distribution of: an element wⱼ, a whole vector, or a function such as σ²."""
+        if prior.has_summaries:
+            return self.whole(prior.variable)
+        return self._printer(prior.law.subject(prior.variable))
+
     def _show_probabilities(self, derivation: Derivation) -> None:
         assumptions = self.assumptions
         self.density = self.own("p")
@@ -276,9 +295,13 @@ class ModelNotation(Notation):
             variable = term.factor.variable
             rivals = [other for other in derivation.penalties if other.factor.variable == variable]
             name = self.density.sub(atom(str(rivals.index(term) + 1))) if len(rivals) > 1 else self.density
-            subject = self.looks[variable] if term.index is not None else self.name(variable).math()
+            subject = self.subject(term.factor)
             parents = [self.looks[slot.symbol] for slot in term.factor.slots if slot.unknown != variable]
             self.looks[term.symbol] = ts.called(name.math(), joined(given, [subject, joined(ts.COMMA, parents)]))
         if derivation.penalties:
             self.looks[EVIDENCE] = ts.called(self.density.math(), self.own("D").math())
-            self.posterior = ts.called(self.density.math(), self.unknowns + given + self.own("D").math())
+            subjects = {symbol: self.whole(symbol) for symbol in self.unknown_symbols}
+            subjects |= {prior.variable: self.subject(prior) for prior in assumptions.priors if prior.index is None}
+            self.posterior = ts.called(
+                self.density.math(), self.listed(list(subjects.values())) + given + self.own("D").math()
+            )

@@ -22,6 +22,7 @@ class Notation:
         self.looks: dict[sp.Basic, Math] = {}
         self.compound: set[sp.Basic] = set()  # symbols that print as products, such as wᵀx
         self.trailing: set[sp.Basic] = set()  # symbols that stand after all other factors, as vectors and norms do
+        self.leading: set[sp.Basic] = set()  # symbols that go before like terms of a sum: wᵀx + b
         self.ranks: dict[sp.Basic, int] = {}
         self.places: dict[sp.Basic, float] = {}  # among the factors of a product, where the rank does not say
         self.taken: set[str] = set()

@@ -66,8 +66,9 @@ class Printer:
             terms.insert(0, terms.pop(first))
         return terms
 
-    def _term_order(self, term: sp.Expr) -> tuple[list[int], int, str]:
-        return self.notation.roles(term), tree_size(term.as_coeff_Mul()[1]), self.signed(term)[1].text
+    def _term_order(self, term: sp.Expr) -> tuple[list[int], int, bool, str]:
+        rest = term.as_coeff_Mul()[1]
+        return self.notation.roles(term), tree_size(rest), rest not in self.notation.leading, self.signed(term)[1].text
 
     def signed(self, expr: sp.Basic) -> Signed:
         if expr not in self._printed:

@@ -28,6 +28,8 @@ class VectorPrinter:
                 return (
                     first + (ts.TIGHT.deeper() if first.width + second.width > _LONGEST_UNBROKEN else Math()) + second
                 )
+            case Entry(args=(Applied(args=(function, *arguments)), position)):
+                return ts.called(self._name(function).sub(self.number(position)).math(), *map(self, arguments))
             case Entry():
                 return self._name(expr).math()
             case SumAlong(args=(body, index, _)):
