@@ -48,7 +48,9 @@ def curvatures(derivation: Derivation) -> dict[sp.Symbol, Curvature]:
 def _positive(terms: Cases | Derivatives, knowledge: Knowledge) -> bool:
     if isinstance(terms, Cases):
         return _positive(terms.if_true, knowledge) and _positive(terms.if_false, knowledge)
-    return knowledge.positive(terms.stages[2][0])
+    slope, curvature = terms.stages[1][0], terms.stages[2][0]
+    # A case in which the loss is constant, as with nothing in stock, asks for no step.
+    return slope == 0 or knowledge.positive(curvature)
 
 
 def _fades(derivation: Derivation, predictor: sp.Symbol) -> bool:

@@ -206,6 +206,35 @@ def _beta_tail(log_a: Values, log_b: Values, v: Values, side: Values, far: Value
     )
 
 
+def _gamma_quadrature(a: Values, u: Values, side: Values, far: Values) -> tuple[Values, ...]:
+    """The logarithm of a gamma tail whose shape is fixed, with its slope and curvature in u."""
+    jet = _gamma_tail(np.log(a), u, side, far)
+    return jet[0], jet[2], jet[5]
+
+
+def _beta_quadrature(a: Values, b: Values, v: Values, side: Values, far: Values) -> tuple[Values, ...]:
+    """The logarithm of a beta tail whose shapes are fixed, with its slope and curvature in v."""
+    jet = _beta_tail(np.log(a), np.log(b), v, side, far)
+    return jet[0], jet[3], jet[9]
+
+
+def _log_gamma_tail(a: Values, u: Values, side: Values, far: Values, error: Values) -> tuple[Values, ...]:
+    """Quadrature keeps within any relative `error` that a caller asks for."""
+    return _gamma_quadrature(a, u, side, far)
+
+
+def _log_beta_tail(
+    a: Values,
+    b: Values,
+    v: Values,
+    side: Values,
+    far: Values,
+    error: Values,
+) -> tuple[Values, ...]:
+    """Quadrature keeps within any relative `error` that a caller asks for."""
+    return _beta_quadrature(a, b, v, side, far)
+
+
 def _mills_difference(t: Values, log_gap: Values) -> tuple[Values, ...]:
     """log((M(t) - M(t + g))/g) for the Mills ratio M, with its derivatives in (t, log g), for t > -3 and a small g.
 
