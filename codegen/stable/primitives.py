@@ -464,8 +464,30 @@ class BetaTailJet(QuadratureJet):
     roles = ("log_a", "log_b", "log_odds")
 
 
+class FixedTailJet(Jet):
+    """The log of a tail whose shapes are constants, of (*shapes, end, side, far, the relative error allowed).
+
+    A library's incomplete function can serve, since no derivative in a shape is wanted.
+    """
+
+
+class FixedGammaTailJet(FixedTailJet):
+    routine, smooth = "_log_gamma_tail", (1,)
+    roles = ("shape", "log_ratio")
+
+
+class FixedBetaTailJet(FixedTailJet):
+    routine, smooth = "_log_beta_tail", (2,)
+    roles = ("shape_a", "shape_b", "log_odds")
+
+
 class Entry(Logarithm):
     """Entry(jet, position)."""
+
+    def known_range(self, knowledge: Knowledge) -> Range:
+        """In the logarithm or the log-odds of its end, a tail is log-concave, because its density is."""
+        jet, position = self.args
+        return BELOW_ZERO if isinstance(jet, FixedTailJet) and jet.args[-2] == 0 and position == 2 else ANY
 
     def derivative(self, x: sp.Symbol) -> sp.Expr:
         jet, position = self.args

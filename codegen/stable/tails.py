@@ -11,6 +11,8 @@ from whyloss.codegen.stable.squares import FAR_TAIL, FarTail
 from whyloss.derive.symbolic import functions as fn
 
 _UNDERFLOW = -746
+# The relative error allowed in a tail that is a row's whole term, and in one that other terms may partly cancel.
+_ERROR_ALONE, _ERROR_IN_A_SUM = sp.Rational(3, 10**11), sp.Rational(2, 10**12)
 _NARROW = sp.Rational(1, 100)  # the sixth-order term of a window this narrow is below 10⁻¹⁵
 
 
@@ -62,8 +64,11 @@ class _Incomplete:
         return p.Where(far, at_end, 0) + self.computed_tail(lower, p.Where(far, 1, 0))
 
     def computed_tail(self, lower: bool, far: sp.Expr = sp.S.Zero) -> sp.Expr:
-        jet = p.GammaTailJet if self.is_gamma else p.BetaTailJet
-        return p.Entry(jet(*self.logs, self.offset, -1 if lower else 1, far), 0)
+        end = self.offset, -1 if lower else 1, far
+        if any(map(self.s.moves, self.shapes)):
+            return p.Entry((p.GammaTailJet if self.is_gamma else p.BetaTailJet)(*self.logs, *end), 0)
+        jet = p.FixedGammaTailJet if self.is_gamma else p.FixedBetaTailJet
+        return p.Entry(jet(*self.sizes, *end, _ERROR_IN_A_SUM), 0)
 
     def log_density(self, t: sp.Expr) -> sp.Expr:
         a, b = self.sizes[0], self.sizes[-1]
@@ -88,6 +93,22 @@ def log_lower_tail(s: Context, call: sp.Expr) -> sp.Expr:
 
 def log_upper_tail(s: Context, call: sp.Expr) -> sp.Expr:
     return _Incomplete(s, call).log_tail(lower=False)
+
+
+def lone_tail(s: Context, total: sp.Expr) -> sp.Expr:
+    """A tail with fixed shapes that has no density beside it to cancel against is computed whole, however far out."""
+    moving = {term.as_coeff_Mul()[1] for term in sp.Add.make_args(total) if s.moves(term)}
+    tails = [core for core in moving if isinstance(core, p.Entry) and isinstance(core.args[0], p.FixedTailJet)]
+    if len(tails) != 1:
+        return total
+    jet = tails[0].args[0]
+    *end, far, _ = jet.args
+    densities = moving - set(tails)
+    if len(densities) != 1 or not isinstance(density := densities.pop(), p.Where):
+        return total
+    if density.args[2] != 0 or far != p.Where(density.args[0], 1, 0):
+        return total
+    return total.xreplace({jet: jet.func(*end, 0, _ERROR_ALONE), density: sp.S.Zero})
 
 
 def incomplete_window(s: Context, high: sp.Expr, low: sp.Expr) -> sp.Expr:

@@ -11,6 +11,7 @@ from whyloss.codegen.stable.products import exponential, stable_product
 from whyloss.codegen.stable.saddle import saddle_point
 from whyloss.codegen.stable.series import through_zero
 from whyloss.codegen.stable.sums import monomials, with_merged_logs, with_saddle_point
+from whyloss.codegen.stable.tails import lone_tail
 
 
 def stable_value(s: Context, expr: sp.Expr) -> sp.Expr:
@@ -89,7 +90,7 @@ def stable_sum(s: Context, expr: sp.Expr, dropped: sp.Expr = sp.S.Zero) -> sp.Ex
     `dropped` are constant terms that it lacks. Its saddle-point form needs them, so they are added and taken away.
     """
     logs = _open_sum(s, expr)
-    total = s.tidy(logs)
+    total = lone_tail(s, s.tidy(logs))
     if dropped != 0 and any(map(s.moves, logs.atoms(p.GammaOf, p.AnyOrderBesselJet))) and not logs.has(p.Regime):
         lacking = monomials(_open_sum(s, dropped))
         if lacking != 0 and (saddle := saddle_point(s, monomials(logs + lacking))) is not None:

@@ -4,7 +4,8 @@ import ast
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
+from operator import or_
 from pathlib import Path
 
 RUNTIME = Path(__file__).parents[1] / "runtime"
@@ -17,6 +18,7 @@ NUMPY_FILES = (
     "chain_rule.py",
     "vectors.py",
     "least_squares.py",
+    "library_tails.py",
     *PRIMITIVE_FILES,
 )
 
@@ -81,9 +83,8 @@ class Library:
 
     @staticmethod
     def of(paths: Iterable[Path]) -> "Library":
-        files = [read_routines(path) for path in paths]
-        imports = {name: origin for _, listed in files for name, origin in listed.items()}
-        return Library(tuple(routine for routines, _ in files for routine in routines), imports)
+        """The routines in these files. Where two share a name, the earlier is kept."""
+        return reduce(or_, (Library(*read_routines(path)) for path in paths), Library((), {}))
 
     @staticmethod
     def written(code: str) -> "Library":
