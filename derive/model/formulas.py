@@ -97,7 +97,8 @@ class Formulas(Reader):
             return self.predictors[name].symbol
         if name not in ("sigma", "logistic"):
             return super().call(name, node)
-        value = super().call("sigmoid", node)
+        of_a_row = ast.unparse(node) in (f"sigma({row})" for row in self.outline.rows)
+        value = sp.S.One if of_a_row else super().call("sigmoid", node)
         if name == "sigma" and not value.has(*(slot.symbol for slot in self.predictors.values())):
             raise WhylossError(
                 f"{quoted(ast.unparse(node))} holds no predictor, so it may be the sigmoid, a product or a scale that "

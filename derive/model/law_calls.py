@@ -4,6 +4,7 @@ import ast
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import product
 
 import sympy as sp
 
@@ -36,6 +37,8 @@ class _Spread:
     deviation: str  # the keyword for each reading
     variance: str
     is_square: bool
+    is_variance: bool  # a square, or a covariance
+    is_reciprocal: bool
 
 
 class LawReader:
@@ -65,15 +68,15 @@ class LawReader:
         )
 
     def refuse_mixed_spreads(self) -> None:
-        """Beside N(0, tau^2), N(m, s) may mean either."""
-        square = next((spread for spread in self._spreads if spread.is_square), None)
-        other = next((spread for spread in self._spreads if not spread.is_square), None)
-        if square and other:
-            raise WhylossError(
-                f"{quoted(square.call)} gives a variance, so {other.typed} in {quoted(other.call)} is ambiguous. Write "
-                f"{other.variance}={other.typed} if it is one too, or {other.deviation}={other.typed} if it is a "
-                "standard deviation."
-            )
+        """Beside N(0, tau^2), N(m, s) may mean either. So may N(m, 1/beta) beside N(0, I/alpha)."""
+        for one, other in product(self._spreads, repeat=2):
+            alike = one.is_square or (one.is_reciprocal and other.is_reciprocal)
+            if one.is_variance and not other.is_variance and alike:
+                raise WhylossError(
+                    f"{quoted(one.call)} gives a variance, so {other.typed} in {quoted(other.call)} is ambiguous. "
+                    f"Write {other.variance}={other.typed} if it is one too, or {other.deviation}={other.typed} if it "
+                    "is a standard deviation."
+                )
 
     def _built(self, name: str, node: ast.Call) -> Law:
         build: Callable[..., Law]
@@ -109,20 +112,22 @@ class LawReader:
         given = _match(entry.name, names, len(names), synonyms, node)
         last = given[names[-1]]
         if entry.name in WITH_COVARIANCE and last.keyword is None and self._covariances(last.tree, of_weights):
-            return self._built(WITH_COVARIANCE[entry.name].__name__, ast.Call(node.func, node.args, node.keywords))
+            return self._built(WITH_COVARIANCE[entry.name].__name__, node)
         shown: list[tuple[str | None, sp.Expr]] = []
         values, of_vector = [], False
         for name in names:
             keyword, tree = _usual_keyword(entry, given[name].keyword), given[name].tree
-            variance = _variance_keyword(entry, name)
-            identities = self._identities(tree) if variance and (keyword or not given[name].keyword) else []
+            variance, by_position = _variance_keyword(entry, name), given[name].keyword is None
+            identities = self._identities(tree) if variance and (keyword or by_position) else []
             value = self._without(identities, tree)
             of_vector = of_vector or bool(identities)
-            if variance and given[name].keyword is None:
+            if variance and by_position:
                 is_square = self._is_square(tree, value)
-                if is_square or not (identities or value == 1):
-                    self._spreads.append(_Spread(_as_typed(node), _as_typed(tree), name, variance, is_square))
                 keyword = variance if is_square or identities else None
+                is_reciprocal = bool(sp.denom(value).free_symbols)
+                if is_square or value != 1:
+                    typed = _as_typed(node), _as_typed(tree)
+                    self._spreads.append(_Spread(*typed, name, variance, is_square, bool(keyword), is_reciprocal))
             shown.append((keyword, value))
             if keyword:
                 value = alternatives[keyword][1].xreplace({real_symbol(keyword): value})

@@ -1,6 +1,7 @@
 """From statements to assumptions. This file holds the order of the stages, and each stage has a file of its own."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import sympy as sp
 
@@ -11,6 +12,7 @@ from whyloss.derive.model.assumptions import Assumptions
 from whyloss.derive.model.domain_inference import infer_domains
 from whyloss.derive.model.factors import Assembly
 from whyloss.derive.model.formulas import Formulas
+from whyloss.derive.model.identifiability import confounding
 from whyloss.derive.model.outline import Outline, StatedRoles
 from whyloss.derive.model.roles import Roles
 from whyloss.derive.model.syntax.shorthands import written_out
@@ -37,7 +39,8 @@ def read_model(
     # Domains come from the laws, and the laws simplify once their symbols have domains: so read twice.
     domains = _domains(Formulas(outline, catalogue, real_symbol))
     formulas = Formulas(outline, catalogue, lambda name: domains.get(name, REAL).symbol(name))
-    return Assembly(Roles(formulas), domains).assumptions(lines, distributions)
+    assumptions = Assembly(Roles(formulas), domains).assumptions(lines, distributions)
+    return replace(assumptions, confounding=confounding(assumptions, stated.known)) if conventions else assumptions
 
 
 def _pi_is_a_probability(

@@ -62,11 +62,11 @@ class Term:
     index: sp.Symbol | None
     symbol: sp.Symbol  # stands for the density in early steps
     density: sp.Expr  # as inserted, which may join the cases of `factor.density`
-    nll: sp.Expr
-    body: sp.Expr
-    weight: sp.Expr
-    dropped: sp.Expr
-    coefficient: sp.Expr  # the scale for the data; for a prior, its λ symbol or a formula in the constants
+    nll: sp.Expr = sp.S.Zero
+    body: sp.Expr = sp.S.Zero
+    weight: sp.Expr = sp.S.Zero
+    dropped: sp.Expr = sp.S.Zero
+    coefficient: sp.Expr = sp.S.Zero  # the scale for the data; for a prior, its λ or a formula in the constants
 
     @property
     def form(self) -> sp.Expr:
@@ -78,13 +78,18 @@ class Derivation:
     assumptions: Assumptions
     scale: str
     steps: tuple[Step, ...]
-    data: Term
+    observed: tuple[Term, ...]  # one for each observed variable
     penalties: tuple[Term, ...]  # one for each prior; a flat prior's body is 0
     lambdas: dict[sp.Symbol, sp.Expr]  # in the constants and, for a mean, ROW_COUNT
 
     @property
+    def data(self) -> Term:
+        """The term of the response."""
+        return next(term for term in self.observed if term.factor.variable == self.assumptions.response)
+
+    @property
     def terms(self) -> tuple[Term, ...]:
-        return (self.data, *self.penalties)
+        return (*self.observed, *self.penalties)
 
     @property
     def objective(self) -> sp.Expr:
@@ -92,4 +97,4 @@ class Derivation:
 
     @property
     def log_likelihood(self) -> sp.Expr:
-        return total(-self.data.nll, self.data.index)
+        return sp.Add(*(total(-term.nll, term.index) for term in self.observed))

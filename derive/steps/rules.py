@@ -7,8 +7,7 @@ from typing import Any
 import sympy as sp
 
 from whyloss.derive.base.errors import WhylossError, did_you_mean
-from whyloss.derive.distributions.laws import Shifted
-from whyloss.derive.model.assumptions import Assumptions
+from whyloss.derive.model.assumptions import Assumptions, Factor
 from whyloss.derive.model.totals import EVIDENCE, Probability, ProductOver, total
 from whyloss.derive.steps.algebra import Algebra, join_signs
 from whyloss.derive.steps.derivation import SCALES, Derivation, Move, Step, Term
@@ -31,9 +30,27 @@ class Working:
     lambdas: dict[sp.Symbol, sp.Expr]
     form: sp.Expr
 
+    @property
+    def observed(self) -> list[Term]:
+        return [term for term in self.terms if term.factor in self.assumptions.observed]
+
+    @property
+    def priors(self) -> list[Term]:
+        return [term for term in self.terms if term.factor not in self.assumptions.observed]
+
+    @property
+    def objective(self) -> sp.Expr:
+        return sp.Add(*(term.form for term in self.terms))
+
+    def term_of(self, variable: sp.Symbol) -> Term:
+        return next(term for term in self.observed if term.factor.variable == variable)
+
+    def update(self, term: Term, **changes: sp.Expr) -> None:
+        self.terms = [replace(other, **changes) if other.symbol == term.symbol else other for other in self.terms]
+
     def algebra(self, term: Term) -> Algebra:
         assumptions = self.assumptions
-        varying = assumptions.per_row if term.factor is assumptions.likelihood else frozenset()
+        varying = assumptions.per_row if term.factor in assumptions.observed else frozenset()
         return Algebra(assumptions.knowledge, assumptions.variables, varying)
 
     def summed(self, body: Callable[[Term], sp.Expr]) -> sp.Expr:
@@ -45,20 +62,20 @@ Claim = dict[str, Any] | None  # the fields of a Move, less its rule and reason
 
 def additive_noise(work: Working) -> Claim:
     """The response is the noise shifted by the signal, so its density is the noise's density at the residual."""
-    if not isinstance(work.assumptions.likelihood.law, Shifted):
+    if work.assumptions.noise is None:
         return None
-    return {"form": work.terms[0].density, "goal": "density"}
+    return {"form": work.term_of(work.assumptions.response).density, "goal": "density"}
 
 
 def join_cases(work: Working) -> Claim:
     """The two labels have probabilities h(t) and h(-t), so one formula, h(y·t), serves both."""
-    assumptions, data = work.assumptions, work.terms[0]
+    assumptions, data = work.assumptions, work.term_of(work.assumptions.response)
     if assumptions.response_domain != Domain.of(-1, 1):
         return None
     joined = join_signs(data.density, assumptions.response, assumptions.variables)
     if joined is None:
         return None
-    work.terms[0] = replace(data, density=joined)
+    work.update(data, density=joined)
     return {"form": joined, "goal": "density"}
 
 
@@ -68,12 +85,12 @@ def _product(term: Term) -> sp.Expr:
 
 def independence(work: Working) -> Claim:
     """The rows are independent given the unknowns, so the likelihood is the product of their densities."""
-    return {"form": _product(work.terms[0]), "goal": "maximise", "assumed": True}
+    return {"form": sp.Mul(*map(_product, work.observed)), "goal": "maximise", "assumed": True}
 
 
 def bayes_rule(work: Working) -> Claim:
     """The posterior is the likelihood times the prior, over an evidence that is free of the unknowns."""
-    if len(work.terms) == 1:
+    if not work.priors:
         return None
     return {"form": sp.Mul(*map(_product, work.terms)) / EVIDENCE, "goal": "maximise", "assumed": True}
 
@@ -103,42 +120,34 @@ def drop_constants(work: Working) -> Claim:
     """Terms that are free of the unknowns do not move the minimum."""
     halves = [work.algebra(term).drop_constants(term.nll) for term in work.terms]
     work.terms = [replace(term, body=kept, dropped=rest) for term, (kept, rest) in zip(work.terms, halves, strict=True)]
-    if work.terms[0].body == 0 and not work.terms[0].factor.constraints:
+    if all(term.body == 0 and not term.factor.constraints for term in work.observed):
         raise WhylossError("The likelihood does not depend on the unknowns. Put one in the response's distribution.")
     dropped = work.summed(lambda term: term.dropped)
-    for position, term in enumerate(work.terms):
+    for term in work.terms:
         weight, body = work.algebra(term).factor_out(term.body) if term.body != 0 else (sp.S.One, term.body)
-        work.terms[position] = replace(term, body=body, weight=weight, coefficient=weight)
+        work.update(term, body=body, weight=weight, coefficient=weight)
     if dropped == 0:
         return None
-    return {
-        "form": sp.Add(*(term.form for term in work.terms)),
-        "relation": "equal up to a constant",
-        "dropped": dropped,
-    }
+    return {"form": work.objective, "relation": "equal up to a constant", "dropped": dropped}
 
 
 def rescale(work: Working) -> Claim:
     """A positive factor does not move the minimum."""
-    factor = SCALES[work.scale] / work.terms[0].weight
+    factor = SCALES[work.scale] / work.term_of(work.assumptions.response).weight
     work.terms = [replace(term, coefficient=factor * term.weight) for term in work.terms]
     if factor == 1:
         return None
-    return {"form": sp.Add(*(term.form for term in work.terms)), "relation": "same minimiser", "factor": factor}
+    return {"form": work.objective, "relation": "same minimiser", "factor": factor}
 
 
 def name_lambda(work: Working) -> Claim:
     """Each penalty's positive factor is called λ."""
-    named = [
-        position
-        for position, term in enumerate(work.terms)
-        if position and term.body != 0 and (term.weight != 1 or not term.body.is_Add)
-    ]
-    for number, position in enumerate(named, 1):
+    named = [term for term in work.priors if term.body != 0 and (term.weight != 1 or not term.body.is_Add)]
+    for number, term in enumerate(named, 1):
         lam = fn.Auxiliary(f"lam{number}" if len(named) > 1 else "lam", positive=True)
-        work.lambdas[lam] = work.terms[position].coefficient
-        work.terms[position] = replace(work.terms[position], coefficient=lam)
-    return {"form": sp.Add(*(term.form for term in work.terms))} if named else None
+        work.lambdas[lam] = term.coefficient
+        work.update(term, coefficient=lam)
+    return {"form": work.objective} if named else None
 
 
 RULES: tuple[Callable[[Working], Claim], ...] = (
@@ -156,17 +165,25 @@ RULES: tuple[Callable[[Working], Claim], ...] = (
 )
 
 
+def _named_factors(assumptions: Assumptions) -> dict[str, Factor]:
+    observed = {
+        "likelihood" if factor.variable == assumptions.response else f"likelihood_{factor.variable}": factor
+        for factor in assumptions.observed
+    }
+    return observed | {f"prior{number}": factor for number, factor in enumerate(assumptions.priors, 1)}
+
+
+def _term(factor: Factor, name: str, assumptions: Assumptions) -> Term:
+    return Term(factor, factor.index, Probability(name, positive=True), assumptions.knowledge.settled(factor.density))
+
+
 def derive(assumptions: Assumptions, scale: str = "sum") -> Derivation:
     """Apply the rules in order, and check each claim before going on."""
     if scale not in SCALES:
         raise WhylossError(
             f"scale must be one of {', '.join(SCALES)}; got {scale!r}.{did_you_mean(str(scale), SCALES)}"
         )
-    terms = []
-    for number, factor in enumerate(assumptions.factors):
-        symbol = Probability(f"prior{number}" if number else "likelihood", positive=True)
-        density = assumptions.knowledge.settled(factor.density)
-        terms.append(Term(factor, factor.index, symbol, density, *[sp.S.Zero] * 5))
+    terms = [_term(factor, name, assumptions) for name, factor in _named_factors(assumptions).items()]
     work = Working(assumptions, scale, terms, {}, sp.S.Zero)
     checker = StepChecker(assumptions, {term.symbol: term.factor for term in terms}, work.lambdas)
     steps: list[Step] = []
@@ -181,7 +198,7 @@ def derive(assumptions: Assumptions, scale: str = "sum") -> Derivation:
         densities = {term.symbol: term.density for term in work.terms}
         steps.append(Step(**vars(move), check=check, assumptions=assumptions, densities=densities))
         work.form = move.form
-    derivation = Derivation(assumptions, scale, tuple(steps), work.terms[0], tuple(work.terms[1:]), work.lambdas)
+    derivation = Derivation(assumptions, scale, tuple(steps), tuple(work.observed), tuple(work.priors), work.lambdas)
     if derivation.objective != work.form and not checker.check(steps[-1], Move("", "", derivation.objective)).ok:
         raise FailedStep("The objective is not what the last step reached. Please report the model.")
     return derivation

@@ -152,9 +152,9 @@ class StepChecker:
         if move.goal == "maximise":
             posterior = before is not None and before.goal == "maximise"
             joint = sp.S.One
-            for symbol, factor in list(self.factors.items())[: None if posterior else 1]:
-                index = factor.index
-                joint *= symbol if index is None else ProductOver(symbol, index)
+            for symbol, factor in self.factors.items():
+                if posterior or factor in self.assumptions.observed:
+                    joint *= symbol if factor.index is None else ProductOver(symbol, factor.index)
             return joint / EVIDENCE if posterior else joint
         assert before is not None
         return -sp.log(before.form) if before.goal == "maximise" else before.form

@@ -18,6 +18,11 @@ def named_models() -> dict[str, dict[str, Any]]:
     return read_toml(str(files("whyloss.derive.model") / "named_models.toml"))
 
 
+def is_statement(text: str) -> bool:
+    """Whether some text is a statement, as opposed to the name of a model or of its file."""
+    return bool(set(text) & set("~∼=(")) and not text.lower().endswith(".toml")
+
+
 def model_arguments(source: str | os.PathLike[str]) -> dict[str, Any]:
     """Model's arguments, from the name of a named model or the path of a model file."""
     name, path = str(source).lower().replace("-", "_"), Path(source)

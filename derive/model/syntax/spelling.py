@@ -73,6 +73,11 @@ def refuse_swallowed_backslashes(text: str) -> None:
 
 def in_plain_text(line: str) -> str:
     """A line without LaTeX, raised or lowered letters, and remarks such as "iid" and "i = 1..n"."""
+    if lagged := re.search(r"\w+(?:_[{(]|\[)\s*[a-z]\s*[-−]\s*\d+\s*[})\]]", line):
+        raise WhylossError(
+            f"{quoted(lagged[0])} is another row's value. Put the lagged values in a column of their own, and use "
+            "them as data, as in y ~ Normal(phi * lag_i, sigma)."
+        )
     line = unicodedata.normalize("NFKC", _rewritten(line, _UNICODE)).translate(str.maketrans(_SIGNS))
     if "\\" in line or "{" in line or "$" in line:
         line = _rewritten(line, _LATEX)

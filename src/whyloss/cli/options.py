@@ -73,10 +73,10 @@ def takes_model(command: Callable[..., None]) -> Callable[..., None]:
 def stated_model(statements: tuple[str, ...], given: dict[str, Any]) -> Model:
     """MODEL is statements, or a named model or a model file followed by any further statements."""
     from whyloss.model import Model
-    from whyloss.model_files import model_arguments
+    from whyloss.model_files import is_statement, model_arguments
 
     first = statements[0]
-    if set(first) & set("~∼=(") and not first.lower().endswith(".toml"):
+    if is_statement(first):
         return Model(*statements, **given)
     stored = model_arguments(first)
     for key in _LISTS:

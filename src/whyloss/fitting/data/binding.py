@@ -42,7 +42,7 @@ class Binding:
 def variant(model: DerivedModel, estimate: Iterable[str], per_row: Iterable[str]) -> DerivedModel:
     """`model` with other roles for its scalars, derived once."""
     key = frozenset(estimate), frozenset(per_row)
-    assumptions = model.derivation.assumptions
+    assumptions = model.assumptions
     if key == (_scalar_unknowns(assumptions), _per_row(assumptions)):
         return model
     variants = _VARIANTS.setdefault(model, {})
@@ -81,7 +81,7 @@ def given_arrays(
     model: DerivedModel, bind: Mapping[str, Any], weights: Any
 ) -> tuple[dict[str, Any], Any, dict[str, Any]]:
     """`bind` and `weights`, with each array that they hold moved into a column of its own."""
-    assumptions = model.derivation.assumptions
+    assumptions = model.assumptions
     whole = {constant.symbol.name for constant in assumptions.constants if _is_array(constant)}
     rows = {spelling for row in assumptions.rows for spelling in (row.name, stem(row.name))} | {"X"}
     columns: dict[str, Any] = {}
@@ -99,7 +99,7 @@ def given_arrays(
 
 
 def bind_symbols(model: DerivedModel, table: Table, bind: Mapping[str, Any], weights: Any) -> Binding:
-    assumptions = model.derivation.assumptions
+    assumptions = model.assumptions
     rows, response = [row.name for row in assumptions.rows], assumptions.response.name
     constants = {constant.symbol.name: constant for constant in assumptions.constants}
     unknowns = [unknown.symbol.name for unknown in assumptions.unknowns]
@@ -180,7 +180,7 @@ def _bind(binding: Binding, table: Table, name: str, value: Any, is_design_row: 
 
 def bound_model(model: DerivedModel, binding: Binding) -> DerivedModel:
     """The model in which symbols with a column are per-row, and bound symbols are known."""
-    assumptions = model.derivation.assumptions
+    assumptions = model.assumptions
     estimate = {name for name in _scalar_unknowns(assumptions) if name not in binding}
     if not estimate and all(unknown.is_scalar for unknown in assumptions.unknowns):
         raise WhylossError("Every unknown has been given a value, so nothing is left to estimate. Bind fewer symbols.")
@@ -188,18 +188,18 @@ def bound_model(model: DerivedModel, binding: Binding) -> DerivedModel:
 
 
 def with_estimated(model: DerivedModel, names: Iterable[str]) -> DerivedModel:
-    assumptions = model.derivation.assumptions
+    assumptions = model.assumptions
     return variant(model, _scalar_unknowns(assumptions) | set(names), _per_row(assumptions))
 
 
 def with_known(model: DerivedModel, names: Iterable[str]) -> DerivedModel:
-    assumptions = model.derivation.assumptions
+    assumptions = model.assumptions
     return variant(model, _scalar_unknowns(assumptions) - set(names), _per_row(assumptions))
 
 
 def left_to_estimate(model: DerivedModel, binding: Binding) -> list[str]:
     """The likelihood's real-valued constants that have no value."""
-    assumptions = model.derivation.assumptions
+    assumptions = model.assumptions
     unbound = [constant for constant in assumptions.likelihood_constants if constant.symbol.name not in binding]
     if unbound:
         limits = [limit for law in assumptions.likelihood.law.family() for limit in law.own_limits]

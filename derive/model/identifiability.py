@@ -1,0 +1,211 @@
+"""Unknowns that no data could tell apart: those along which the log-density's Jacobian, over many rows, loses rank.
+
+Every doubt counts in the model's favour. An unknown that a prior involves is left out, as are the weights of a softmax
+and of an unspecified function. Whatever the sampled rows could miss, such as a threshold, counts as observed.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import sympy as sp
+
+from whyloss.derive.base.errors import WhylossError, listed
+from whyloss.derive.base.multiprecision import mp
+from whyloss.derive.maps.slots import Slot
+from whyloss.derive.model.assumptions import Assumptions
+from whyloss.derive.model.syntax.conventions import is_greek
+from whyloss.derive.symbolic import functions as fn
+from whyloss.derive.symbolic.calculus import switches, symbols_of
+from whyloss.derive.symbolic.precise import Point, Undefined
+from whyloss.derive.symbolic.sampling import Values
+
+MOST_DIRECTIONS = 60
+
+
+@dataclass(frozen=True)
+class _Trial:
+    digits: int  # the step of a difference has half as many, and a pivot must show within a third
+    rows_per_direction: int
+
+
+# Most models show their full rank in the first, which is quick.
+_TRIALS = (_Trial(30, 1), _Trial(120, 4), _Trial(120, 4))
+
+
+@dataclass(frozen=True)
+class _Direction:
+    """One way to move an unknown. Each of `slots` then moves by a row's `feature`, or by 1 if there is none."""
+
+    unknown: sp.Symbol
+    slots: tuple[Slot, ...]
+    feature: sp.Symbol | None = None
+
+
+def confounding(assumptions: Assumptions, known: Collection[str]) -> str:
+    """Why the model as stated cannot be estimated, or "" if it can.
+
+    A fit may still give data to the presumed unknowns and to the constants. Where even that cannot help, this raises.
+    """
+    tied = tied_unknowns(assumptions)
+    if not tied:
+        return ""
+    constants = [one.symbol.name for one in assumptions.likelihood_constants if one.is_scalar]
+    open_to_data = [name for name in (*assumptions.presumed, *constants) if name not in known]
+    message = (
+        f"No data could tell {listed(tied)} apart: a change in one can be undone by the rest. "
+        f"{_remedy(assumptions, tied, open_to_data)}"
+    )
+    if not open_to_data or tied_unknowns(assumptions, open_to_data):
+        raise WhylossError(message)
+    return message
+
+
+def _remedy(assumptions: Assumptions, tied: list[str], open_to_data: list[str]) -> str:
+    if glued := next(filter(None, (re.fullmatch(r"(\w+?)_?([xX]\d*)", name) for name in tied)), None):
+        return f"If {glued[0]} is a product, write {glued[1]}*{glued[2].lower()}, or use @ between two vectors."
+    if "T" in tied and any("^T" in statement for statement in assumptions.statements):
+        return "If ^T is a transpose, write the product as w^T x or w @ x."
+    likely = [name for name in open_to_data if not (is_greek(name) or re.fullmatch(r"[a-ckp-sw]_?\d*", name))]
+    if likely and not tied_unknowns(assumptions, likely):
+        for name in likely[::-1]:
+            fewer = [other for other in likely if other != name]
+            if fewer and not tied_unknowns(assumptions, fewer):
+                likely = fewer
+        indexed = listed(f"{name}_i" for name in likely)
+        return (
+            f"If {listed(likely)} {'are' if likely[1:] else 'is'} data, write {indexed}, "
+            f"or say so: per_row={likely} (--per-row {','.join(likely)})."
+        )
+    scalars = [one.symbol.name for one in assumptions.unknowns if one.is_scalar and one.symbol.name in tied]
+    if not scalars:
+        return "Remove one of them, or give it a prior."
+    return (
+        f"Remove one of them, give it a prior, or make it a constant: known=['{scalars[-1]}'] (--known {scalars[-1]}). "
+        "Data that differs from row to row belongs in per_row."
+    )
+
+
+def tied_unknowns(assumptions: Assumptions, as_data: Collection[str] = ()) -> list[str]:
+    """The names of the unknowns that are tied, where the symbols in `as_data` are data of each row."""
+    directions = [one for one in _directions(assumptions) if one.unknown.name not in as_data]
+    if len({one.unknown for one in directions}) < 2 or len(directions) > MOST_DIRECTIONS:
+        return []
+    tied = {one.unknown for one in directions}
+    for seed, trial in enumerate(_TRIALS):
+        try:
+            with mp.workdps(trial.digits):
+                rows = _rows(assumptions, as_data, trial.rows_per_direction * len(directions) + 4, seed)
+                jacobian = list(_Jacobian(assumptions, directions, rows, trial.digits))
+                tied &= {directions[at].unknown for at in _dependent_columns(jacobian, trial.digits)}
+        except (WhylossError, Undefined):
+            return []
+        if len(tied) < 2:
+            return []
+    return [one.symbol.name for one in assumptions.unknowns if one.symbol in tied]
+
+
+def _directions(assumptions: Assumptions) -> Iterator[_Direction]:
+    """Weights are taken to be unit vectors, as a change of basis makes them. Each predictor is then one feature."""
+    slots = assumptions.likelihood.slots
+    in_priors = {slot.unknown for prior in assumptions.priors for slot in prior.slots}
+    for unknown in assumptions.unknowns:
+        own = tuple(slot for slot in slots if slot.unknown == unknown.symbol)
+        if unknown.symbol in in_priors or not own or not all(slot.map.affine for slot in own):
+            continue
+        if unknown.row is None:
+            yield _Direction(unknown.symbol, own)  # all entries move together
+            continue
+        rows = {slot.row for slot in own}
+        features = dict.fromkeys(slot.unknown for slot in slots if slot.row in rows)
+        for feature in (*features, fn.Auxiliary("spare")):
+            yield _Direction(unknown.symbol, own, feature)
+
+
+def _rows(assumptions: Assumptions, as_data: Collection[str], count: int, seed: int) -> list[Values]:
+    sampler = assumptions.sampler(seed)
+    first = sampler.draw()
+    shared = {one: value for one, value in first.items() if one not in assumptions.per_row and one.name not in as_data}
+    return [sampler.draw(shared) for _ in range(count)]
+
+
+class _Jacobian:
+    """The derivatives, in each direction, of all that each row shows."""
+
+    def __init__(self, assumptions: Assumptions, directions: list[_Direction], rows: list[Values], digits: int) -> None:
+        self.factor, self.directions, self.rows = assumptions.likelihood, directions, rows
+        self.step = mp.mpf(10) ** -(digits // 2)
+        self.random = assumptions.sampler().random
+        self.density = _with_moderate_numbers(self.factor.density)
+        support = self.factor.law.support
+        limits = [end for end in (support.lower, support.upper) if end.free_symbols]
+        self.hidden = [*limits, *switches(self.density, self.factor.variables), *self._branches_not_taken()]
+
+    def _branches_not_taken(self) -> Iterator[sp.Expr]:
+        points = [Point(row) for row in self.rows]
+        for cases in self.density.atoms(sp.Piecewise):
+            left = points
+            for value, condition in cases.args:
+                others = [point for point in left if not point(condition)]
+                if len(left) - len(others) < len(self.directions):
+                    yield value
+                left = others
+
+    def __iter__(self) -> Iterator[list[Any]]:
+        slots = list(dict.fromkeys(slot.symbol for one in self.directions for slot in one.slots))
+        for row in self.rows:
+            point = Point(row)
+            values = {shown: point(shown) for shown in (self.density, *self.hidden)}
+            moved = {symbol: self._moved(point, symbol) for symbol in slots}
+            features = {(slot.row, slot.unknown): row[slot.symbol] for slot in self.factor.slots}
+            rates = [{slot.symbol: self._rate(one, slot, features) for slot in one.slots} for one in self.directions]
+            for shown, value in values.items():
+                if not mp.isfinite(value):
+                    continue
+                with suppress(Undefined):
+                    slopes = {symbol: (moved[symbol](shown) - value) / self.step for symbol in slots}
+                    yield [mp.fsum(slopes[symbol] * rate for symbol, rate in each.items()) for each in rates]
+
+    def _moved(self, point: Point, symbol: sp.Symbol) -> Point:
+        return point.moved({symbol: point(symbol) + self.step}, lambda expr: symbol not in symbols_of(expr))
+
+    def _rate(self, direction: _Direction, slot: Slot, features: dict[Any, float]) -> float:
+        if direction.feature is None:
+            return 1.0
+        return features.setdefault((slot.row, direction.feature), self.random.uniform(-2, 2))
+
+
+def _with_moderate_numbers(density: sp.Expr) -> sp.Expr:
+    """The rows are drawn near 1, where tanh(x - 1990) would look constant. So each extreme number gets a stand-in."""
+    exponents = {power.exp for power in density.atoms(sp.Pow) if power.exp.is_Integer}
+    extreme = [
+        number
+        for number in sorted(density.atoms(sp.Rational, fn.Literal) - exponents, key=sp.default_sort_key)
+        if number != 0 and not sp.Rational(1, 100) < abs(getattr(number, "value", number)) <= 4
+    ]
+    sizes = list(dict.fromkeys(map(abs, extreme)))
+    return density.xreplace({one: sp.sign(one) * sp.Rational(140 + sizes.index(abs(one)), 101) for one in extreme})
+
+
+def _dependent_columns(matrix: list[list[Any]], digits: int) -> set[int]:
+    """The columns that take part in a linear relation, by Gauss-Jordan elimination."""
+    rows = [[entry / size for entry in row] for row in matrix if (size := max(map(abs, row)))]
+    sizes = [max(map(abs, column)) for column in zip(*rows, strict=True)]
+    rows = [[entry / (size or 1) for entry, size in zip(row, sizes, strict=True)] for row in rows]
+    tolerance = mp.mpf(10) ** -(digits // 3)
+    pivots: dict[int, list[Any]] = {}
+    dependent: set[int] = set()
+    for column in range(len(sizes)):
+        best = max(rows, key=lambda row: abs(row[column]), default=None)
+        if best is None or abs(best[column]) < tolerance:
+            if partners := {at for at, row in pivots.items() if abs(row[column]) > tolerance}:
+                dependent |= {column, *partners}
+            continue
+        rows.remove(best)
+        pivot = [entry / best[column] for entry in best]
+        for row in (*rows, *pivots.values()):
+            row[:] = [entry - row[column] * own for entry, own in zip(row, pivot, strict=True)]
+        pivots[column] = pivot
+    return dependent
