@@ -123,6 +123,7 @@ class Assumptions:
     intercepts: dict[sp.Symbol, sp.Symbol] = field(hash=False)  # by weights, the unknown added to their predictor
     presumed: tuple[str, ...]  # the unknowns that only a default made so; a fit's data may still give their values
     distributions: tuple[Distribution, ...]  # the user's own, whether or not a statement uses them
+    confounding: str = ""  # why no data could tell the unknowns apart, unless a fit gives some of them values
 
     @property
     def single_observation(self) -> bool:
@@ -143,8 +144,13 @@ class Assumptions:
         return (*self.unknowns, *self.constants)
 
     @property
+    def observed(self) -> tuple[Factor, ...]:
+        """The factors whose variables are data."""
+        return (self.likelihood,)
+
+    @property
     def factors(self) -> tuple[Factor, ...]:
-        return (self.likelihood, *self.priors)
+        return (*self.observed, *self.priors)
 
     @cached_property
     def variables(self) -> frozenset[sp.Symbol]:

@@ -53,12 +53,17 @@ class Model(Documents):
         self.conventions = bool(conventions)
         self.distributions, self.scale, self.name = catalogue.load(distributions), str(scale).lower(), name
 
-        def work() -> Derivation:
-            read = read_model(statements, self.estimate, self.per_row, self.distributions, self.known, self.conventions)
-            return derive(read, self.scale)
+        roles = self.estimate, self.per_row, self.distributions, self.known, self.conventions
+        self.assumptions = bounded(partial(read_model, statements, *roles), "Reading this model")
+        self.statements = self.assumptions.statements
+        self._derivation = bounded(partial(derive, self.assumptions, self.scale), "Deriving this model")
 
-        self.derivation = bounded(work, "Deriving this model")
-        self.statements = self.derivation.assumptions.statements
+    @cached_property
+    def derivation(self) -> Derivation:
+        """Unknowns that cannot be told apart are refused here, since `fit` may yet find that some are data."""
+        if self.assumptions.confounding:
+            raise WhylossError(self.assumptions.confounding)
+        return self._derivation
 
     @classmethod
     def load(cls, source: str | os.PathLike[str], **changes: Any) -> Model:

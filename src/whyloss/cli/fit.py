@@ -58,7 +58,7 @@ def fit(model: Model, data: str | None, as_json: bool, report: str | None, force
     refuse_to_overwrite([path] if path else [], force)
     table = open_table(sys.stdin.buffer if data == "-" else data, options["decimal"])
     level, intervals = options.pop("level"), options.pop("intervals")
-    rows = {row.name for row in model.derivation.assumptions.rows} | {"X"}
+    rows = {row.name for row in model.assumptions.rows} | {"X"}
     options["bind"] = {
         name: _columns(text, table.names) if name in rows else _value(text, table.names)
         for name, text in assignments("--bind", options["bind"], _ONE_ENTRY).items()

@@ -1,6 +1,8 @@
 """What the estimators share: how they take a model, columns and weights, and how they pickle a model."""
 
+from contextlib import suppress
 from functools import lru_cache
+from pathlib import PurePath
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,22 +13,40 @@ from whyloss.derive.base.errors import WhylossError
 from whyloss.fitting.results.plain.envelope import is_ours, sealed
 from whyloss.fitting.results.plain.models import plain_model
 from whyloss.model import Model
+from whyloss.model_files import is_statement
 from whyloss.saved import restore_model
 
 StatedModel: TypeAlias = Model | str | list[str] | tuple[str, ...]
+_CONVENTIONS = "_conventions"  # marks a pickle whose statements were read with them
 
 
 def model_from(stated: StatedModel) -> Model:
     """The model that a name, a file or some statements give."""
     if isinstance(stated, Model):
         return stated
-    return _derived(tuple(stated) if isinstance(stated, (list, tuple)) else (str(stated),))
+    return _derived(_texts(stated))
+
+
+def _texts(stated: StatedModel) -> tuple[str, ...]:
+    return tuple(stated) if isinstance(stated, (list, tuple)) else (str(stated),)
 
 
 @lru_cache(maxsize=64)
-def _derived(statements: tuple[str, ...]) -> Model:
-    named = len(statements) == 1 and ("~" not in statements[0] or statements[0].endswith(".toml"))
-    return Model.load(statements[0]) if named else Model(*statements)
+def _derived(statements: tuple[str, ...], **changes: Any) -> Model:
+    named = len(statements) == 1 and not is_statement(statements[0])
+    return Model.load(statements[0], **changes) if named else Model(*statements, **changes)
+
+
+def _as_released(stated: StatedModel) -> StatedModel:
+    """What version 0.1.0 pickled as text stays text, unless it would now be another model."""
+    try:
+        then = _derived(_texts(stated), conventions=False)
+    except WhylossError:  # a model file that is no longer there
+        return stated
+    with suppress(WhylossError):
+        if model_from(stated).assumptions == then.assumptions:
+            return stated
+    return then
 
 
 def checked_weights(sample_weight: Any, X: Any) -> np.ndarray | None:
@@ -50,12 +70,15 @@ class ModelEstimator(BaseEstimator):
         return [names.index(key) if key in names else key for key in keys]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
+        return {_CONVENTIONS: True} | {
             name: sealed({"model": plain_model(value)}) if isinstance(value, Model) else value
             for name, value in super().__getstate__().items()
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if not state.pop(_CONVENTIONS, False) and isinstance(state.get("model"), (str, list, tuple, PurePath)):
+            state["model"] = _as_released(state["model"])
         super().__setstate__({name: restore_model(value) if is_ours(value) else value for name, value in state.items()})
 
     def __sklearn_tags__(self) -> Any:

@@ -14,6 +14,7 @@ from whyloss.derive.base.errors import WhylossError
 from whyloss.derive.symbolic.domains import Domain
 from whyloss.estimators.base import ModelEstimator, StatedModel, checked_weights, model_from
 from whyloss.fitting.analysis.structure import structure_of
+from whyloss.fitting.data.binding import Binding, bound_model
 from whyloss.fitting.results.diagnosis import UnboundedLikelihood
 from whyloss.fitting.results.prediction import Predictor
 from whyloss.model import Model
@@ -44,7 +45,7 @@ class _Estimator(ModelEstimator):
     def _response_domain(self) -> Domain:
         """A fitted estimator asks its predictor, since the file that `model` names may no longer be there."""
         estimate = self._predictor.estimate if hasattr(self, "_predictor") else None
-        return (self._model if estimate is None else estimate.model).derivation.assumptions.response_domain
+        return (self._model if estimate is None else estimate.model).assumptions.response_domain
 
     def _table(self, X: Any, rows: Sequence[str]) -> dict[str, Any]:
         """Each symbol in `columns` takes its own, and every other design row takes the rest."""
@@ -58,6 +59,9 @@ class _Estimator(ModelEstimator):
 
     def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Self:
         model = self._model
+        if model.assumptions.confounding:  # the data may settle it
+            columns = {name: name for name in self.columns or {} if name not in map(str, model.assumptions.rows)}
+            model = bound_model(model, Binding(columns=columns, numbers=dict(self.constants or {})))
         table = self._table(X, [row.name for row in model.derivation.assumptions.rows])
         table[model.derivation.assumptions.response.name] = y
         bind = {name: name for name in table} | dict(self.constants or {})

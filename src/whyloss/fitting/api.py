@@ -94,7 +94,7 @@ def _without_numbers(model: DerivedModel, table: Any, bind: Mapping[str, Any]) -
     numbers = {key: value for key, value in table.items() if is_number(value)} if isinstance(table, Mapping) else {}
     if not numbers:
         return table, dict(bind)
-    assumptions = model.derivation.assumptions
+    assumptions = model.assumptions
     symbols = {symbol.name for symbol in assumptions.domains}
     bound = {key: value for key, value in numbers.items() if key in symbols}
     bound |= {key: numbers.get(value, value) if isinstance(value, str) else value for key, value in bind.items()}

@@ -3,10 +3,12 @@
 from typing import Any, Protocol
 
 from whyloss.codegen.modules import Modules
+from whyloss.derive.model.assumptions import Assumptions
 from whyloss.derive.steps.derivation import Derivation
 
 
 class DerivedModel(Protocol):
+    assumptions: Assumptions
     derivation: Derivation
     statements: tuple[str, ...]
     estimate: tuple[str, ...]
