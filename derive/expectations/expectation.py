@@ -25,6 +25,21 @@ _MOST_TERMS = 20
 Rule = Callable[[sp.Expr], sp.Expr]
 
 
+class Provisos:
+    """A judge of signs that grants what the domains leave open, and lists what it has granted as being positive."""
+
+    def __init__(self, knowledge: Knowledge) -> None:
+        self.knowledge = knowledge
+        self.granted: list[sp.Expr] = []
+
+    def __call__(self, expr: sp.Expr) -> bool:
+        if self.knowledge.nonnegative(-expr):
+            return False
+        if not self.knowledge.positive(expr) and expr not in self.granted:
+            self.granted.append(expr)
+        return True
+
+
 class Expectation:
     """E[quantity] for y ~ law. `knowledge` gives the domains of every other symbol.
 

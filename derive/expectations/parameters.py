@@ -21,14 +21,22 @@ def plainest(expr: sp.Expr, knowledge: Knowledge) -> sp.Expr:
     """The shortest of a few equal forms. Ratios of gamma functions cancel, and b + (c - d)²/2 keeps that shape."""
     expr = fn.released(expr)
     forms = [expr]
-    if expr.has(*fn.GAMMA_FAMILY):
+    if expr.has(sp.polygamma, *fn.GAMMA_FAMILY):
         forms.append(rebuilt(expr.rewrite([sp.beta, sp.binomial, sp.factorial], sp.gamma), gammas_reduced))
     whole = factored(forms[-1])
+    forms += [_lowered(form) for form in (expr, whole) if form.has(sp.gamma)]
     loose = sp.Add(*(slope * x for x in sorted(symbols_of(whole), key=str) if (slope := _steady_slope(whole, x))))
     forms += [whole, loose + factored(whole - loose)]
     best = min((tidied(form, knowledge.nonnegative) for form in dict.fromkeys(forms)), key=reading_cost)
     split = loose + tidied(factored(whole - loose), knowledge.nonnegative)
     return split if reading_cost(split) <= reading_cost(best) + 2 else best
+
+
+def _lowered(expr: sp.Expr) -> sp.Expr:
+    """With Γ(a + ½) written (a - ½)·Γ(a - ½), in case that factor cancels."""
+    halves = (call for call in expr.atoms(sp.gamma) if call.args[0].as_coeff_Add()[0] == sp.S.Half)
+    lowered = expr.xreplace({call: (call.args[0] - 1) * sp.gamma(call.args[0] - 1) for call in halves})
+    return sp.Add(*map(factored, sp.Add.make_args(lowered)))
 
 
 def _steady_slope(expr: sp.Expr, x: sp.Symbol) -> sp.Expr | None:

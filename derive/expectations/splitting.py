@@ -9,12 +9,12 @@ from functools import reduce
 
 import sympy as sp
 
-from whyloss.derive.integrals.standard_integrals import NoClosedForm
+from whyloss.derive.integrals.standard_integrals import NoClosedForm, gammas_reduced
 from whyloss.derive.symbolic import functions as fn
 from whyloss.derive.symbolic.calculus import symbols_of
 from whyloss.derive.symbolic.expressions import tree_size
 from whyloss.derive.symbolic.knowledge import Knowledge
-from whyloss.derive.symbolic.tidying import factored
+from whyloss.derive.symbolic.tidying import factored, rebuilt
 
 Terms = dict[sp.Expr, sp.Expr]  # each function of the variables, with its coefficient
 CONSTANT = sp.S.One  # the function whose coefficient is the part without the variables
@@ -97,6 +97,9 @@ class Splitter:
 
     def log_terms(self, expr: sp.Expr) -> Terms:
         """The terms of log(expr), for a positive formula."""
+        if expr.is_Mul and self._gamma_count(expr) > 1:
+            reduced = rebuilt(expr, gammas_reduced)  # Γ(x + 1)/Γ(x) is x
+            expr = reduced if self._gamma_count(reduced) < self._gamma_count(expr) else expr
         if expr.is_Mul:
             return added(map(self.log_terms, self._positive_factors(expr))) if self._comes_apart(expr) else _log(expr)
         if isinstance(expr, sp.exp):
@@ -120,6 +123,9 @@ class Splitter:
             return self.log_terms(expr.rewrite(fn.sigmoid, sp.exp))
         return self._log_of_sum(expr) if expr.is_Add else {sp.log(expr): sp.S.One}
 
+    def _gamma_count(self, expr: sp.Expr) -> int:
+        return sum(map(self.varies, expr.atoms(sp.gamma)))
+
     def _oriented(self, expr: sp.Expr) -> sp.Expr:
         return -expr if self.knowledge.nonnegative(-expr) else expr
 
@@ -136,6 +142,8 @@ class Splitter:
         return factors
 
     def _log_of_sum(self, total: sp.Expr) -> Terms:
+        if len(total.atoms(sp.Piecewise)) == 1 and (cases := sp.piecewise_fold(total)).is_Piecewise:
+            return self._by_cases(cases, self.log_terms) or {sp.log(total): sp.S.One}
         product = factored(total)
         varying = [factor for factor in sp.Mul.make_args(product) if self.varies(factor)]
         if len(varying) != 1 or not varying[0].is_Add:

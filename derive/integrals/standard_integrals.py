@@ -89,7 +89,7 @@ def _standard(term: sp.Expr, positive: IsPositive) -> sp.Expr:
     s, b = sp.Dummy(positive=True), sp.Dummy(positive=True)
     at, slopes = {s: degree + 1}, {U: s}
     if not sums:
-        a, q = _monomial(-exponent)
+        a, q = _monomial(sp.factor_terms(-exponent))
         value, needs = sp.gamma(s / q) * a ** (-s / q), [a, s / q]
     elif len(sums) == 1 and exponent == 0:
         ((base, power),) = sums.items()

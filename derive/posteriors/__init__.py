@@ -1,0 +1,1 @@
+"""The whole posterior: a named distribution where its kernel has one, and otherwise a normal approximation."""

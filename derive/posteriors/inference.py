@@ -1,0 +1,46 @@
+"""Which form a model's posterior takes, and whether its evidence is defined."""
+
+from contextlib import suppress
+
+from whyloss.derive.base.errors import WhylossError, listed
+from whyloss.derive.integrals.standard_integrals import NoClosedForm
+from whyloss.derive.model.assumptions import Assumptions
+from whyloss.derive.posteriors.conjugate import Conjugate
+from whyloss.derive.posteriors.normal import Normal, why_not_normal
+from whyloss.derive.steps.derivation import Derivation
+
+
+def posterior_of(derivation: Derivation) -> Conjugate | Normal:
+    """It raises a WhylossError where there is neither a closed form nor a sound approximation."""
+    assumptions = derivation.assumptions
+    if not assumptions.priors:
+        name = assumptions.unknowns[0].symbol
+        raise WhylossError(f"A posterior needs a prior, and this model has none. Add a statement `{name} ~ ...`.")
+    found = _exact_or_approximate(derivation)
+    if isinstance(found, Normal) and not found.exact and (reason := why_not_normal(derivation)):
+        raise WhylossError(
+            f"The posterior is no distribution that is known, and Laplace's approximation does not apply: {reason}. "
+            "Choose a conjugate prior, or define the posterior's family in a distribution file."
+        )
+    return found
+
+
+def _exact_or_approximate(derivation: Derivation) -> Conjugate | Normal:
+    normal = Normal(derivation)
+    if len(derivation.assumptions.unknowns) == 1 or not normal.exact:
+        with suppress(NoClosedForm):
+            return Conjugate(derivation.assumptions)
+    return normal
+
+
+def why_no_evidence(assumptions: Assumptions) -> str | None:
+    """Why p(data) is not defined, if it is not. An intercept's flat prior counts as having the density 1."""
+    covered = [prior.variable for prior in assumptions.priors]
+    exempt = {*covered, *assumptions.intercepts.values()}
+    if flat := [unknown.symbol.name for unknown in assumptions.unknowns if unknown.symbol not in exempt]:
+        return f"{listed(flat)} {'have' if flat[1:] else 'has'} no prior"
+    if repeated := [symbol.name for symbol in covered if covered.count(symbol) > 1]:
+        return f"the product of the priors on {repeated[0]} does not integrate to 1"
+    if partial := [factor.law.name for factor in assumptions.factors if not factor.law.normalized]:
+        return f"{partial[0]} leaves out a factor"
+    return None

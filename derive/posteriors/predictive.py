@@ -1,0 +1,85 @@
+"""Integrate unknowns out of a density, one at a time, and so find the distribution of a new response."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import permutations
+
+import sympy as sp
+
+from whyloss.derive.base.multiprecision import mp
+from whyloss.derive.distributions.distribution import Distribution
+from whyloss.derive.distributions.laws import Applied
+from whyloss.derive.expectations.matching import WORKING_DIGITS, Match, Matcher, agrees
+from whyloss.derive.expectations.parameters import plainest
+from whyloss.derive.expectations.splitting import exponentiated
+from whyloss.derive.model.assumptions import Factor
+from whyloss.derive.symbolic.calculus import symbols_of
+from whyloss.derive.symbolic.domains import Domain
+from whyloss.derive.symbolic.precise import Point, Undefined
+from whyloss.derive.symbolic.tidying import reading_cost
+from whyloss.derive.theory.exponential_family import censoring_flags
+
+_LONGEST_DENSITY = 110
+
+
+@dataclass(frozen=True)
+class Predictive:
+    """The distribution of the response of a new row, whose own constants stand as they do in the likelihood."""
+
+    density: sp.Expr
+    law: Applied | None  # None where it has no name
+
+
+def integrated(
+    log_kernel: sp.Expr,
+    supports: Mapping[sp.Symbol, Domain],
+    preferred: Mapping[sp.Symbol, Sequence[Distribution]],
+    matcher: Matcher,
+) -> dict[sp.Symbol, Match] | None:
+    """Each variable's distribution given those after it. The last match's total is the integral over all of them."""
+    for order in permutations(supports):
+        found, rest = {}, log_kernel
+        for at, x in enumerate(order):
+            tied = any(x in supports[later].free_symbols for later in order[at + 1 :])
+            if tied or (match := matcher(rest, x, supports[x], preferred[x])) is None:
+                break
+            found[x], rest = match, match.log_total
+        else:
+            return found
+    return None
+
+
+def new_density(factor: Factor) -> sp.Expr | None:
+    """The density of a new response, which is not censored; None if it has cases that no one family could follow."""
+    density = factor.density.xreplace(dict.fromkeys(censoring_flags(factor), sp.S.One))
+    tests = density.atoms(sp.Rel)
+    on_listed_values = factor.law.support.values and all(symbols_of(test) == {factor.variable} for test in tests)
+    return density if factor.law.normalized and (on_listed_values or not tests) else None
+
+
+def predictive(
+    factor: Factor,
+    density: sp.Expr,
+    laws: Mapping[sp.Symbol, Applied],
+    supports: Mapping[sp.Symbol, Domain],
+    matcher: Matcher,
+) -> Predictive | None:
+    """∫ density·Π laws over `supports`, named by the matcher where it has a name."""
+    log_joint = sp.Add(sp.log(density), *(sp.log(law.density(x)) for x, law in laws.items()))
+    matches = integrated(log_joint, supports, {x: [law.distribution] for x, law in laws.items()}, matcher)
+    if matches is None:
+        return None
+    log_density, support = [*matches.values()][-1].log_total, factor.law.support
+    if support.free_symbols & factor.variables:
+        support = support.numeric_part()
+    own = [law.distribution for law in factor.law.family() if isinstance(law, Applied)]
+    named = matcher(log_density, factor.variable, replace(support, also=()), own)
+    with mp.workdps(WORKING_DIGITS), suppress(Undefined):
+        points = [Point(setting) for setting in matcher.settings]
+        if named and all(agrees(point(named.log_total), 0) for point in points):
+            return Predictive(named.law.density(factor.variable), named.law)
+        shown = plainest(exponentiated(sp.expand_mul(log_density, deep=False)), matcher.knowledge)
+        if reading_cost(shown) <= _LONGEST_DENSITY and all(agrees(mp.log(p(shown)), p(log_density)) for p in points):
+            return Predictive(shown, None)
+    return None
