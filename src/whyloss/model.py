@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from whyloss.audit import Audit
     from whyloss.codegen.modules import Modules
     from whyloss.codegen.verify.report import Report
+    from whyloss.derive.posteriors.public import Posterior
+    from whyloss.derive.theory.public import PublicProperties
     from whyloss.fitting import Fit
 
 
@@ -133,6 +135,39 @@ class Model(Documents):
 
         with sympy_lock:
             return public_solution(self.derivation)
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        """The posterior's family and parameters: in closed form if it has one, and else by Laplace's approximation."""
+        from whyloss.derive.posteriors.public import public_posterior
+
+        return public_posterior(self.derivation)
+
+    @cached_property
+    def _properties(self) -> PublicProperties:
+        from whyloss.derive.theory.public import PublicProperties
+
+        return PublicProperties(self.derivation)
+
+    @property
+    def bias(self) -> dict[str, sp.Expr]:
+        """The expectation of each estimator less its unknown, where that is derived."""
+        return self._properties.bias
+
+    @property
+    def variance(self) -> dict[str, sp.Expr]:
+        """The variance of each estimator over repeated samples, where that is derived."""
+        return self._properties.variance
+
+    @property
+    def cramer_rao(self) -> dict[str, sp.Expr]:
+        """The least variance that an unbiased estimator of each unknown can have, where the bound applies."""
+        return self._properties.cramer_rao
+
+    @property
+    def jeffreys_prior(self) -> sp.Expr:
+        """The root of the determinant of the Fisher information, up to a factor."""
+        return self._properties.jeffreys_prior
 
     @cached_property
     def modules(self) -> Modules:
