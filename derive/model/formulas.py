@@ -15,11 +15,11 @@ from whyloss.derive.model.assumptions import Link
 from whyloss.derive.model.law_calls import LawReader
 from whyloss.derive.model.links import NAMED_LINKS, VALUE, inverse, named_link
 from whyloss.derive.model.outline import Outline
-from whyloss.derive.model.syntax.conventions import NOISE_NAMES, stem
+from whyloss.derive.model.syntax.conventions import NOISE_NAMES, is_greek, stem
 from whyloss.derive.model.syntax.statements import Statement
 from whyloss.derive.symbolic import functions as fn
 from whyloss.derive.symbolic.calculus import derivative
-from whyloss.derive.symbolic.expressions import Reader, real_symbol
+from whyloss.derive.symbolic.expressions import FUNCTIONS, Reader, real_symbol
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,11 @@ class Formulas(Reader):
         if name in self.outline.calls:
             return self.predictors[name].symbol
         if name not in ("sigma", "logistic"):
+            if name not in FUNCTIONS and is_greek(name) and all(isinstance(one, ast.Name) for one in node.args):
+                raise WhylossError(
+                    f"Unknown function {quoted(name)}. Define it, as in {ast.unparse(node)} = formula, or leave it "
+                    f"unspecified as f_{name}(x). For a product, write {name}*(...)."
+                )
             return super().call(name, node)
         of_a_row = ast.unparse(node) in (f"sigma({row})" for row in self.outline.rows)
         value = sp.S.One if of_a_row else super().call("sigmoid", node)

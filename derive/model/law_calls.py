@@ -1,6 +1,7 @@
 """Calls of distributions, such as `N(0, tau^2 * I)`, read into laws."""
 
 import ast
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -53,7 +54,7 @@ class LawReader:
         if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name)):
             raise WhylossError(
                 f"Expected a distribution, such as Normal(0, sigma); got {quoted(ast.unparse(node))}. "
-                "The formula for its mean goes inside, as in y ~ Normal(a + b*x, sigma)."
+                "A formula goes inside one, as in y ~ Normal(a + b*x, sigma), and `whyloss list` shows them all."
             )
         typed = node.func.id
         if typed.lower() in self.catalogue:
@@ -62,8 +63,13 @@ class LawReader:
             if typed.lower() in (name.lower(), *SHORT_NAMES.get(name, ())):
                 return self._built(name, node)
         known = [*(entry.name for entry in self.catalogue.values()), *BUILT_IN_CODE]
+        head = typed.split("_")[0]  # t_nu has its degrees of freedom below
+        meant = [name for name in known if re.sub("[a-z]", "", name) == typed]  # IG is two distributions' initials
+        if entry := self.catalogue.get(head.lower()):
+            meant = [f"{entry.name}({', '.join(entry.parameters)})"]
+        hint = f" Did you mean {' or '.join(meant)}?" if meant else did_you_mean(typed, known)
         raise WhylossError(
-            f"Unknown distribution {quoted(typed)}.{did_you_mean(typed, known)} "
+            f"Unknown distribution {quoted(typed)}.{hint} "
             "`whyloss list` shows them all, and --distributions adds your own."
         )
 

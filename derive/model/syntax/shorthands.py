@@ -12,7 +12,7 @@ from whyloss.derive.symbolic.expressions import FUNCTIONS
 
 LINK_NAMES = ("logit", "probit", "cloglog")
 _SYNONYMS = {"ln": "log", "Φ": "Phi", "Γ": "gamma", "σ": "sigma"} | dict.fromkeys(
-    ("expit", "inv_logit", "invlogit", "ilogit"), "sigmoid"
+    ("expit", "inv_logit", "invlogit", "ilogit", "Λ", "Lambda"), "sigmoid"
 )
 _PARAMETER_SUBSCRIPTS = ("theta", "θ", "w")
 

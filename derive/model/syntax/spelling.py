@@ -10,7 +10,7 @@ _NAME = r"[^\W\d]\w*"
 _RAISED, _LOWERED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "₀₁₂₃₄₅₆₇₈₉ᵢⱼₖₙ"
 _SIGNS = {"∼": "~", "∣": "|", "′": "'", "’": "'", "−": "-", "·": "*", "⋅": "*", "×": "*", "√": " sqrt ", "∈": " in "}
 _IID = r"(?:i\.?i\.?d\b\.?|ind(?:ep(?:endent(?:ly)?)?)?\b\.?)"
-_INDEX_RANGE = r"[ij]\s*(?:=|in\b)\s*[({\[]?\s*[01]\s*(?:,\s*2\s*)?,?\s*(?:\.{2,}|:|to\b)\s*,?\s*\w+\s*[)}\]]?"
+_INDEX_RANGE = r"[ijnt]\s*(?:=|in\b)\s*[({\[]?\s*[01]\s*(?:,\s*2\s*)?,?\s*(?:\.{2,}|:|to\b)\s*,?\s*\w+\s*[)}\]]?"
 _GROUP = r"\{((?:[^{}]|\{[^{}]*\})*)\}"
 
 # Each table is applied in order. The brackets ⟨ ⟩ group a factor, and unlike ( ) they never make a call.
@@ -44,16 +44,38 @@ _PHRASES = (
     (r"(?<=[^\W\d])\^(\d) ?_(\w+)", r"_\2^\1"),  # sigma^2_w
     (r"\b(?:Phi|Φ)\s*\^\s*[({]?-1[)}]?\s*\(", "probit("),
     (r"\blogit\s*\^\s*[({]?-1[)}]?\s*\(", "sigmoid("),
-    (r"<-(?=\s)(?<!\()|:=", "="),
+    (r"^([^~=<]*)(?:<-|:=)", r"\1="),
     (rf"(?:^|[,\s])\s*\(?(?:for\s+)?{_INDEX_RANGE}\)?\s*(?=$|,)|[,\s]\s*(?:for\s*(?:all|each|every)|∀)\s*[ij]\s*$", ""),
     (rf"^\s*({_NAME}?)_?1\s*,(?:\s*\1_?2\s*,)?\s*\.{{2,}}\s*,?\s*\1_?[nNm]\b", r"\1[i]"),  # y_1, ..., y_n
-    (rf"(?<=[\w\]])\s+(?:are\s+)?{_IID}\s*~|~\s*\^?[({{]?{_IID}[)}}]?(?=\s*[^\W\d]\w*\s*[(\[])", " ~ "),
+    (rf"(?<=[\w\]])\s+(?:are\s+)?{_IID}\s*~|~\s*[_^]?[({{]?{_IID}[)}}]?(?=\s*[^\W\d]\w*\s*[(\[])", " ~ "),
     (rf"^([^~=]*[\w\]])\s+(?:are\s+)?{_IID}\s+(?={_NAME}\()", r"\1 ~ "),
-    (rf"(?<=\))[,\s]*\(?{_IID}\)?\s*(?=$|,)", ""),
+    (rf"(?<=\))[,\s]*(?:{_IID}|\({_IID}\))[,\s]*$", ""),
     (r"(?<=[\w)\]]),?\s+(?:where|with)\s+(?=[^\W\d])", ", "),
     (rf"(~\s*{_NAME})\[([^\[\]]*,[^\[\]]*)\]\s*$", r"\1(\2)"),  # U[0, 1]
     (r"~\s*(Inv|Inverse|Half|Log|Student|Neg|Negative)[- ](?=[A-Za-z]+\s*\()", r"~ \1"),  # Inv-Gamma
     (r"(?<=\))\s*[.,]\s*$", ""),
+)
+
+# What textbooks write and the notation does not have, each with its remedy.
+_UNREADABLE = (
+    (
+        r"\b\w+(?:_[{(]|\[)\s*[a-z]\s*[-−]\s*\d+\s*[})\]]",
+        "is another row's value. Give the lagged values a column of their own, as in y ~ Normal(phi * lag_i, sigma).",
+    ),
+    (r"\\sum(?![a-z])|∑", "is not part of the notation. Write a sum of weights times features as w @ x."),
+    (
+        r"^\w+\^?\*\s*(?=[=~∼])",
+        "is never observed. State what is, as in y ~ Censored(Normal(w @ x, sigma), lower=0) or "
+        "y ~ Bernoulli(Phi(w @ x)).",
+    ),
+    (
+        r"∝|\\propto",
+        "gives a density without a name. Define it as a distribution of your own, with normalized = false, and use ~.",
+    ),
+    (
+        r"(?<=[\w²] )(?:is |are )?(?:un)?known\b",
+        "is not part of a statement. List such names in known (--known) or in estimate (--estimate).",
+    ),
 )
 
 _FUNCTION = r"log|ln|logit|probit|exp|sqrt|sin|cos|tanh|sigmoid"  # those that are written without brackets
@@ -67,17 +89,15 @@ _TOKEN = re.compile(rf"\s*(?:(?P<number>(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d+)
 
 def refuse_swallowed_backslashes(text: str) -> None:
     r"""In a Python string that is not raw, \beta and \tau start with control characters."""
-    if re.search(r"[\a\b\v]|\frac|\t(?:au|heta|op|imes|ext)(?![a-z])|\r(?:ho|ight)|\nu(?=\s*[,)])", text):
+    if re.search(r"[\a\b\v]|\frac|\t(?:au|heta|op|imes|ext)(?![a-z])|\r(?:ho|ight)", text):
         raise WhylossError(f'{text[:80]!r} has lost a backslash to Python. Write LaTeX in a raw string: r"\\beta".')
 
 
 def in_plain_text(line: str) -> str:
     """A line without LaTeX, raised or lowered letters, and remarks such as "iid" and "i = 1..n"."""
-    if lagged := re.search(r"\w+(?:_[{(]|\[)\s*[a-z]\s*[-−]\s*\d+\s*[})\]]", line):
-        raise WhylossError(
-            f"{quoted(lagged[0])} is another row's value. Put the lagged values in a column of their own, and use "
-            "them as data, as in y ~ Normal(phi * lag_i, sigma)."
-        )
+    for pattern, remedy in _UNREADABLE:
+        if found := re.search(pattern, line):
+            raise WhylossError(f"{quoted(found[0])} {remedy}")
     line = unicodedata.normalize("NFKC", _rewritten(line, _UNICODE)).translate(str.maketrans(_SIGNS))
     if "\\" in line or "{" in line or "$" in line:
         line = _rewritten(line, _LATEX)
@@ -86,7 +106,7 @@ def in_plain_text(line: str) -> str:
 
 def _rewritten(text: str, table: tuple[tuple[str, str], ...]) -> str:
     for pattern, replacement in table:
-        text = re.sub(pattern, replacement, text)
+        text = " ".join(re.sub(pattern, replacement, text).split())
     return text
 
 

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from whyloss.derive.base.errors import WhylossError, quoted
 from whyloss.derive.model.syntax.spelling import in_plain_text, refuse_swallowed_backslashes, with_products_written
@@ -44,7 +44,8 @@ def split_lines(texts: Iterable[str]) -> list[str]:
         if len(text) > MAX_LENGTH:
             raise WhylossError(f"{quoted(text)} has {len(text):,} characters; the limit is {MAX_LENGTH:,}. Shorten it.")
         refuse_swallowed_backslashes(text)
-        pieces = _split_outside_brackets(re.sub(r"#.*", "", text), r"(?<!\\);|\n")
+        bare = re.sub(r"(?m)^([\w ]+\|[\w ,]+);", r"\1,", re.sub(r"#.*", "", text))  # y | x; theta ~ ...
+        pieces = _split_outside_brackets(bare, r"(?<!\\);|\n")
         lines += [" ".join(piece.split()) for piece in pieces if piece.strip()]
     if not 0 < len(lines) <= MAX_STATEMENTS:
         raise WhylossError(_HOW_MANY)
@@ -52,12 +53,13 @@ def split_lines(texts: Iterable[str]) -> list[str]:
 
 
 def read_statements(lines: Iterable[str], conventions: bool = True) -> list[Statement]:
-    statements = [
+    read = (
         statement
         for line in lines
         for clause in _clauses(in_plain_text(line) if conventions else line)
         for statement in _statements(line, clause)
-    ]
+    )
+    statements = list(islice(read, MAX_STATEMENTS + 1))
     if not 0 < len(statements) <= MAX_STATEMENTS:
         raise WhylossError(_HOW_MANY)
     return statements
@@ -91,16 +93,22 @@ def _statements(text: str, clause: str) -> list[Statement]:
     random = len(sides) > 1
     sides = sides if random else _split_outside_brackets(clause, "=")
     if len(sides) != 2 or not all(map(str.strip, sides)):
-        raise WhylossError(f"{quoted(text)} is not a statement. Write `name ~ Distribution(...)` or `name = formula`.")
+        raise WhylossError(
+            f"{quoted(clause)} is not a statement. Write `name ~ Distribution(...)` or `name = formula`. "
+            "A symbol's domain needs no statement, since it comes from its use."
+        )
     if re.match(r"\s*(?:(?:P|Pr|E|Var)\s*[(\[]|[pf]\s*\(.*\|)", sides[0]):
         raise WhylossError(
             f"{quoted(text)} gives a probability or a moment. State the distribution itself, as in "
             "y ~ Bernoulli(sigmoid(w @ x)) or y ~ Normal(w @ x, sigma)."
         )
-    subjects, *conditions = _split_outside_brackets(sides[0], r"\|")
+    names_side, *conditions = _split_outside_brackets(sides[0], r"\|")
+    subjects = _split_outside_brackets(names_side, ",")
+    if len(subjects) > MAX_STATEMENTS:
+        raise WhylossError(_HOW_MANY)
     given = re.findall(r"(?<![\w\[])[^\W\d]\w*", " ".join(conditions))
     statements = []
-    for subject in _split_outside_brackets(subjects, ","):
+    for subject in subjects:
         indices = _Indices(text)
         left = indices.visit(_tree(re.sub(r"\[j\]\s*$", "_j", subject)))
         tree = indices.visit(_tree(sides[1]))
