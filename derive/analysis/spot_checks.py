@@ -1,6 +1,6 @@
 """Check at 50 digits whatever a document shows beyond the steps: rearranged terms, derivatives and solutions."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import islice
@@ -8,16 +8,13 @@ from typing import Any
 
 import sympy as sp
 
-from whyloss.derive.analysis.closed_form import Estimate
 from whyloss.derive.base.multiprecision import mp
 from whyloss.derive.maps.plates import ROW_COUNT
 from whyloss.derive.model.assumptions import Assumptions
-from whyloss.derive.steps.derivation import Derivation
 from whyloss.derive.steps.rules import FailedStep
-from whyloss.derive.steps.step_checks import DIGITS, Instance
+from whyloss.derive.steps.step_checks import DIGITS
 from whyloss.derive.symbolic.calculus import switches
 from whyloss.derive.symbolic.cases import Case, Test, cases_of
-from whyloss.derive.symbolic.domains import Requirement
 from whyloss.derive.symbolic.precise import Point, Undefined
 from whyloss.derive.symbolic.sampling import Values
 
@@ -61,35 +58,6 @@ def _carefully(check: Callable[[], None]) -> bool:
 def _at_each(points: Iterable[Values], check: Callable[[Values], None], what: str) -> None:
     if not sum(_carefully(partial(check, values)) for values in points):
         raise FailedStep(f"{what} has no value where the density has one. Please report the model.")
-
-
-def check_estimates(derivation: Derivation, estimates: Sequence[Estimate]) -> bool:
-    """That J is stationary at the estimates, on a small data set. False if they exist for none that was tried."""
-    assumptions, sampler = derivation.assumptions, derivation.assumptions.sampler(seed=5)
-
-    def check(rows: list[Values]) -> None:
-        def at(values: Mapping[sp.Symbol, Any], formula: sp.Expr = derivation.objective) -> list[Any]:
-            return [Instance([row | dict(values) for row in rows], derivation.lambdas).value(formula)]
-
-        found: dict[sp.Symbol, Any] = {}
-        for estimate in estimates:
-            (found[estimate.unknown],) = at(found, estimate.value)
-        # The claim holds under its conditions, and on an end of a domain J need not be level.
-        inside = [Requirement(x, assumptions.domains[x], "") for x in found]
-        for need in (*inside, *(need for estimate in estimates for need in estimate.conditions)):
-            lower, value, upper = (at(found, part)[0] for part in (need.domain.lower, need.expr, need.domain.upper))
-            if not lower < value < upper:
-                raise Undefined
-        for x in found:
-            require_close(slope_at(found, x, at)[0], 0, "The closed form")
-
-    for _ in range(_DRAWS):
-        shared = {symbol: value for symbol, value in sampler.draw().items() if symbol not in assumptions.per_row}
-        if _carefully(
-            partial(check, [sampler.draw(shared) for _ in range(1 if assumptions.single_observation else 4)])
-        ):
-            return True
-    return False
 
 
 def _vanishes(expr: sp.Expr, point: Point) -> bool:

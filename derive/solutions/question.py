@@ -35,6 +35,7 @@ class Question:
     waiting: frozenset[sp.Symbol]
     gaps: tuple[Requirement, ...]  # those that may decide this unknown
     totals: Totals
+    settled: tuple[tuple[sp.Symbol, sp.Expr], ...] = ()  # the estimates that `gaps` may hold
 
     @cached_property
     def row_slope(self) -> sp.Expr:
@@ -70,6 +71,7 @@ class Question:
             inwards = sign_of(rate, self.totals.problem.data_knowledge)
             if inwards and self.unknown not in symbols_of(rate):
                 end = self._tightest(sp.expand_mul(-gap.xreplace({self.unknown: 0}) / rate), inwards)
+                end = sp.expand_mul(end.xreplace(dict(self.settled)))
                 found[need] = Bound(end, inwards, need.domain.lower_closed, need)
         return tuple(found.values())
 

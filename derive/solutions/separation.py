@@ -19,7 +19,7 @@ def summed(slope: sp.Expr, target: sp.Symbol, unknowns: frozenset[sp.Symbol], to
     """Σ slope. Whatever cannot be parted from the data stays inside its total."""
     separator = _Separator(target, unknowns, totals)
     products = separator.by_cases(digammas_cancelled(slope), _MOST_FLAGS)
-    return sp.Add(*(outside * totals.sum(inside) for outside, inside in products.items()))
+    return sp.Add(*(sp.powsimp(outside, combine="exp") * totals.sum(inside) for outside, inside in products.items()))
 
 
 def digammas_cancelled(expr: sp.Expr) -> sp.Expr:

@@ -12,6 +12,7 @@ from whyloss.derive.symbolic.calculus import derivative, switches, symbols_of
 from whyloss.derive.symbolic.domains import Requirement
 from whyloss.derive.symbolic.equations import roots
 from whyloss.derive.symbolic.functions import Auxiliary
+from whyloss.derive.symbolic.knowledge import Knowledge
 from whyloss.derive.symbolic.tidying import as_polynomials, factored, rebuilt
 
 
@@ -32,7 +33,8 @@ def one_zero(question: Question) -> Estimate | None:
     (root,) = allowed
     rise = stripped(derivative(cleared, x), question.inside(totals.certain))
     at_root = as_polynomials(at_estimate(rise, x, root), sp.expand)
-    needs = open_questions(map(above_zero, [*_needed_to_exist(root, cleared, x), at_root]), totals.certain)
+    positive = [*_needed_to_exist(root, cleared, x), at_root, *_divisors(root, totals.certain)]
+    needs = open_questions(map(above_zero, positive), totals.certain)
     estimate = Estimate(x, root, Stationary(question.score, cleared, len(candidates) > 1), needs)
     return confined(estimate, question, clips=_rises_throughout(cleared, root, question))
 
@@ -80,7 +82,9 @@ def _cleared(question: Question) -> sp.Expr | None:
     if switches(question.row + question.penalty, frozenset({x})) or not question.is_separated:
         return None
     above, below = sp.fraction(stripped(question.score, question.inside(question.totals.certain)))
-    return None if x in symbols_of(below) else above * below
+    if x in symbols_of(below):
+        return None
+    return sp.Add(*(sp.powsimp(term, combine="exp") for term in sp.Add.make_args(above * below)))
 
 
 def _opposite_signs(
@@ -113,6 +117,12 @@ def _needed_to_exist(root: sp.Expr, cleared: sp.Expr, x: sp.Symbol) -> list[sp.E
         if factored(left_over.xreplace({size: sign * size.args[0]})) == 0:
             needed.append(sign * size.args[0])
     return needed
+
+
+def _divisors(root: sp.Expr, knowledge: Knowledge) -> list[sp.Expr]:
+    """The sizes of the denominators that keep one sign, and so could only fail by being 0."""
+    bases = [part.base for part in sp.preorder_traversal(root) if part.is_Pow and part.exp.is_negative]
+    return [sign * base for base in bases for sign in (1, -1) if knowledge.nonnegative(sign * base)]
 
 
 def _rises_throughout(cleared: sp.Expr, root: sp.Expr, question: Question) -> bool:

@@ -138,15 +138,12 @@ class _Search:
             change = {estimate.unknown: sp.expand_mul(self.totals.named(estimate.value))}
             row, penalty = row.xreplace(change), penalty.xreplace(change)
         # A constraint that an earlier estimate ignored cannot now be met by moving this unknown alone.
-        fixed = {
-            unknown
-            for stage in self.found
-            for unknown in stage.unknowns
-            if not (isinstance(stage, Estimate) and isinstance(stage.argument, Level))
-        }
+        level = [one for one in self.found if isinstance(one, Estimate) and isinstance(one.argument, Level)]
+        settled = {one.unknown: self.totals.named(one.value) for one in level}
+        fixed = {unknown for stage in self.found for unknown in stage.unknowns} - settled.keys()
         gaps = [need for need in self.unused if name in need.free_symbols]
         usable = tuple(need for need in gaps if not self.problem.unknowns_in(need.expr) & fixed)
-        return Question(name, row, penalty, frozenset(self.waiting), usable, self.totals)
+        return Question(name, row, penalty, frozenset(self.waiting), usable, self.totals, tuple(settled.items()))
 
     def _estimate(self, name: sp.Symbol) -> Estimate | None:
         question = self._question(name)
@@ -165,7 +162,7 @@ class _Search:
     def _spelt(self, item: Any) -> Any:
         """A record with the totals of all its formulas written out."""
         if isinstance(item, sp.Basic):
-            return self.totals.spelt(item)
+            return self.totals.spelt(self.totals.counted(item))
         if isinstance(item, tuple):
             return tuple(map(self._spelt, item))
         if hasattr(item, "__dataclass_fields__"):

@@ -1,7 +1,8 @@
 """The totals that texts have names for: means, centred sums of products, and the residual sum of squares."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import sympy as sp
@@ -13,6 +14,8 @@ from whyloss.derive.symbolic.calculus import symbols_of
 from whyloss.derive.symbolic.expressions import tree_size
 from whyloss.derive.symbolic.functions import Auxiliary
 from whyloss.derive.symbolic.tidying import as_polynomials, reading_cost, rebuilt
+
+_LONGEST_SUBJECT = 3  # y², 1/y and log y go under a bar
 
 
 @dataclass(frozen=True)
@@ -43,15 +46,23 @@ class Statistics:
             for term in sorted(total.args[0].atoms(sp.Mul), key=sp.default_sort_key):
                 self._note_centre(term)
 
-    def named(self, expr: sp.Expr) -> sp.Expr:
+    def named(self, expr: sp.Expr, means: bool = True) -> sp.Expr:
+        """With `means`, a plain sum that goes with the number of rows is written as a mean."""
         expr = rebuilt(expr.xreplace(self._centres), self._sum_of_products)
-        plain = [total for total in expr.atoms(SumOver) if total.args[0] in self.per_row]
-        forms = [expr]
-        if expr.has(ROW_COUNT):  # a ratio of two sums is plainer as it is
-            ordered = sorted(plain, key=sp.default_sort_key)
-            forms = [expr.xreplace({total: ROW_COUNT * self.mean(total.args[0]) for total in ordered})]
-        forms += [rebuilt(forms[0], tidy) for tidy in (_common_factors_out, _multiplied_out)]
+        totals = [total for total in sp.ordered(expr.atoms(SumOver)) if self._is_of_data_alone(total.args[0])]
+        # A ratio of two sums is plainer as it is, and so is a lone sum of logarithms.
+        if means and expr.has(ROW_COUNT) and any(total.args[0].is_Symbol for total in totals):
+            expr = expr.xreplace({total: ROW_COUNT * self.mean(total.args[0]) for total in totals})
+        forms = [expr, *(rebuilt(expr, partial(self._rearranged, how)) for how in (sp.factor_terms, sp.expand_mul))]
         return min(forms, key=reading_cost)
+
+    def _is_of_data_alone(self, body: sp.Expr) -> bool:
+        return symbols_of(body) <= self.per_row and (body.is_Symbol or tree_size(body) <= _LONGEST_SUBJECT)
+
+    def _rearranged(self, how: Callable[[sp.Expr], sp.Expr], node: sp.Basic) -> sp.Basic:
+        """Only a formula that holds a statistic has anything to gain."""
+        worthwhile = (node.is_Add or node.is_Mul) and symbols_of(node) & self.entries.keys()
+        return as_polynomials(node, how) if worthwhile else node
 
     def mean(self, subject: sp.Expr, weight: sp.Expr = sp.S.One) -> sp.Symbol:
         value = SumOver(weight * subject, ROWS) / (ROW_COUNT if weight == 1 else SumOver(weight, ROWS))
@@ -106,16 +117,3 @@ class Statistics:
         if differences[0] == differences[1] and self.response in varying and len(varying) > 1:
             return self._symbol(Statistic("residual squares", (), weight, node))
         return node
-
-
-def _common_factors_out(node: sp.Basic) -> sp.Basic:
-    return as_polynomials(node, sp.factor_terms) if node.is_Add and not _is_summand(node) else node
-
-
-def _multiplied_out(node: sp.Basic) -> sp.Basic:
-    return as_polynomials(node, sp.expand_mul) if node.is_Mul and not _is_summand(node) else node
-
-
-def _is_summand(node: sp.Basic) -> bool:
-    """Whether a formula is free of statistics, and so has nothing to gain from being rearranged."""
-    return not any(name.name.startswith("statistic") for name in symbols_of(node))

@@ -9,9 +9,10 @@ from whyloss.derive.solutions.results import QuantileOver
 from whyloss.derive.solutions.signs import above_zero
 from whyloss.derive.symbolic.calculus import symbols_of
 from whyloss.derive.symbolic.domains import Requirement
+from whyloss.derive.symbolic.expressions import tree_size
 from whyloss.derive.symbolic.functions import Auxiliary
 from whyloss.derive.symbolic.knowledge import Knowledge
-from whyloss.derive.symbolic.tidying import Indicator
+from whyloss.derive.symbolic.tidying import Indicator, rebuilt
 
 REDUCTIONS = (SumOver, MaxOver, MinOver, QuantileOver)
 
@@ -21,6 +22,7 @@ class Totals:
         self.problem = problem
         self._symbols: dict[sp.Expr, sp.Symbol] = {}
         self._signs: dict[Requirement, None] = {}
+        self._opposites: dict[sp.Symbol, sp.Expr] = {}  # the count of a case, as n less that of the other rows
 
     @property
     def certain(self) -> Knowledge:
@@ -49,6 +51,14 @@ class Totals:
     def spelt(self, expr: sp.Expr) -> sp.Expr:
         return expr.xreplace({symbol: node for node, symbol in self._symbols.items()})
 
+    def counted(self, expr: sp.Expr) -> sp.Expr:
+        """The counts of a case and of the other rows add up to n."""
+
+        def rule(node: sp.Basic) -> sp.Basic:
+            return min(node, node.xreplace(self._opposites), key=tree_size) if node.is_Add else node
+
+        return rebuilt(expr, rule)
+
     def sum(self, body: sp.Expr) -> sp.Expr:
         """Σ body, by linearity. Differences from a total or an estimate stay whole, since they are more accurate so."""
         shared, own = self._split(body)
@@ -67,10 +77,10 @@ class Totals:
         condition = sp.And(*(flag.args[0] for flag in flags))
         if flags and value.is_Add and not self._is_centred(value):
             return sp.Add(*(self.sum(sp.Mul(*flags, term)) for term in value.args))
-        if value == 1 and (opposite := self._symbols.get(self._choice(value, sp.Not(condition)))):
-            self._note_sign(ROW_COUNT - opposite, body)
-            return ROW_COUNT - opposite
         total = self.symbol(self._choice(value, condition))
+        opposite = self._symbols.get(self._choice(value, sp.Not(condition))) if value == 1 else None
+        if opposite is not None and opposite not in self._opposites:
+            self._opposites[total] = ROW_COUNT - opposite
         if body.is_Symbol:
             self._note_sign(ROW_COUNT - total, 1 - body)
         return total

@@ -8,6 +8,9 @@ from whyloss.codegen.documents.typesetting.blocks import Paragraph, in_words, sa
 from whyloss.derive.analysis.convexity import convexity
 from whyloss.derive.analysis.term_derivatives import MOST_SLOTS_FOR_HESSIAN, Derivatives
 from whyloss.derive.analysis.unboundedness import unboundedness
+from whyloss.derive.maps.forms import InverseForm
+from whyloss.derive.solutions.solver import solution_of
+from whyloss.derive.steps.derivation import Term
 from whyloss.derive.symbolic.calculus import derivative, switches, symbols_of
 
 
@@ -55,29 +58,46 @@ def missing_sentence(page: Page, slopes: Derivatives) -> Paragraph:
 
 def convexity_sentence(page: Page) -> Paragraph:
     assumptions, name = page.assumptions, page.notation.own("J").math()
-    terms = page.derivation.terms
-    verdicts = [convexity(term, assumptions) for term in terms]
+    if not assumptions.specified:
+        return _convexity_in_outputs(page)
+    verdicts = [convexity(term, assumptions) for term in page.derivation.terms]
     if all(verdict == "convex" for verdict in verdicts):
-        curved = {
-            slot.unknown
-            for term in terms[1:]
-            for slot in term.factor.slots
-            if len(term.factor.slots) == 1
-            if slot.kind == "distance"
-            or assumptions.knowledge.positive(derivative(derivative(term.body, slot.symbol), slot.symbol))
-        }
-        if curved >= page.notation.kinds.keys():
+        curved = {term.factor.variable for term in page.derivation.penalties if _is_strictly_convex(page, term)}
+        if curved >= set(page.notation.unknown_symbols):
             return say(
                 "Each term is convex, and the penalty strictly so: {} is strictly convex, with at most one minimum.",
                 name,
             )
         return say("Each term is convex in the unknowns, so {} is convex and every local minimum is global.", name)
+    if solution_of(page.derivation).complete:
+        return Paragraph()  # the solution is the global minimum, whatever the shape
     if "not convex" in verdicts:
         culprit = "A row's term" if verdicts[0] == "not convex" else "The penalty"
         return say(
-            f"{culprit} is not convex in the unknowns, so {{}} need not be, and may have several local minima.", name
+            f"{culprit} is not convex in the unknowns, so convexity cannot show that a local minimum of {{}} is global.",
+            name,
         )
-    return say("We have not proved that {} is convex, so a local minimum may not be the global one.", name)
+    return say("We have not proved that {} is convex, or that a local minimum is the global one.", name)
+
+
+def _is_strictly_convex(page: Page, penalty: Term) -> bool:
+    """For a convex penalty. One that rises with a squared distance is strictly convex in the vector."""
+    slot, *others = penalty.factor.slots
+    slope = derivative(penalty.body, slot.symbol)
+    bend = slope if isinstance(slot.map.form, InverseForm) else derivative(slope, slot.symbol)
+    return not others and page.assumptions.knowledge.positive(bend)
+
+
+def _convexity_in_outputs(page: Page) -> Paragraph:
+    """An unspecified function may depend on its parameters in any way, so nothing follows for those."""
+    data, sentences = page.derivation.data, Paragraph()
+    for slot in (slot for slot in data.factor.slots if not slot.map.operand.specified and not slot.is_summary):
+        verdict = convexity(data, page.assumptions, slot)
+        if verdict != "unknown":
+            sentences += say(f"A row's term is {verdict} in {{}}.", page.inline(slot.symbol))
+    return sentences + say(
+        "Whether {} is convex in the unknowns depends on the function.", page.notation.own("J").math()
+    )
 
 
 def unbounded_sentence(page: Page) -> Paragraph:

@@ -1,6 +1,5 @@
-"""A model whose unknowns are all scalars: its score, its information, and any closed form."""
+"""A model whose unknowns are all scalars: its score and its information."""
 
-from dataclasses import replace
 from itertools import combinations_with_replacement
 
 import sympy as sp
@@ -10,14 +9,11 @@ from whyloss.codegen.documents.sections.information import fisher_entries, fishe
 from whyloss.codegen.documents.sections.page import Page
 from whyloss.codegen.documents.sections.penalties import Penalties
 from whyloss.codegen.documents.typesetting import typeset as ts
-from whyloss.codegen.documents.typesetting.blocks import Block, Row, Section, display, equation, in_words, say
-from whyloss.codegen.documents.typesetting.conditions import requirement
+from whyloss.codegen.documents.typesetting.blocks import Block, Section, equation, say
 from whyloss.codegen.documents.typesetting.typeset import Math
-from whyloss.derive.analysis.closed_form import Estimate, closed_form, for_one_row
-from whyloss.derive.analysis.spot_checks import check_estimates
 from whyloss.derive.analysis.term_derivatives import term_derivatives
+from whyloss.derive.solutions.solver import solution_of
 from whyloss.derive.symbolic.calculus import switches
-from whyloss.derive.symbolic.domains import POSITIVE, REAL, Requirement
 from whyloss.derive.symbolic.tidying import reading_cost
 
 _SHORT_RESIDUAL = 8
@@ -39,15 +35,7 @@ class Scalars:
         }
         return page.math(page.summed(expr, self.data.index).xreplace(short))
 
-    def sections(self) -> list[Section]:
-        solved = closed_form(self.page.derivation)
-        estimates = solved if isinstance(solved, tuple) else ()
-        sections = [Section("Score and information", self._score(bool(estimates)))]
-        if estimates:
-            sections.append(Section("Solution", self._solution(estimates)))
-        return sections
-
-    def _score(self, solved: bool) -> list[Block]:
+    def section(self) -> Section:
         page, data, looks = self.page, self.data, [self.page.math(unknown) for unknown in self.unknowns]
         slopes = term_derivatives(data, page.names, page.checker, data.weight, by_terms=True)
         blocks: list[Block] = []
@@ -65,7 +53,10 @@ class Scalars:
             for (a, b), value in slopes.second.items()
         ]
         if observed:
-            blocks += [say("The observed information, minus its second derivative, is"), *page.explained(observed)]
+            blocks += [
+                say("The observed information is the negative of the second derivative:"),
+                *page.explained(observed),
+            ]
         blocks.append(missing_sentence(page, slopes) + kinks_sentence(page))
         expected = fisher_entries(page, slopes.second)
         if expected is slopes.second:
@@ -76,17 +67,20 @@ class Scalars:
                 for (a, b), value in expected.items()
             ]
             blocks += [say("The Fisher information, the variance of the score, is"), *page.explained(rows)]
+        solution = solution_of(page.derivation)
         if page.derivation.penalties:
             blocks += self._with_priors(bool(slopes.second))
-        elif not (solved or moving_support or switches(data.body, data.factor.variables)):
+        elif not (solution.found or moving_support or switches(data.body, data.factor.variables)):
             blocks.append(
-                say("The score equations, which set the score to zero, gave no closed form; solve them numerically.")
+                say("The estimates set the score to zero. We found no formula for them, so solve numerically.")
             )
-        return blocks if solved else [*blocks, convexity_sentence(page)]
+        if not solution.complete:
+            blocks.append(convexity_sentence(page))
+        return Section("Score and information", blocks)
 
     def _with_priors(self, second: bool) -> list[Block]:
         page, penalties, name = self.page, Penalties(self.page), self.notation.own("J").math()
-        unknowns, rows = list(self.notation.kinds), []
+        unknowns, rows = list(self.notation.unknown_symbols), []
         pairs = combinations_with_replacement(unknowns if second else (), 2)
         for chosen in (*((unknown,) for unknown in unknowns), *pairs):
             looks = [page.math(unknown) for unknown in chosen]
@@ -96,50 +90,3 @@ class Scalars:
                 equation(ts.partial(name, *looks), ts.signed_sum(own * (set(chosen) <= set(self.unknowns)) + added))
             )
         return [say("With the prior, the derivatives of {} are", name), *page.explained(rows)]
-
-    def _one(self, expr: sp.Expr) -> sp.Expr:
-        return for_one_row(expr) if self.data.index is None else expr
-
-    def _solution(self, estimates: tuple[Estimate, ...]) -> list[Block]:
-        page, name = self.page, self.notation.own("J").math()
-        hats = {item.unknown: self.notation.name(item.unknown).hat().math() for item in estimates}
-        rows = [
-            equation(ts.partial(name, page.math(item.unknown)), page.math(self._one(item.score)) + ts.EQUALS + ts.ZERO)
-            for item in estimates
-            if item.stationary
-        ]
-        lead = say(f"Set the derivative{'s' * (len(rows) > 1)} of {{}} to zero:", name)
-        blocks: list[Block] = [lead, *page.explained(rows)] if rows else []
-        if edges := [page.math(item.unknown) for item in estimates if not item.stationary]:
-            closing = "{} falls as the support closes in on the data, so the minimum in {} is no stationary point"
-            blocks.append(say(closing + " but lies on the edge:", name, in_words(edges)))
-        else:
-            blocks.append(say("The one solution is"))
-            page.checked += ["the solution"] * check_estimates(page.derivation, estimates)
-        with page.looking(hats):
-            blocks.append(display(map(self._result, estimates)))
-            needs = [(item, need) for item in estimates for need in item.conditions if need.domain != REAL]
-            conditions = dict.fromkeys(self._condition(*pair) for pair in needs)
-        if conditions:
-            return [*blocks, say("This is the minimum of {} provided that {}.", name, in_words(conditions))]
-        return blocks if edges else [*blocks, say("{} curves upwards there, so this is its minimum.", name)]
-
-    def _result(self, estimate: Estimate) -> Row:
-        """A standard deviation is given as its square."""
-        value = self._one(estimate.value)
-        power = 2 if all(abs(factor.as_base_exp()[1]) == sp.S.Half for factor in sp.Mul.make_args(value)) else 1
-        return equation(self.page.math(estimate.unknown**power), self.page.math(value**power))
-
-    def _condition(self, estimate: Estimate, need: Requirement) -> Math:
-        """As people write it: k + a > 1, and not k + a - 1 > 0."""
-        expr, domain = self._one(need.expr), need.domain
-        top, bottom = expr.as_numer_denom()
-        gaps = (top - domain.lower * bottom, domain.upper * bottom - top) if domain.upper_closed else ()
-        if gaps and domain.lower_closed and all(map(self.page.assumptions.knowledge.nonnegative, gaps)):
-            expr, domain = bottom, POSITIVE  # the data keep the ratio inside the domain, if it exists
-        elif need.expr == estimate.value:
-            expr = estimate.unknown
-        number, rest = expr.as_coeff_Add()
-        if number < 0 and domain.upper == sp.oo:
-            expr, domain = rest, replace(domain, lower=domain.lower - number)
-        return requirement(self.page.printer, replace(need, expr=expr, domain=domain))

@@ -1,0 +1,1 @@
+"""The Solution section: from "set the derivative to zero" to the boxed estimates."""

@@ -1,0 +1,106 @@
+"""The argument for each unknown in turn, then the boxed estimates, their conditions, and what is left to solve."""
+
+from dataclasses import replace
+
+import sympy as sp
+
+from whyloss.codegen.documents.sections.page import Page
+from whyloss.codegen.documents.sections.solution.arguments import Argument
+from whyloss.codegen.documents.sections.solution.formulas import Formulas
+from whyloss.codegen.documents.sections.solution.normal_equations import NormalEquations
+from whyloss.codegen.documents.typesetting import typeset as ts
+from whyloss.codegen.documents.typesetting.blocks import Block, Paragraph, Row, Section, equation, in_words, say
+from whyloss.derive.maps.plates import ROW_COUNT
+from whyloss.derive.solutions.results import Estimate, LeastSquares, Solution, Stationary
+from whyloss.derive.solutions.solver import solution_of
+from whyloss.derive.symbolic.tidying import as_polynomials, reading_cost
+
+
+def solution_sections(page: Page) -> list[Section]:
+    solution = solution_of(page.derivation)
+    if not solution.found:
+        return []
+    if solution.checked:
+        page.checked.append("the solution")
+    writer = _Writer(page, solution)
+    return [Section("Solution", [*writer.opening(), *writer.arguments(), *writer.results(), *writer.remainder()])]
+
+
+class _Writer:
+    def __init__(self, page: Page, solution: Solution) -> None:
+        self.page, self.solution, self.formulas = page, solution, Formulas(page, solution)
+        self.solved = [name for stage in solution.found for name in stage.unknowns]
+        self.blocks = {
+            stage: NormalEquations(self.formulas, stage) for stage in solution.found if isinstance(stage, LeastSquares)
+        }
+
+    def opening(self) -> list[Block]:
+        page = self.page
+        if page.shows("result") or page.shows("derivation"):
+            return []
+        rows = [equation(page.math(lam), page.math(value)) for lam, value in page.derivation.lambdas.items()]
+        return [say("We minimise"), *page.explained([equation(page.objective_name, page.objective()), *rows])]
+
+    def arguments(self) -> list[Block]:
+        blocks: list[Block] = []
+        done: list[sp.Symbol] = []
+        eliminated = {name for estimate in self.solution.estimates for name in estimate.eliminated}
+        for stage in self.solution.found:
+            with self.formulas.with_hats(done):
+                if isinstance(stage, Estimate):
+                    blocks += Argument(self.formulas, stage, stage.unknown in eliminated).blocks()
+                else:
+                    blocks += self.blocks[stage].blocks()
+            done += stage.unknowns
+        return blocks
+
+    def results(self) -> list[Block]:
+        formulas, solution, rows = self.formulas, self.solution, []
+        with formulas.with_hats(self.solved):
+            for stage in solution.stages:
+                rows += [self._result(stage)] if isinstance(stage, Estimate) else self.blocks[stage].results()
+            lead = "The estimates are" if len(self.solved) > 1 else "The estimate is"
+            blocks: list[Block] = [say(lead), *formulas.explained(replace(row, boxed=True) for row in rows)]
+            needs = [formulas.condition(need) for estimate in solution.estimates for need in estimate.conditions]
+        conditions = list(dict.fromkeys(filter(None, needs)))
+        proviso = say(", provided that {}", in_words(conditions)) if conditions else say("")
+        smooth = [one for one in solution.estimates if isinstance(one.argument, Stationary)]
+        if not smooth and not conditions:
+            return blocks
+        given = say(" for any given {}", self._names(solution.unsolved)) if solution.unsolved else say("")
+        reason = ""
+        if smooth and len(smooth) == len(solution.stages) and all(one.unclipped is None for one in smooth):
+            subject = "Each derivative" if len(smooth) > 1 else "The derivative"
+            reason = f"{subject} changes sign just once, from negative to positive. So "
+        claim = f"{reason}{'this' if reason else 'This'} is the minimum of {{}}{{}}{{}}."
+        return [*blocks, say(claim, formulas.objective, given, proviso)]
+
+    def _result(self, estimate: Estimate) -> Row:
+        """A standard deviation is given as its square."""
+        factors = sp.Mul.make_args(estimate.value)
+        power = 2 if all(abs(factor.as_base_exp()[1]) == sp.S.Half for factor in factors) else 1
+        return equation(self.page.math(estimate.unknown**power), self.formulas.math(estimate.value**power))
+
+    def _names(self, unknowns: tuple[sp.Symbol, ...]) -> Paragraph:
+        return in_words(self.page.notation.name(name).math() for name in unknowns)
+
+    def remainder(self) -> list[Block]:
+        formulas, solution = self.formulas, self.solution
+        if not solution.unsolved:
+            return []
+        names = self._names(solution.unsolved)
+        if len(solution.profile) < len(solution.unsolved):
+            words = "With that put in, {} is a function of {} alone, the profile, which is minimised numerically."
+            return [say(words, formulas.objective, names)]
+        with formulas.with_hats(self.solved):
+            rows = [equation(self._per_row(one.score), ts.ZERO) for one in solution.profile]
+            lead = (
+                "That leaves {}, to be found numerically. At a minimum the derivative is zero, which gives the profile "
+            )
+            lead += "equations" if rows[1:] else "equation"
+            return [say(lead, names), *formulas.explained(rows, 1)]
+
+    def _per_row(self, score: sp.Expr) -> ts.Math:
+        """The score, divided by the number of rows where that is shorter."""
+        forms = [score, as_polynomials(score / ROW_COUNT, sp.expand_mul)]
+        return self.formulas.math(min(forms, key=lambda form: reading_cost(self.formulas.statistics.named(form))))
