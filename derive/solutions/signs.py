@@ -20,7 +20,11 @@ def stripped(expr: sp.Expr, knowledge: Knowledge) -> sp.Expr:
     """A formula with the sign of `expr`: one fraction, without the factors whose signs are known."""
     sign, kept = 1, []
     for factor in sp.Mul.make_args(factored(as_polynomials(expr, sp.together))):
-        if known := sign_of(factor, knowledge):
+        if factor.is_Pow and factor.exp.is_Integer:  # a denominator that may be 0 has no sign
+            known = sign_of(factor.base, knowledge) ** abs(int(factor.exp))
+        else:
+            known = sign_of(factor, knowledge)
+        if known:
             sign *= known
         elif factor.is_Pow and not factor.exp.is_Integer and knowledge.positive(factor.exp):
             kept.append(stripped(factor.base, knowledge))
@@ -45,7 +49,7 @@ def open_questions(needs: Iterable[Requirement], knowledge: Knowledge) -> tuple[
     """The conditions in their shortest forms, without those that follow from what is known or from earlier ones."""
     left: list[Requirement] = []
     for need in needs:
-        if is_met(need, knowledge):
+        if above_zero(need.expr) in knowledge.requirements or (need.expr.is_Add and is_met(need, knowledge)):
             continue
         short = stripped(need.expr, knowledge)
         for part in [above_zero(short, True)] if need.domain.lower_closed else _each_factor(short, knowledge):

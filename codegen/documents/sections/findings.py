@@ -74,7 +74,7 @@ def convexity_sentence(page: Page) -> Paragraph:
     if "not convex" in verdicts:
         culprit = "A row's term" if verdicts[0] == "not convex" else "The penalty"
         return say(
-            f"{culprit} is not convex in the unknowns, so convexity cannot show that a local minimum of {{}} is global.",
+            f"{culprit} is not convex in the unknowns, so convexity cannot show a local minimum of {{}} to be global.",
             name,
         )
     return say("We have not proved that {} is convex, or that a local minimum is the global one.", name)

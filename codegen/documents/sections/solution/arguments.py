@@ -69,7 +69,7 @@ class Argument:
         point = ts.bracketed(
             ts.joined(ts.COMMA, (self.formulas.inline(part, False) for part in (argument.cosine, argument.sine)))
         )
-        why = "It vanishes at the angle of the point {}, where {} is least, and at the opposite angle, where it is greatest."
+        why = "It vanishes at the angle of the point {}, where {} is least, and opposite it, where it is greatest."
         return [*self._set_to_zero(argument.score), say(why, point, self.objective)]
 
     def _limits(self) -> list[ts.Math]:
@@ -130,13 +130,11 @@ class Argument:
             ),
             *formulas.explained([equation(self.slope, formulas.math(total, means=False))]),
             say(
-                f"This turns from negative to positive where the share of {share} below {{}} passes {{}}: at the {name}.",
+                f"This turns positive where the share of {share} below {{}} passes {{}}, which is at the {name}.",
                 self.unknown,
                 formulas.inline(argument.level),
             ),
-            say(
-                "If the share equals that between two rows, every value between them is as good, and we take the middle."
-            ),
+            say("If it is zero between two rows, every value between them is as good, and we take the middle."),
         ]
 
     def _threshold(self, argument: Threshold) -> list[Block]:
@@ -156,9 +154,7 @@ class Argument:
                 width,
                 kink,
             ),
-            say(
-                "Otherwise the derivative jumps over zero at the kink, which is then the minimum. This is soft thresholding."
-            ),
+            say("Otherwise the derivative jumps over zero at the kink, so the minimum is there: soft thresholding."),
         ]
 
     def _clipping(self) -> list[Block]:
