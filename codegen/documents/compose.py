@@ -10,14 +10,14 @@ from whyloss.codegen.documents.options import SECTIONS, Options
 from whyloss.codegen.documents.sections.chain_rule import ChainRule
 from whyloss.codegen.documents.sections.checks import checks_note
 from whyloss.codegen.documents.sections.headline import Headline, result_sections
-from whyloss.codegen.documents.sections.normal_equations import LeastSquares
+from whyloss.codegen.documents.sections.least_squares import least_squares_section
 from whyloss.codegen.documents.sections.page import Page
 from whyloss.codegen.documents.sections.premises import assumptions_sections
 from whyloss.codegen.documents.sections.scalar_calculus import Scalars
 from whyloss.codegen.documents.sections.scikit_learn import scikit_learn_sections
+from whyloss.codegen.documents.sections.solution.section import solution_sections
 from whyloss.codegen.documents.sections.steps import derivation_sections
 from whyloss.codegen.documents.typesetting.blocks import Block, Code, Document, Equations, Paragraph, Section, say
-from whyloss.derive.analysis.closed_form import NormalEquations, closed_form
 from whyloss.derive.base.errors import WhylossError, listed
 from whyloss.derive.steps.derivation import Derivation
 
@@ -25,9 +25,8 @@ from whyloss.derive.steps.derivation import Derivation
 def _derivatives_sections(page: Page) -> list[Section]:
     page.checked.append("the derivatives of each term")
     if page.scalars_only:
-        return Scalars(page).sections()
-    alone = closed_form(replace(page.derivation, penalties=())) if page.assumptions.specified else None
-    return [(LeastSquares(page, alone.data) if isinstance(alone, NormalEquations) else ChainRule(page)).section()]
+        return [Scalars(page).section()]
+    return [least_squares_section(page) or ChainRule(page).section()]
 
 
 # A builder gives no section where its part does not apply to the model. They run in the order of SECTIONS.
@@ -36,6 +35,7 @@ BUILDERS: dict[str, Callable[[Page], list[Section]]] = {
     "assumptions": assumptions_sections,
     "derivation": derivation_sections,
     "derivatives": _derivatives_sections,
+    "solution": solution_sections,
     "scikit-learn": scikit_learn_sections,
 }
 

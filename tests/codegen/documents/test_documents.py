@@ -73,7 +73,7 @@ def test_named_models_reach_their_textbook_forms(name, phrases):
 @pytest.mark.parametrize(
     ("statements", "arguments", "phrases"),
     [
-        ("y ~ Normal(mu, sigma)", {}, ["ℐ_σσ = 2n/σ²", "μ̂ = 1/n · Σᵢ yᵢ, σ̂² = 1/n · Σᵢ (yᵢ − μ̂)²."]),
+        ("y ~ Normal(mu, sigma)", {}, ["ℐ_σσ = 2n/σ²", "μ̂ = ȳ, σ̂² = 1/n · Σᵢ (yᵢ − μ̂)²"]),
         ("y ~ Uniform(0, b)", {}, ["no stationary point", "b̂ = maxᵢ yᵢ"]),
         ("k ~ Binomial(5, p)", {}, ["p̂ = k/5"]),
         ("y ~ Normal(w @ x, s)", {"per_row": "s"}, ["Weighted least squares", "ŵ = (XᵀAX)⁻¹XᵀAy"]),

@@ -4,9 +4,10 @@ import pytest
 import sympy as sp
 
 from whyloss import Distribution, Model, WhylossError
-from whyloss.derive.analysis.closed_form import closed_form, for_one_row
 from whyloss.derive.maps.plates import ROWS
 from whyloss.derive.model.totals import SumOver
+from whyloss.derive.solutions.solver import solution_of
+from whyloss.derive.solutions.statistics import for_one_row
 from whyloss.derive.steps import rules
 from whyloss.derive.steps.algebra import Algebra
 from whyloss.derive.symbolic.functions import sigmoid
@@ -73,12 +74,12 @@ def test_three_heads_in_five():
     assert sp.solve(at(model.score[0], k=3, n=5), p) == [sp.Rational(3, 5)]
     assert at(model.information[0], k=3, n=5, p=sp.Rational(3, 5)) == sp.Rational(125, 6)
     assert likelihood.subs(p, sp.Rational(3, 5)) > likelihood.subs(p, sp.sqrt(sp.Rational(3, 5)))
-    (estimate,) = closed_form(model.derivation)
+    (estimate,) = solution_of(model.derivation).stages
     assert plain(for_one_row(estimate.value)) == sp.S("k/n")
 
 
 def test_the_beta_prior_estimate_states_its_condition():
-    (estimate,) = closed_form(Model.load("coin_beta").derivation)
+    (estimate,) = solution_of(Model.load("coin_beta").derivation).stages
     assert plain(for_one_row(estimate.value)) == sp.S("(k + a - 1)/(n + a + b - 2)")
     assert {plain(for_one_row(need.expr)) for need in estimate.conditions} == {sp.S("k + a - 1"), sp.S("n - k + b - 1")}
 
