@@ -64,8 +64,15 @@ class Modules:
     def compiled(self, target: str = "numpy", functions: Iterable[str] | str | None = None) -> ModuleType:
         return load_module(self.source(target, functions), target)
 
-    def report(self, module: ModuleType, target: str) -> Report:
-        return bounded(partial(verify, self.survey, module, target), "Verifying this model's module")
+    def verified(self, target: str, functions: Iterable[str] | str | None = None) -> Report:
+        """The report on what `source` writes or, where it refuses to, on the draft."""
+        if self.survey.faults:
+            return self.report(self.draft(target), target)
+        part = None if functions is None else self.compiled(target, functions)
+        return self.report(self.compiled(target), target, part)
+
+    def report(self, module: ModuleType, target: str, part: ModuleType | None = None) -> Report:
+        return bounded(partial(verify, self.survey, module, target, part), "Verifying this model's module")
 
     def _written(self, target: str, ranges: Ranges, functions: tuple[str, ...] | None = None) -> str:
         key = target, bool(ranges), functions

@@ -84,7 +84,7 @@ class Layout:
     @property
     def numbered_priors(self) -> list[tuple[str, Term]]:
         """Each prior, after the suffix of its functions' names. A lone prior needs none."""
-        penalties = self.derivation.penalties
+        penalties = self.derivation.penalties if self.assumptions.specified else ()
         return [(str(number) if len(penalties) > 1 else "", term) for number, term in enumerate(penalties, 1)]
 
     def prior_arguments(self, term: Term, expr: sp.Expr) -> list[sp.Symbol]:

@@ -44,6 +44,14 @@ class Names:
     def shown(self, symbol: sp.Symbol) -> str:  # TEMPORARY: the same as calling it
         return Names.__call__(self, symbol)
 
+    def __contains__(self, symbol: sp.Symbol) -> bool:
+        """Whether a module has a name for it. A design row, for one, has none."""
+        return isinstance(symbol, Auxiliary) or symbol.name in self._users
+
+    def __getitem__(self, name: str) -> str:
+        """`ours`, as templates spell it: `our.totals`."""
+        return self.ours(name)
+
     def __call__(self, symbol: sp.Symbol) -> str:
         return self.ours(symbol.name) if isinstance(symbol, Auxiliary) else self._users[symbol.name]
 

@@ -1,126 +1,118 @@
-"""From each row's derivatives in its predictors to the gradient and Hessian in the unknowns.
+"""The chain rule: from each row's derivatives in its predictors to the gradient and Hessian in the unknowns.
 
-`terms` is what a kernel returns: the value, then the first derivatives, then the upper triangle of the second.
+Modules and fits both use it. A design is a dense or a sparse matrix, or anything else that has `row @ design`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import combinations_with_replacement
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from whyloss.codegen.runtime.arrays import Values
-from whyloss.codegen.runtime.inputs import Array, _finite
+from whyloss.codegen.runtime.inputs import Array
 
 
-def _is_packed(design: Values) -> bool:
-    """Whether to multiply by `dot`, which starts sooner than `@` and frees the GIL, but copies a strided matrix."""
-    return type(design) is np.ndarray and design.flags.forc
+class _Derivatives(NamedTuple):
+    """Each row's value and its derivatives in the predictors. Those that were not asked for are empty."""
+
+    value: Array
+    first: list[Array]
+    second: dict[tuple[int, int], Array]  # for a <= b
 
 
-def _predictor(name: str, design: Values, weights: Array) -> Array:
-    eta: Array = design.dot(weights) if _is_packed(design) else design @ weights
-    if 0 in np.isfinite(eta).tobytes() and isinstance(design, np.ndarray):
-        _finite(name, design)  # a bad entry always shows in the product, so the matrix is read only once
-    return eta
+class _Link(NamedTuple):
+    """A predictor that is design @ unknowns[span]."""
+
+    span: slice
+    design: Array
 
 
-def _weighted(term: Values, weights: Array | None, rows: int) -> Array:
+def _named(terms: Sequence[Values], count: int) -> _Derivatives:
+    """A kernel's results in `count` variables: its value, then its gradient, then its Hessian's upper triangle."""
+    value, *derivatives = map(np.asarray, terms)
+    pairs = combinations_with_replacement(range(count), 2)
+    return _Derivatives(value, derivatives[:count], dict(zip(pairs, derivatives[count:], strict=False)))
+
+
+def _weighted(terms: Sequence[Values], weights: Array | None, rows: int) -> list[Array]:
+    """Each term in every row, times the row's weight. A row of weight 0 is absent, even if its loss is infinite."""
     if weights is None:
-        return term if getattr(term, "ndim", 0) else np.full(rows, term)
-    # A row of weight 0 is absent, even if its loss is infinite.
-    return term * weights if weights.all() else np.where(weights > 0.0, term * weights, 0.0)
+        return [term if isinstance(term, np.ndarray) and term.ndim else np.full(rows, term) for term in terms]
+    return [np.where(weights > 0.0, term * weights, 0.0) for term in terms]
 
 
-def _total(term: Values, weights: Array | None, rows: int) -> Values:
-    return np.add.reduce(_weighted(term, weights, rows))
+def _total(term: Values, weights: Array | None, rows: int) -> np.float64:
+    """The weighted sum of a term over the rows."""
+    return _weighted([term], weights, rows)[0].sum()
 
 
-def _row_times(row: Array, design: Values) -> Values:
-    return row.dot(design) if _is_packed(design) else row @ design
-
-
-def _gram(left: Values, middle: Array, right: Values) -> Array:
-    """leftᵀ·diag(middle)·right. In the symmetric case BLAS does half the work."""
-    if left is right and middle.min(initial=0.0) >= 0.0:
-        root = left * np.sqrt(middle)[:, None]
-        product = root.T @ root
-    else:
-        product = left.T @ (right * middle[:, None])
+def _gram(left: Array, middle: Array, right: Array) -> Array:
+    """left.T @ diag(middle) @ right, as a dense matrix."""
+    product = left.T @ (right * middle[:, None])
     dense = product if isinstance(product, np.ndarray) else product.toarray()
-    return 0.5 * dense + 0.5 * dense.T if left is right else dense
+    return 0.5 * dense + 0.5 * dense.T if left is right else dense  # exactly symmetric
 
 
-def _through_design(terms: Sequence[Values], weights: Array | None, design: Values) -> list[Values]:
-    """Σℓ, Xᵀℓ′ and Xᵀ·diag(ℓ″)·X."""
-    rows = design.shape[0]
-    totals = [_total(terms[0], weights, rows)]
-    if len(terms) > 1:
-        totals.append(_row_times(_weighted(terms[1], weights, rows), design))
-    if len(terms) > 2:
-        totals.append(_gram(design, _weighted(terms[2], weights, rows), design))
+def _gradient(rows: _Derivatives, links: Sequence[_Link], size: int) -> Array:
+    """The sum of slope @ design over the predictors."""
+    gradient = np.zeros(size)
+    for slope, link in zip(rows.first, links, strict=True):
+        gradient[link.span] += (slope @ link.design).ravel()
+    return gradient
+
+
+def _hessian(rows: _Derivatives, links: Sequence[_Link], size: int, gram: Callable = _gram) -> Array:
+    """The sum of design_a.T @ diag(curvature_ab) @ design_b over the pairs of predictors."""
+    hessian = np.zeros((size, size))
+    for (a, b), curvature in rows.second.items():
+        block = gram(links[a].design, curvature, links[b].design)
+        hessian[links[a].span, links[b].span] += block
+        if a != b:
+            hessian[links[b].span, links[a].span] += block.T
+    return hessian
+
+
+def _chain_rule(rows: _Derivatives, links: Sequence[_Link], size: int, gram: Callable = _gram) -> list[Array]:
+    """The rows' total, then its gradient and Hessian in the unknowns, as far as `rows` has derivatives."""
+    totals = [rows.value.sum()]
+    if rows.first:
+        totals.append(_gradient(rows, links, size))
+    if rows.second:
+        totals.append(_hessian(rows, links, size, gram))
     return totals
 
 
-def _zeros(order: int, size: int) -> list[Values]:
-    return [0.0, np.zeros(size), np.zeros((size, size))] if order == 2 else [0.0, np.zeros(size)][: order + 1]
+def _side_by_side(rows: _Derivatives) -> tuple[Array, Array]:
+    """Each row's gradient and Hessian, with shapes (n, k) and (n, k, k). A vector takes one place for each entry."""
+    slopes = [np.atleast_2d(slope) for slope in rows.first]
+    first = np.concatenate(slopes).T
+    ends = np.cumsum([len(slope) for slope in slopes])
+    places = [slice(end - len(slope), end) for slope, end in zip(slopes, ends, strict=True)]
+    second = np.empty((first.shape[1], first.shape[1], len(first)))
+    for (a, b), curvature in rows.second.items():
+        second[places[a], places[b]] = curvature
+        second[places[b], places[a]] = second[places[a], places[b]].swapaxes(0, 1)
+    return first, second.transpose(2, 0, 1)
 
 
-def _through_designs(
-    order: int, size: int, terms: Sequence[Values], weights: Array | None, *links: tuple[slice, Values]
-) -> list[Values]:
-    """The same for several predictors. A link is the span of a predictor's unknowns, and its design matrix."""
-    value, *derivatives = (_weighted(term, weights, links[0][1].shape[0]) for term in terms)
-    totals = _zeros(order, size)
-    totals[0] = value.sum()
-    for (span, design), first in zip(links, derivatives, strict=False):
-        totals[1][span] += _row_times(first, design)
-    pairs = combinations_with_replacement(links, 2)
-    for (a, b), second in zip(pairs, derivatives[len(links) :], strict=False):
-        block = _gram(a[1], second, b[1])
-        totals[2][a[0], b[0]] += block
-        if a is not b:
-            totals[2][b[0], a[0]] += block.T
-    return totals
+def _add_prior(totals: list[Array], factor: Values, terms: Sequence[Values], covered: NDArray[np.intp]) -> None:
+    """Add factor times a term that holds for each covered unknown, so that its Hessian is diagonal."""
+    loss, *derivatives = _weighted(terms, None, len(covered))
+    totals[0] += factor * loss.sum()
+    for total, derivative in zip(totals[1:], derivatives, strict=True):
+        total[(covered,) * total.ndim] += factor * derivative
 
 
-def _stacked(count: int, derivatives: Sequence[Array]) -> tuple[Array, Array]:
-    """Each row's gradient and Hessian, with shapes (n, count) and (n, count, count)."""
-    second = np.empty((len(derivatives[0]), count, count))
-    for (i, j), entry in zip(combinations_with_replacement(range(count), 2), derivatives[count:], strict=True):
-        second[:, i, j] = second[:, j, i] = entry
-    return np.stack(derivatives[:count], axis=1), second
-
-
-def _penalized(span: slice, size: int, unpenalized: Sequence[int]) -> Values:
-    """The positions in `span` that a prior covers."""
-    if not len(unpenalized):
-        return span
-    start, stop, _ = span.indices(size)
-    skipped = [position for position in unpenalized if start <= position % size < stop]
-    if skipped in ([], [start]):  # an intercept, which leaves a slice
-        return slice(start + len(skipped), stop)
-    covered = np.ones(size, dtype=bool)
-    covered[skipped] = False
-    return np.arange(size)[span][covered[span]]
-
-
-def _add_prior(totals: list[Values], factor: Values, terms: Sequence[Values], unknowns: Array, at: Values) -> None:
-    """Add factor·Σ of a term that holds for each of unknowns[at]."""
-    totals[0] += factor * _total(terms[0], None, len(unknowns[at]))
-    if len(terms) > 1:
-        totals[1][at] += factor * terms[1]
-    if len(terms) > 2:
-        np.einsum("ii->i", totals[2])[at] += factor * terms[2]
-
-
-def _add_joint_prior(totals: list[Values], factor: Values, terms: Sequence[Values], size: int, *spans: Values) -> None:
-    """The same, for a prior whose own parameters are unknown too."""
-    positions = np.broadcast_arrays(*(np.arange(size)[span] for span in spans))
-    totals[0] += factor * np.broadcast_to(terms[0], positions[0].shape).sum()
-    for at, first in zip(positions, terms[1:], strict=False):
-        np.add.at(totals[1], at, factor * first)
-    pairs = combinations_with_replacement(positions, 2)
-    for (a, b), second in zip(pairs, terms[1 + len(spans) :], strict=False):
-        np.add.at(totals[2], (a, b), factor * second)
-        if a is not b:
-            np.add.at(totals[2], (b, a), factor * second)
+def _add_joint_prior(totals: list[Array], factor: Values, terms: Sequence[Values], *places: np.ndarray | int) -> None:
+    """The same for a prior whose own parameters are unknown too. `places` has the positions of each of its unknowns."""
+    positions = np.broadcast_arrays(*places)
+    elements = _named(_weighted(terms, None, len(positions[0])), len(places))
+    totals[0] += factor * elements.value.sum()
+    for at, slope in zip(positions, elements.first, strict=False):
+        np.add.at(totals[1], at, factor * slope)
+    for (a, b), curvature in elements.second.items():
+        np.add.at(totals[2], (positions[a], positions[b]), factor * curvature)
+        if a != b:
+            np.add.at(totals[2], (positions[b], positions[a]), factor * curvature)

@@ -1,104 +1,54 @@
 """Conversion and checks of a numpy module's arguments."""
 
-import math
 from collections.abc import Iterable
-from itertools import accumulate
-from typing import TypeAlias
+from itertools import accumulate, pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from whyloss.codegen.runtime.arrays import Values
-
-Array: TypeAlias = NDArray[np.float64]
-_FLOAT64 = np.dtype(np.float64)
+Array = NDArray[np.float64]
 
 
-def _floats(name: str, value: ArrayLike) -> Array:
-    if type(value) is np.ndarray and value.dtype is _FLOAT64:
-        return value
+def _shaped(name: str, value: ArrayLike, shape: tuple[int | None, ...]) -> Array:
+    """Float64 values of this shape, in which None is any length. A number or a column may stand for a vector."""
     try:
-        if value is None or np.iscomplexobj(value) or np.ma.is_masked(value):
-            raise TypeError("it is complex, masked or None")
-        return np.asarray(value, dtype=np.float64)
+        if np.iscomplexobj(value) or np.ma.is_masked(value):
+            raise TypeError("it is complex or masked")
+        array = np.asarray(value, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a dense array of real numbers: {error}") from None
+    array = array.reshape(-1) if len(shape) == 1 and array.shape[1:] in ((), (1,)) else array
+    if array.ndim == len(shape) and all(map(lambda size, found: size in (None, found), shape, array.shape)):
+        return array[()]
+    wanted = f"must have shape {shape}" if shape else "is one number for all rows, unless derived with per_row"
+    raise ValueError(f"{name} {wanted}, but has shape {np.shape(value)}.")
 
 
-def _require(holds: Values, name: str, value: Values, wanted: str, hint: str = "") -> None:
-    """Raise an error that names the first value for which `holds` is false."""
-    if holds is np.True_ or 0 not in np.asarray(holds).tobytes():  # several times quicker than `all` on few rows
-        return
-    place = np.unravel_index(np.argmin(holds), np.shape(holds))
-    at = f" at index {', '.join(map(str, place))}" if place else ""
-    found = np.broadcast_to(value, np.shape(holds))[place]
-    raise ValueError(f"{name} must be {wanted}, but is {found:.15g}{at}.{hint}")
+def _require(holds: ArrayLike, name: str, value: ArrayLike, wanted: str, hint: str = "") -> None:
+    """Raise an error that shows the first value for which `holds` is false."""
+    if holds is not True and holds is not np.True_ and np.count_nonzero(holds) < np.size(holds):
+        place = np.unravel_index(np.argmin(holds), np.shape(holds))
+        found = np.broadcast_to(value, np.shape(holds))[place]
+        at = f" at index {', '.join(map(str, place))}" if place else ""
+        raise ValueError(f"{name} must be {wanted}, but is {found:.15g}{at}.{hint}")
 
 
-def _require_range(holds: Values, name: str, value: Values, wanted: str) -> None:
-    _require(holds, name, value, wanted, " Outside that range this module's accuracy could not be confirmed.")
+def _array(name: str, value: ArrayLike, shape: tuple[int | None, ...]) -> Array:
+    """Finite float64 values of this shape."""
+    array = _shaped(name, value, shape)
+    _require(np.isfinite(array), name, array, "finite")
+    return array
 
 
-def _finite(name: str, value: Values) -> Values:
-    if 0 in (finite := np.isfinite(value)).tobytes():
-        _require(finite, name, value, "finite")
-    return value
+def _per_row(name: str, value: ArrayLike, rows: int) -> Array:
+    """A value for each row, or one number for them all."""
+    return _shaped(name, value, (rows,) if np.ndim(value) else ())
 
 
-def _number(name: str, value: ArrayLike) -> Values:
-    if type(value) is float and math.isfinite(value):
-        return np.float64(value)
-    number = _floats(name, value)
-    if number.ndim:
-        raise ValueError(
-            f"{name} is one number for all rows, but has shape {number.shape}. Derive with per_row to vary it."
-        )
-    return _finite(name, number[()])
-
-
-def _matrix(name: str, value: ArrayLike, rows: int | None = None) -> Array:
-    matrix = _floats(name, value)
-    if matrix.ndim != 2 or rows not in (None, len(matrix)):
-        raise ValueError(
-            f"{name} must have shape ({'rows' if rows is None else rows}, columns), but has {matrix.shape}."
-        )
-    return matrix
-
-
-def _column(name: str, value: ArrayLike, rows: int | None = None) -> Array:
-    """One value for each row. A single column counts, so that (n, 1) never broadcasts to n × n."""
-    column = _floats(name, value)
-    if column.shape == (rows,):
-        return column
-    if column.ndim == 0 or column.shape[1:] == (1,):
-        column = column.reshape(-1)
-    if column.ndim != 1 or rows not in (None, len(column)):
-        raise ValueError(f"{name} must have shape ({'rows' if rows is None else rows},), but has {np.shape(value)}.")
-    return column
-
-
-def _per_row(name: str, value: ArrayLike, rows: int) -> Values:
-    """One value for each row, or one number for them all."""
-    if type(value) is float:
-        return np.float64(value)
-    array = _floats(name, value)
-    return array if array.shape == (rows,) else _column(name, array, rows) if array.ndim else array[()]
-
-
-def _row_count(*values: ArrayLike) -> int:
-    """The length of the first argument that is not a single number."""
-    for value in values:
-        if shape := value.shape if type(value) is np.ndarray else np.shape(value):
-            return shape[0]
-    return 1
-
-
-def _row_weights(name: str, value: ArrayLike | None, rows: int) -> Array | None:
-    if value is None:
-        return None
-    weights = _column(name, value, rows)
-    _require((weights >= 0.0) & (weights < np.inf), name, weights, "finite and not negative")
-    return weights
+def _rows(**named: ArrayLike) -> list[Array]:
+    """The arguments as numbers, or as vectors of one length."""
+    rows = next((np.shape(value)[0] for value in named.values() if np.ndim(value)), 1)
+    return [_shaped(name, value, (rows,) if np.ndim(value) else ()) for name, value in named.items()]
 
 
 def _total_weight(weights: Array | None, rows: int) -> float:
@@ -108,26 +58,22 @@ def _total_weight(weights: Array | None, rows: int) -> float:
     return total
 
 
-def _unknowns(name: str, value: ArrayLike, size: int | None = None) -> Array:
-    return _finite(name, _column(name, value, size))
-
-
-def _positions(name: str, listed: Iterable[int], size: int) -> list[int]:
-    """Indices into the unknowns, counted from the start."""
-    if type(listed) is tuple and not listed:
-        return []
-    positions = list(listed) if isinstance(listed, Iterable) else [listed]
-    for position in positions:
-        if isinstance(position, bool) or not isinstance(position, (int, np.integer)) or not -size <= position < size:
-            raise ValueError(f"{name} must list indices of the {size} unknowns, but has {position!r}.")
-    return [position % size for position in positions]
+def _penalized(unpenalized: Iterable[int], size: int, span: slice | None = None) -> NDArray[np.intp]:
+    """The positions, among `size` unknowns or a span of them, that a prior covers."""
+    covered = np.ones(size, dtype=bool)
+    for at in unpenalized if np.iterable(unpenalized) else [unpenalized]:
+        if isinstance(at, bool) or not isinstance(at, (int, np.integer)) or not -size <= at < size:
+            raise ValueError(f"unpenalized must list indices of the {size} unknowns, but has {at!r}.")
+        covered[at] = False
+    return covered.nonzero()[0] if span is None else np.arange(size)[span][covered[span]]
 
 
 def _spans(name: str, total: int, *sizes: int | None) -> list[slice]:
     """Where each unknown lies in the flat array. A size of None takes what the others leave."""
     spare = total - sum(size or 0 for size in sizes)
-    if spare < 1 if None in sizes else spare:
+    fits = spare > 0 if None in sizes else spare == 0
+    if not fits:
         wanted = " + ".join("at least 1" if size is None else str(size) for size in sizes)
         raise ValueError(f"{name} must have {wanted} entries, but has {total}.")
-    ends = [0, *accumulate(spare if size is None else size for size in sizes)]
-    return list(map(slice, ends, ends[1:]))
+    ends = accumulate((spare if size is None else size for size in sizes), initial=0)
+    return [slice(start, stop) for start, stop in pairwise(ends)]

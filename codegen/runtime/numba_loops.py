@@ -8,29 +8,70 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import overload, register_jitable
+from numpy.typing import ArrayLike
 
 from whyloss.codegen.runtime.arrays import Values
-from whyloss.codegen.runtime.inputs import _FLOAT64, Array
-from whyloss.codegen.runtime.numba_scalars import _OPTIONS, _called, _declared, _linked, _where
+from whyloss.codegen.runtime.blocks import _sum_blocks
+from whyloss.codegen.runtime.inputs import Array, _shaped
+from whyloss.codegen.runtime.numba_scalars import _CACHED, _OPTIONS, _called, _declared, _linked, _where
 from whyloss.codegen.runtime.threads import _shared, _thread_count
 
 # For plain sums, which the compiler may add in any order. Nothing else is ever reordered.
 _summing: Any = register_jitable(**_OPTIONS | {"fastmath": {"reassoc"}})
-_ROW_WORK = 1  # a row's loss costs about as much as this many entries of a design matrix
+_FLOAT64 = np.dtype(np.float64)
 _PIECE_WORK = 200_000  # less is not worth waking a thread for
 _MOST_PIECES = 16
+_SHARED_ROWS = 50_000  # fewer do not keep a thread busy for long enough
 _TILE_ENTRIES = 12_000
 _NO_WEIGHTS = np.empty(0)
 
 
-def _in_pieces(loop: Callable[..., Any], rows: int, columns: int, *arguments: Values) -> list[Any]:
+def _compiled(loop: Any) -> Any:
+    """Machine code on disk imports its module by name, so each name that this file is imported under has its own."""
+    loop.__qualname__ = f"{__name__}.{loop.__name__}"
+    return numba.njit(cache=_CACHED, nogil=True, **_OPTIONS)(loop)
+
+
+def _in_pieces(loop: Callable[..., Any], rows: int, row_work: int, *arguments: Values) -> list[Any]:
     """loop(start, stop, *arguments) for each piece. The cuts depend on the size alone, so sums always round alike."""
-    work = rows * (_ROW_WORK + columns) // _PIECE_WORK
+    work = rows * row_work // _PIECE_WORK
     if work < 2:
         return [loop(0, rows, *arguments)]
     count = min(2 ** ((work.bit_length() + 1) // 2), _MOST_PIECES)
     cuts = [rows * piece // count for piece in range(count + 1)]
     return _shared(lambda piece: loop(cuts[piece], cuts[piece + 1], *arguments), count, _thread_count())
+
+
+def _sum_on_threads(function: Callable[..., Any], order: int, unknowns: int, *data: Values) -> list[Array]:
+    """`_sum_blocks` on pieces of the rows. BLAS threads a Hessian itself."""
+    rows = len(data[0])
+    count = 1 if order == 2 else min(2 * (rows // (2 * _SHARED_ROWS)) or 1, _MOST_PIECES)
+
+    def piece_total(piece: int) -> list[Array]:
+        cut = slice(rows * piece // count, rows * (piece + 1) // count)
+        return _sum_blocks(function, unknowns, *(one[cut] if isinstance(one, np.ndarray) else one for one in data))
+
+    with np.errstate(all="ignore"):
+        try:
+            pieces = _shared(piece_total, count, _thread_count()) if count > 1 else [piece_total(0)]
+        except ValueError:
+            function(*data)  # so that the error counts rows from the first
+            raise
+        return [sum(parts[1:], parts[0]) for parts in zip(*pieces, strict=True)]
+
+
+def _quickly_shaped(name: str, value: ArrayLike, shape: tuple[int | None, ...]) -> Any:
+    """`_shaped`, skipped where nothing needs converting. On a few rows it would cost more than the loss."""
+    if type(value) is np.ndarray:
+        if value.dtype is _FLOAT64 and shape and (value.shape == shape or shape == (None,) * value.ndim):
+            return value
+    elif type(value) is float and not shape:
+        return np.float64(value)
+    return _shaped(name, value, shape)
+
+
+def _is_none_listed(positions: object) -> bool:
+    return type(positions) is tuple and not positions
 
 
 def _plain_rows(first: Values, *others: Values) -> int:
@@ -62,19 +103,21 @@ def _blank(count: int, rows: int) -> tuple[Array, ...]:
     return tuple(map(np.empty, (rows,) * count))
 
 
-def _run_rows(loop: Callable[..., bool], count: int, rows: int, *data: Values) -> tuple[Values, bool]:
+def _run_rows(loop: Callable[..., bool], count: int, row_work: int, rows: int, *data: Values) -> tuple[Values, bool]:
     """The first `count` results of a loop for each row, and whether all its inputs were in their domains."""
     results = _blank(count, rows)
-    return results, all(_in_pieces(loop, rows, 0, results, *[_dense(value, rows) for value in data]))
+    return results, all(_in_pieces(loop, rows, row_work, results, *[_dense(value, rows) for value in data]))
 
 
-def _checked_run(loop: Callable[..., bool], check: Callable[..., None], count: int, rows: int, *data: Values) -> Values:
+def _checked_run(
+    loop: Callable[..., bool], check: Callable[..., None], count: int, row_work: int, rows: int, *data: Values
+) -> Values:
     """For arguments that have been converted. The loop only notices bad input; `check` names it."""
-    if rows * _ROW_WORK < 2 * _PIECE_WORK:
+    if rows * row_work < 2 * _PIECE_WORK:
         results = _blank(count, rows)
         valid = loop(0, rows, results, *data)
     else:
-        results, valid = _run_rows(loop, count, rows, *data)
+        results, valid = _run_rows(loop, count, row_work, rows, *data)
     if not valid:
         check(*data)
     return results
@@ -94,7 +137,13 @@ def _tile_rows(design: Values, rows: int) -> int:
 
 
 def _sum_pieces(
-    loop: Callable[..., Any], order: int, weights: Values, unknowns: Array, designs: Sequence[Values], *data: Values
+    loop: Callable[..., Any],
+    row_work: int,
+    order: int,
+    weights: Values,
+    unknowns: Array,
+    designs: Sequence[Values],
+    *data: Values,
 ) -> list[Values] | None:
     """The value and gradient from a fused loop. None if it cannot read a design, or meets a row that is not valid."""
     rows, size = len(data[0]), len(unknowns)
@@ -103,7 +152,9 @@ def _sum_pieces(
         return None
     weights = _NO_WEIGHTS if weights is None else _dense(weights, rows)
     inputs = [_dense(value, rows) for value in data]
-    totals, *others = _in_pieces(loop, rows, size, tile, order, weights, _dense(unknowns, size), *designs, *inputs)
+    totals, *others = _in_pieces(
+        loop, rows, row_work + size, tile, order, weights, _dense(unknowns, size), *designs, *inputs
+    )
     if others:
         with np.errstate(all="ignore"):
             totals = sum(others, totals)

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import sympy as sp
 
+from whyloss.codegen.targets.former_numpy import NumpyModule
 from whyloss.codegen.targets.library import Library, Routine
-from whyloss.codegen.targets.numpy_target import NumpyModule
 
 
 class BorrowingModule(NumpyModule):

@@ -1,7 +1,7 @@
 """What a module demands of its arguments, as conditions that any target can print."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sympy as sp
 
@@ -13,6 +13,10 @@ from whyloss.derive.distributions.catalogue import built_in
 from whyloss.derive.model.assumptions import Assumptions, Constant
 from whyloss.derive.symbolic.domains import REAL, Domain, Requirement
 from whyloss.derive.symbolic.knowledge import Knowledge
+
+
+class IsFinite(p.Primitive):
+    routine = "np.isfinite"
 
 
 @dataclass(frozen=True)
@@ -27,23 +31,31 @@ class Check:
 
 
 class Checks:
-    """A model's checks. They all assume that each argument has already been found finite."""
+    """A model's checks."""
 
     def __init__(self, assumptions: Assumptions, formula: Callable[[sp.Expr], str]) -> None:
         self._assumptions, self._formula = assumptions, formula
 
     def in_domain(self, symbol: sp.Symbol, domain: Domain) -> list[Check]:
-        return [] if domain == REAL else [self.of(Requirement(symbol, domain, ""))]
+        """That an argument is finite, and in its domain."""
+        if domain == REAL:
+            return [Check(IsFinite(symbol), self._formula(symbol), symbol, "finite")]
+        check = self.of(Requirement(symbol, domain, ""))
+        tests = list(check.holds.args)
+        if not domain.values and sp.oo in (-domain.lower, domain.upper):
+            tests.append(IsFinite(symbol))
+        return [replace(check, holds=p.All(*tests))]
 
     def of_constants(self, constants: Iterable[Constant]) -> list[Check]:
         """The domains of those that are numbers, for all rows or for each."""
         numbers = (constant for constant in constants if constant.is_scalar or constant.per_row)
         return [check for constant in numbers for check in self.in_domain(constant.symbol, constant.domain)]
 
-    def of_rows(self, constants: Sequence[Constant]) -> list[Check]:
+    def of_rows(self, constants: Sequence[Constant], shared_too: bool = True) -> list[Check]:
         """The response's support, these constants' domains, and what ties them together."""
         assumptions = self._assumptions
-        checks = self.in_domain(assumptions.response, assumptions.response_domain) + self.of_constants(constants)
+        checks = self.in_domain(assumptions.response, assumptions.response_domain)
+        checks += self.of_constants(constant for constant in constants if shared_too or constant.per_row)
         return checks + self._jointly(assumptions.likelihood.data_checks, constants)
 
     def of_priors(self, constants: Sequence[Constant]) -> list[Check]:

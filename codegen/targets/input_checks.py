@@ -1,6 +1,5 @@
 """The lines of a numpy module that convert and check its arguments."""
 
-import json
 from collections.abc import Callable, Iterable, Sequence
 
 import sympy as sp
@@ -10,25 +9,11 @@ from whyloss.codegen.kernels.ranges import Bound
 from whyloss.codegen.kernels.row_terms import satisfied
 from whyloss.codegen.stable import primitives as p
 from whyloss.codegen.stable.stabiliser import Stabiliser
-from whyloss.codegen.targets.printer import LINE_LENGTH, Printer, wrapped
+from whyloss.codegen.targets.printer import Printer, call_lines, text, wrapped
 from whyloss.derive.distributions.catalogue import built_in
 from whyloss.derive.model.assumptions import Constant
 from whyloss.derive.symbolic.domains import REAL, Domain, Requirement
 from whyloss.derive.symbolic.knowledge import Knowledge
-
-
-def text(words: str) -> str:
-    """A string literal."""
-    return json.dumps(words, ensure_ascii=False)
-
-
-def call_lines(head: str, arguments: Sequence[str]) -> list[str]:
-    """`head(arguments)`, one level in, over several lines if it is long."""
-    joined = ", ".join(arguments)
-    if len(head) + len(joined) + 6 <= LINE_LENGTH:
-        return [f"{head}({joined})"]
-    inner = [joined] if len(joined) + 8 <= LINE_LENGTH else [f"{argument}," for argument in arguments]
-    return [f"{head}(", *(f"    {piece}" for piece in inner), ")"]
 
 
 class InputChecks:

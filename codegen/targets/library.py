@@ -10,17 +10,6 @@ from pathlib import Path
 
 RUNTIME = Path(__file__).parents[1] / "runtime"
 PRIMITIVE_FILES = ("links.py", "gammas.py", "deviances.py", "tails.py", "bessel.py")
-NUMPY_FILES = (
-    "arrays.py",
-    "inputs.py",
-    "threads.py",
-    "blocks.py",
-    "chain_rule.py",
-    "vectors.py",
-    "least_squares.py",
-    "library_tails.py",
-    *PRIMITIVE_FILES,
-)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from whyloss.codegen.targets.checks import Checks
 from whyloss.codegen.targets.description import Description
 from whyloss.codegen.targets.formulas import Formula, Prior
 from whyloss.codegen.targets.library import Library
-from whyloss.codegen.targets.printer import Printer
+from whyloss.codegen.targets.printer import PRODUCT, Printer
 from whyloss.derive.base.errors import WhylossError, did_you_mean
 from whyloss.derive.maps.forms import Determinant
 from whyloss.derive.maps.plates import CLASS_COUNT, ROW_COUNT
@@ -87,9 +87,10 @@ class Plan:
         stable = Stabiliser(self.assumptions.knowledge, frozenset()).value(expr)
         return elementary(stable, None) if stable.has(Softplus, Sigmoid) else stable  # which have no routine
 
-    def plain(self, expr: sp.Expr) -> str:
-        """That formula in numpy."""
-        return Printer(self.names, self.assumptions.per_row)(self.computed(expr))
+    def plain(self, expr: sp.Expr, as_factor: bool = False) -> str:
+        """That formula in numpy. As a factor, a sum is in brackets."""
+        printer, stable = Printer(self.names, self.assumptions.per_row), self.computed(expr)
+        return printer(stable, PRODUCT) if as_factor else printer(stable)
 
     # Signatures
 
@@ -111,6 +112,13 @@ class Plan:
         found["mean"] = [*operands, *row_constants]  # where the law has one
         found["check_data"] = [self.response, *row_constants]
         return found
+
+    @cached_property
+    def docstring(self) -> str:
+        """The model and its symbols, as far as the functions that were asked for take them. It has no quotes."""
+        if self.functions is None or not set(self.functions) <= set(self.signatures):
+            return self.about.summary(None)
+        return self.about.summary({name for function in self.functions for name in self.signatures[function]})
 
     def wants(self, *functions: str) -> bool:
         """Whether the caller asked for any of these."""
@@ -221,7 +229,7 @@ class Plan:
     @cached_property
     def priors(self) -> tuple[Prior, ...]:
         found = []
-        for number, term in self.layout.numbered_priors if self.assumptions.specified else ():
+        for number, term in self.layout.numbered_priors:
             prior = f"the prior {self.names(term.factor.variable)} ~ {term.factor.law.name}"
             loss, nll = (
                 self.formula(name, about, expr, term.factor, self.layout.prior_arguments(term, expr), prior_key(number))
@@ -250,9 +258,9 @@ class Plan:
 
     # The whole text
 
-    def module(self, docstring: str, code: str, library: Library) -> str:
+    def module(self, docstring: str, code: str | Library, library: Library) -> str:
         """The public definitions of `code` that were asked for, with what they need from it and from `library`."""
-        written = Library.written(code)
+        written = Library.written(code) if isinstance(code, str) else code
         public = [routine.name for routine in written.routines if routine.is_function and routine.name[0] != "_"]
         for name in self.functions or ():
             if name not in public:

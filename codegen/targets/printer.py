@@ -1,5 +1,6 @@
 """Kernels as Python source. `Printer` writes numpy; another target overrides how it spells calls and choices."""
 
+import json
 import textwrap
 from collections.abc import Callable, Collection, Sequence
 
@@ -9,12 +10,13 @@ from whyloss.codegen.kernels.elementary import Decay
 from whyloss.codegen.kernels.kernel import Branch, Kernel
 from whyloss.codegen.stable import primitives as p
 from whyloss.codegen.stable.primitives import Group
-from whyloss.codegen.targets.wrapping import LINE_LENGTH, wrapped
+from whyloss.codegen.targets.wrapping import LINE_LENGTH, packed, wrapped
 from whyloss.derive.symbolic.calculus import symbols_of
 from whyloss.derive.symbolic.functions import Auxiliary, Literal
 
 ORDER = Auxiliary("order")  # the highest order of derivative that the caller wants
 _COMPARE, _SUM, _PRODUCT, _POWER, _ATOM = range(5)
+PRODUCT = _PRODUCT  # how tightly a factor must bind
 _OPERATORS = {p.Less: " < ", p.LessEqual: " <= ", p.Equal: " == ", p.All: " & ", p.Either: " | "}
 _CALLS = {
     **{getattr(sp, name): f"np.{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "sign", "floor")},
@@ -33,17 +35,35 @@ _CALLS = {
 }
 
 
+def text(words: str) -> str:
+    """A string literal."""
+    return json.dumps(words, ensure_ascii=False)
+
+
+def call_lines(head: str, arguments: Sequence[str]) -> list[str]:
+    """`head(arguments)`, one level in, over several lines if it is long."""
+    joined = ", ".join(arguments)
+    if len(head) + len(joined) + 6 <= LINE_LENGTH:
+        return [f"{head}({joined})"]
+    inner = [joined] if len(joined) + 8 <= LINE_LENGTH else [f"{argument}," for argument in arguments]
+    return [f"{head}(", *(f"    {piece}" for piece in inner), ")"]
+
+
 def signature(name: str, parameters: Sequence[str], returns: str) -> str:
     line = f"def {name}({', '.join(parameters)}) -> {returns}:"
     if len(line) <= LINE_LENGTH:
         return line
-    joined = ", ".join(parameters)
-    inner = [joined] if len(joined) + 4 <= LINE_LENGTH else [f"{parameter}," for parameter in parameters]
+    keywords = parameters.index("*") if "*" in parameters else len(parameters)
+    inner = packed(parameters, LINE_LENGTH - 4)
+    if len(inner) > 1:
+        inner = packed(parameters[:keywords], LINE_LENGTH - 4) + packed(parameters[keywords:], LINE_LENGTH - 4)
     return "\n".join([f"def {name}(", *(f"    {piece}" for piece in inner), f") -> {returns}:"])
 
 
 class Printer:
     """`spell` gives a symbol's identifier. Arithmetic on symbols outside `varying` is done before it meets an array."""
+
+    cuts_results = False  # whether a cheap staged kernel may compute every order, and return those asked for
 
     def __init__(self, spell: Callable[[sp.Symbol], str], varying: Collection[sp.Symbol] = ()) -> None:
         self.spell, self.varying = spell, set(varying)
@@ -55,15 +75,7 @@ class Printer:
         return f"{self.spell(symbol)}: Values"
 
     def number(self, value: float) -> str:
-        return (
-            repr(value)
-            if abs(value) < float("inf")
-            else "np.nan"
-            if value != value
-            else "-np.inf"
-            if value < 0
-            else "np.inf"
-        )
+        return {"nan": "np.nan", "inf": "np.inf", "-inf": "-np.inf"}.get(repr(value), repr(value))
 
     def branch(self, condition: str, if_true: str, if_false: str, arguments: Sequence[str]) -> str:
         return self.call("_branch", condition, if_true, if_false, *arguments)
@@ -196,6 +208,9 @@ class Printer:
 
     def _body(self, kernel: Kernel, staged: bool) -> list[str]:
         outer, lines, results = set(self.varying), [], list[str]()
+        # Where stopping early would save no more than a product or two, the results are cut short instead.
+        later = sp.Tuple(*(expr for stage in kernel.stages[1:] for _, expr in stage.statements))
+        is_cut = staged and self.cuts_results and sp.count_ops(later) <= 2 and _has_one_result_each(kernel)
         for order, stage in enumerate(kernel.stages):
             for symbol, expr in stage.statements:
                 lines += self.statement(symbol, expr)
@@ -204,11 +219,16 @@ class Printer:
             results += map(self, stage.results)
             returned = f"return ({results[0]},)" if len(results) == 1 else f"return {', '.join(results)}"
             if order == len(kernel.stages) - 1:
-                lines += wrapped(returned)
-            elif staged:
+                cut = f"return ({', '.join(results)})[: {self.spell(ORDER)} + 1]"
+                lines += wrapped(cut if is_cut else returned)
+            elif staged and not is_cut:
                 lines += [f"    if {self.spell(ORDER)} == {order}:", *wrapped(returned, " " * 8)]
         self.varying = outer
         return lines
+
+
+def _has_one_result_each(kernel: Kernel) -> bool:
+    return len(kernel.stages) > 1 and all(len(stage.results) == 1 for stage in kernel.stages)
 
 
 def _is_negative(term: sp.Expr) -> bool:

@@ -9,7 +9,7 @@ from whyloss.codegen.targets.input_checks import call_lines, text
 from whyloss.derive.distributions import vector_laws as vectors
 
 if TYPE_CHECKING:
-    from whyloss.codegen.targets.numpy_target import NumpyModule
+    from whyloss.codegen.targets.former_numpy import NumpyModule
 
 
 def prior_lines(m: NumpyModule, whole_density: bool) -> list[str]:

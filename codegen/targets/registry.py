@@ -10,8 +10,8 @@ from whyloss.derive.steps.derivation import Derivation
 
 # target: "module:function", loaded only when asked for. The function takes a Plan, and returns the module's text.
 TARGETS = {
-    "numpy": "numpy_target:NumpyModule",
-    "numba": "numba_target:NumbaModule",
+    "numpy": "numpy_target:write",
+    "numba": "numba_target:write",
     "jax": "tensor_targets:JaxModule",
     "torch": "tensor_targets:TorchModule",
     "xgboost": "booster_targets:XGBoostModule",

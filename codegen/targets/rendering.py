@@ -6,6 +6,8 @@ from typing import Any
 
 import jinja2
 
+from whyloss.codegen.targets.wrapping import indented
+
 
 @cache
 def _environment() -> jinja2.Environment:
@@ -17,6 +19,7 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters["body"] = lambda lines: "".join(f"    {line}\n" for line in lines)
+    environment.filters["code"] = lambda statements, depth=1: "\n".join(indented(statements, depth))
     environment.filters["typed"] = lambda names, annotation: [f"{name}: {annotation}" for name in names]
     return environment
 

@@ -1,7 +1,7 @@
 """Long statements broken as a person would: one term, factor or argument to a line, outermost first."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 LINE_LENGTH = 116
 _INDENT = "    "
@@ -9,19 +9,43 @@ _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.BitAn
 
 
 def wrapped(line: str, indent: str = _INDENT, comment: str = "") -> list[str]:
-    """An assignment or a return. Its comment goes beside it where there is room, and otherwise above it."""
+    """An assignment, a return or a call. Its comment goes beside it where there is room, and otherwise above it."""
     if comment:
         beside = f"{indent}{line}  # {comment}"
         return [beside] if len(beside) <= LINE_LENGTH else [f"{indent}# {comment}", *wrapped(line, indent)]
     if len(indent + line) <= LINE_LENGTH:
         return [indent + line]
-    head = "return " if line.startswith("return ") else line.partition(" = ")[0] + " = "
+    statement = ast.parse(line).body[0]
+    assert isinstance(statement, (ast.Assign, ast.AugAssign, ast.Return, ast.Expr))
+    head = "return " if isinstance(statement, ast.Return) else "".join(line.partition("= ")[:2])
+    head = "" if isinstance(statement, ast.Expr) else head
     source = line.removeprefix(head)
     value = ast.parse(source, mode="eval").body
     breaker = _Breaker(source)
-    if isinstance(value, (ast.Call, ast.Tuple)):
+    if isinstance(value, (ast.Call, ast.Tuple, ast.List)):
         return breaker.lines(value, indent, head)
     return [f"{indent}{head}(", *breaker.lines(value, indent + _INDENT), f"{indent})"]
+
+
+def indented(statements: Iterable[str], depth: int = 1) -> list[str]:
+    """One-line statements, `depth` levels in and broken where they are long. Each may have further indentation."""
+    lines = []
+    for statement in statements:
+        code = statement.lstrip()
+        indent = _INDENT * depth + statement.removesuffix(code)
+        lines += [indent + code] if code.endswith(":") or code.startswith("#") else wrapped(code, indent)
+    return lines
+
+
+def packed(items: Sequence[str], width: int) -> list[str]:
+    """A list with commas, on as few lines as hold it."""
+    lines: list[str] = []
+    for item in items:
+        if lines and len(lines[-1]) + len(item) + 2 <= width:
+            lines[-1] += f" {item},"
+        else:
+            lines.append(f"{item},")
+    return lines
 
 
 class _Breaker:
@@ -44,6 +68,8 @@ class _Breaker:
             return self._listed([*node.args, *node.keywords], indent, f"{head}{self.text(node.func)}(", f"){tail}")
         if isinstance(node, ast.Tuple):
             return self._listed(node.elts, indent, f"{head}(", f"){tail}")
+        if isinstance(node, ast.List):
+            return self._listed(node.elts, indent, f"{head}[", f"]{tail}")
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
             return self._operand(node.operand, indent, f"{head}-", tail)
         if isinstance(node, ast.BinOp) and type(node.op) in _OPERATORS:
@@ -52,7 +78,10 @@ class _Breaker:
 
     def _listed(self, items: Sequence[ast.expr | ast.keyword], indent: str, opening: str, closing: str) -> list[str]:
         lines = [indent + _INDENT + ", ".join(map(self.text, items))]
-        if len(lines[0]) > LINE_LENGTH or len(items) == 1:
+        if len(lines[0]) > LINE_LENGTH and isinstance(items[-1], ast.Constant):  # a message, and no formula
+            rows = packed([*map(self.text, items)], LINE_LENGTH - len(indent + _INDENT))
+            lines = [indent + _INDENT + row for row in rows]
+        if max(map(len, lines)) > LINE_LENGTH or len(items) == 1:
             lines = [line for item in items for line in self.lines(item, indent + _INDENT, tail=",")]
         return [indent + opening, *lines, indent + closing]
 

@@ -12,7 +12,6 @@ import sympy as sp
 from whyloss.codegen.kernels.layout import Layout
 from whyloss.codegen.kernels.ranges import LOSS, MEAN, prior_key
 from whyloss.codegen.verify.reference import Array, Formula, Reference
-from whyloss.derive.distributions.vector_laws import VectorLaw
 from whyloss.derive.steps.derivation import Term
 from whyloss.derive.symbolic.domains import Domain, Requirement
 from whyloss.derive.symbolic.precise import Point
@@ -39,6 +38,7 @@ class Subject:
     formula: Formula
     inputs: Sequence[sp.Symbol]
     outputs: Sequence[Output]
+    brief_outputs: Sequence[Output] = ()  # what a module of only `value_and_gradient` has in their place
 
     @cached_property
     def slots(self) -> list[sp.Symbol]:
@@ -46,7 +46,7 @@ class Subject:
 
     @cached_property
     def predictors(self) -> list[sp.Symbol]:
-        return [slot.symbol for slot in self.term.factor.slots if slot.kind in ("linear", "chosen", "others")]
+        return [slot.symbol for slot in self.term.factor.slots if slot.map.operand.per_row]
 
     @cached_property
     def domains(self) -> dict[sp.Symbol, Domain]:
@@ -93,14 +93,15 @@ def subjects(layout: Layout) -> Iterator[Subject]:
     every, kept = ([one.symbol for one in group] for group in (assumptions.likelihood_constants, layout.data_constants))
     row = [layout.response, *slots]
     outputs = [_staged("row_loss", row + kept, len(slots))]
-    if not isinstance(data.factor.law, VectorLaw):  # whose per-row pair takes whole vectors, not slots
+    if not data.factor.has_summaries:  # whose per-row pair takes whole vectors, not slots
         outputs[:0] = [_value("nll", row + every), Output("nll_derivatives", row + every, _read_derivatives)]
-    yield Subject(LOSS, layout, data, Formula.of(data), row + every, outputs)
+    brief = [_with_slope("_loss_and_slope", row + kept)]
+    yield Subject(LOSS, layout, data, Formula.of(data), row + every, outputs, brief)
     if (mean := layout.mean) is not None:
         formula = Formula(mean, frozenset(slots), with_derivatives=False)
         yield Subject(MEAN, layout, data, formula, row + every, [_value("mean", slots + every)])
     for number, term in layout.numbered_priors:
-        if not isinstance(term.factor.law, VectorLaw):
+        if not term.factor.has_summaries:
             whole, penalty = (layout.prior_arguments(term, expr) for expr in (term.nll, term.body))
             outputs = [
                 _staged(f"prior_loss{number}", penalty, len(term.factor.slots)),
@@ -109,7 +110,8 @@ def subjects(layout: Layout) -> Iterator[Subject]:
             formulas = term.factor.density, *term.factor.requirements
             used = set(whole).union(*(formula.free_symbols for formula in formulas))
             inputs = [symbol for symbol in assumptions.domains if symbol in used]
-            yield Subject(prior_key(number), layout, term, Formula.of(term), inputs, outputs)
+            brief = [_with_slope(f"_prior_loss_and_slope{number}", penalty)]
+            yield Subject(prior_key(number), layout, term, Formula.of(term), inputs, outputs, brief)
 
 
 def _value(name: str, inputs: Sequence[sp.Symbol]) -> Output:
@@ -124,6 +126,15 @@ def _value(name: str, inputs: Sequence[sp.Symbol]) -> Output:
 def _read_derivatives(function: Callable[..., Any], columns: Sequence[Array]) -> list[tuple[str, str, Any]]:
     first, second = function(*columns)
     return [("nll_derivatives, first", "gradient", first), ("nll_derivatives, second", "hessian", second)]
+
+
+def _with_slope(name: str, inputs: Sequence[sp.Symbol]) -> Output:
+    def read(function: Callable[..., Any], columns: Sequence[Array]) -> list[tuple[str, str, Any]]:
+        with np.errstate(all="ignore"):
+            value, slope = (np.broadcast_to(term, columns[0].shape) for term in function(*columns))
+        return [(name.lstrip("_"), "kept", value), (name.lstrip("_"), "gradient", slope)]
+
+    return Output(name, inputs, read, is_term_of_j=True)
 
 
 def _staged(name: str, inputs: Sequence[sp.Symbol], count: int) -> Output:

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,10 @@ import sympy as sp
 from whyloss.codegen.verify.gauges import TAILS
 from whyloss.codegen.verify.reference import Array, Formula, Placement
 from whyloss.derive.base.errors import WhylossError
-from whyloss.derive.base.multiprecision import mp
-from whyloss.derive.distributions import vector_laws as vectors
+from whyloss.derive.maps import plates
+from whyloss.derive.maps.predictors import Map
 from whyloss.derive.maps.slots import Slot
+from whyloss.derive.maps.summaries import Summary
 from whyloss.derive.model.assumptions import Assumptions, Factor
 from whyloss.derive.symbolic.domains import Domain
 from whyloss.derive.symbolic.sampling import Values
@@ -46,10 +48,12 @@ class Trials:
         self.sampler = assumptions.sampler(seed=1)
         self.random = np.random.default_rng(1)
         self.spare: list[Trial] = []
-        self.classed = isinstance(assumptions.likelihood.law, vectors.VectorLaw)
+        self.operands, self.classed = assumptions.likelihood.operands, assumptions.likelihood.has_summaries
         self.elements = list(
             dict.fromkeys(slot for prior in assumptions.priors for slot in prior.slots if slot.is_element)
         )
+        unspecified = [_design_row(operand) for operand in self.operands if not operand.specified]
+        self._design_rows = [*assumptions.rows, *unspecified]
 
     @cached_property
     def all(self) -> list[Trial]:
@@ -82,11 +86,11 @@ class Trials:
             yield self._one_row("ordinary", self._draw({}, number))
         yield self.several_rows()
         # A closed form may have a condition that one data set fails.
-        self.spare = [self.several_rows() for _ in range(0 if self.assumptions.rows else _SPARE_DATA_SETS)]
+        self.spare = [self.several_rows() for _ in range(0 if self._design_rows else _SPARE_DATA_SETS)]
         y = self.assumptions.response
         for position, slot in enumerate(dict.fromkeys((*self.slots, *self.elements))):
-            if slot.kind in ("others", "cut_below", "cut_above"):
-                continue
+            if isinstance(slot.map, Summary) and (slot.map.picked is None or not slot.map.operand.per_row):
+                continue  # one entry of a row's own vector goes to the tails, and the rest stay ordinary
             ladder = _ladder(self.assumptions.domains[slot.symbol], not slot.is_shared)
             for number, (region, value) in enumerate(ladder[position % 3 :: 3] if few else ladder):
                 for repeat in range(2 if self.assumptions.response_domain != Domain() and slot.is_predictor else 1):
@@ -123,7 +127,7 @@ class Trials:
         spans, flat = {}, list[float]()
         for unknown in self.assumptions.unknowns:
             if unknown.increasing:
-                parts[unknown.symbol] = np.array([rows[0][vectors.CUT_BELOW], rows[0][vectors.CUT_ABOVE]])
+                parts[unknown.symbol] = np.array(self._summaries_of(unknown.symbol, rows[0]))
             values = [rows[0][unknown.symbol]] if unknown.is_scalar else parts[unknown.symbol].ravel()
             spans[unknown.symbol] = range(len(flat), len(flat) + len(values))
             flat += list(values)
@@ -134,29 +138,30 @@ class Trials:
 
     def _one_row(self, region: str, row: Values, with_priors: bool = False) -> Trial:
         """Design rows are unit vectors, so the weights are the predictors. One more weight meets only its prior."""
-        rows = self.assumptions.rows
-        parts = {}
+        rows, parts = self._design_rows, {}
         for unknown in self.assumptions.unknowns:
-            parts[unknown.symbol] = np.zeros((CLASS_COUNT if unknown.kind == "class_weights" else 1, len(rows) + 1))
+            parts[unknown.symbol] = np.zeros((self._predictor_count(unknown.symbol), len(rows) + 1))
             parts[unknown.symbol][:, -1] = row.get(unknown.symbol, 0.5)
         for slot in self.slots:
             if slot.is_predictor:
-                parts[slot.unknown][0, rows.index(slot.row)] = row[slot.symbol]
-            elif slot.kind == "chosen":
-                parts[slot.unknown][:, 0] = self.random.permutation([row[slot.symbol], row[vectors.OTHERS], 0.25])
+                parts[slot.unknown][0, rows.index(_design_row(slot.map))] = row[slot.symbol]
+        for operand in self.operands:
+            if operand.per_row and operand.along:
+                entries = self._summaries_of(operand.unknown, row)
+                entries += [0.25] * (entry_count(operand) - len(entries))
+                parts[operand.unknown][:, rows.index(_design_row(operand))] = self.random.permutation(entries)
         trial = self._trial(region, [row], parts, {name: np.eye(1, len(rows) + 1, k) for k, name in enumerate(rows)})
-        vectors_ = [unknown for unknown in self.assumptions.unknowns if not unknown.is_scalar]
-        spare = {trial.spans[unknown.symbol][-1] for unknown in vectors_ if with_priors and not unknown.increasing}
+        vectors = [unknown for unknown in self.assumptions.unknowns if not unknown.is_scalar]
+        spare = {trial.spans[unknown.symbol][-1] for unknown in vectors if with_priors and not unknown.increasing}
         return replace(
-            trial, unpenalized=tuple(k for unknown in vectors_ for k in trial.spans[unknown.symbol] if k not in spare)
+            trial, unpenalized=tuple(k for unknown in vectors for k in trial.spans[unknown.symbol] if k not in spare)
         )
 
     def several_rows(self) -> Trial:
         """Weighted rows, full design matrices and every prior: the test of the chain rule."""
         first = self._draw({}, 0)
-        varying = (self.assumptions.per_row - {vectors.CUT_BELOW, vectors.CUT_ABOVE}) | {
-            slot.symbol for slot in self.elements
-        }
+        of_shared_vectors = {slot.symbol for slot in self.slots if not slot.map.operand.per_row}
+        varying = (self.assumptions.per_row - of_shared_vectors) | {slot.symbol for slot in self.elements}
         shared = {symbol: value for symbol, value in first.items() if symbol not in varying}
         linear = [slot for slot in self.slots if slot.is_predictor]
         width = len(linear) + 2
@@ -167,54 +172,64 @@ class Trials:
         by_novelty = sorted(range(len(drawn)), key=lambda at: cases[:at].count(cases[at]))
         rows, parts = [drawn[at] for at in by_novelty[: 2 if len(self.slots) > 4 else _JOINT_ROWS]], {}
         for unknown in self.assumptions.unknowns:
-            size = width * (CLASS_COUNT if unknown.kind == "class_weights" else 1)
+            size = width * self._predictor_count(unknown.symbol)
             parts[unknown.symbol] = np.array([row.get(unknown.symbol, self.random.normal()) for row in drawn[:size]])
-        designs = {name: self.random.normal(size=(len(rows), width)) for name in self.assumptions.rows}
+        designs = {name: self.random.normal(size=(len(rows), width)) for name in self._design_rows}
         for name, design in designs.items():
-            if using := [slot for slot in linear if slot.row == name]:
+            if using := [slot for slot in linear if _design_row(slot.map) == name]:
                 # Nudge each row until it gives the drawn predictors, which satisfy the constraints.
                 weights = np.array([parts[slot.unknown] for slot in using])
                 wanted = np.array([[row[slot.symbol] for slot in using] for row in rows])
                 design += (wanted - design @ weights.T) @ np.linalg.pinv(weights).T
         trial = self._trial("several weighted rows", rows, parts, designs)
-        return replace(trial, weights=self.random.uniform(0.5, 3, len(rows)), unpenalized=(0,) * bool(designs))
+        return replace(trial, weights=self.random.uniform(0.5, 3, len(rows)), unpenalized=(0,) if designs else ())
+
+    def _summaries_of(self, unknown: sp.Symbol, row: Values) -> list[float]:
+        """The values drawn for a vector's summaries. They satisfy the constraints, so they serve as its entries."""
+        return [row[slot.symbol] for slot in self.slots if slot.is_summary and slot.unknown == unknown]
+
+    def _predictor_count(self, unknown: sp.Symbol) -> int:
+        """How many predictors an unknown gives with one design row."""
+        return max((entry_count(one) for one in self.operands if one.per_row and one.unknown == unknown), default=1)
 
     def jacobian(self, trial: Trial, row: int) -> Array:
         """The derivatives of a row's coordinates, which are what `nll` takes, in the flat unknowns."""
         lines = []
-        for slot in self.slots:
-            span = np.array(trial.spans[slot.unknown])
-            if slot.kind in ("linear", "chosen"):
-                places = [
-                    (at, trial.designs[slot.row][row]) for at in span.reshape(-1, trial.designs[slot.row].shape[1])
-                ]
-            else:
-                places = [(at, 1.0) for at in span] if slot.kind in ("scalar", "cut_below") else []
-            for at, values in places:
+        for operand in self.operands:
+            factors = trial.designs[_design_row(operand)][row] if operand.per_row else np.ones(1)
+            for places in np.reshape(trial.spans[operand.unknown], (-1, len(factors))):
                 lines.append(np.zeros(len(trial.unknowns)))
-                lines[-1][at] = values
+                lines[-1][places] = factors
         return np.array(lines)
+
+    def by_operand(self, coordinates: Sequence[Any]) -> dict[Map, Sequence[Any]]:
+        """A row's coordinates, cut into the entries of each operand."""
+        ends = accumulate(map(entry_count, self.operands), initial=0)
+        return {one: coordinates[start:end] for one, (start, end) in zip(self.operands, pairwise(ends), strict=True)}
 
     def placement(self, data: Values) -> Placement:
         """The slots' values at a row's coordinates."""
 
         def place(coordinates: Sequence[Any]) -> dict[sp.Symbol, Any]:
-            waiting, label, values = (
-                list(coordinates),
-                int(data[self.assumptions.response]) if self.classed else 0,
-                dict[sp.Symbol, Any](),
-            )
-            for slot in self.slots:
-                if slot.kind == "chosen":
-                    values |= {slot.symbol: waiting.pop(label), vectors.OTHERS: mp.log(mp.fsum(map(mp.exp, waiting)))}
-                elif slot.kind == "cut_below":
-                    cuts = [-mp.inf, *(waiting.pop(0) for _ in range(CLASS_COUNT - 1)), mp.inf]
-                    values |= {slot.symbol: cuts[label], vectors.CUT_ABOVE: cuts[label + 1]}
-                elif not slot.is_summary:
-                    values[slot.symbol] = waiting.pop(0)
-            return values
+            entries = self.by_operand(list(coordinates))
+            return {
+                slot.symbol: slot.map.precise(entries[slot.map.operand], data)
+                if isinstance(slot.map, Summary)
+                else entries[slot.map][0]
+                for slot in self.slots
+            }
 
         return place
+
+
+def entry_count(operand: Map) -> int:
+    """How many numbers an operand holds in a trial."""
+    return 1 if operand.along is None else int(operand.along.size.subs(plates.CLASS_COUNT, CLASS_COUNT))
+
+
+def _design_row(predictor: Map) -> sp.Expr:
+    """A trial stands a linear predictor in for an unspecified function, with a design of its own."""
+    return predictor.form if predictor.row is None else predictor.row
 
 
 def _ladder(domain: Domain, far: bool) -> list[tuple[str, float]]:

@@ -1,6 +1,6 @@
 """Compare every function of the module that is written with mpmath evaluation of the original densities."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from types import ModuleType
 from typing import Any
@@ -22,19 +22,21 @@ from whyloss.codegen.verify.whole_data import Claim, WholeData
 from whyloss.derive.symbolic.precise import Undefined
 
 _MOST_SECOND_LOOKS, _MOST_REFUSALS = 20, 12
-_SMALL_BLOCK = 4_100  # rows: enough for each of four cases to pool its logarithms
+_SMALL_BLOCK = 100  # rows: more than a batch of quadratures
 _OUTSIDE = "outside the confirmed range"
 
 
-def verify(survey: Survey, module: ModuleType, target: str = "numpy") -> Report:
-    verifier = _Verifier(survey)
+def verify(survey: Survey, whole: ModuleType, target: str = "numpy", part: ModuleType | None = None) -> Report:
+    """`part` is a module of only some functions. Each of those is tried in place of its namesake in the whole."""
+    verifier, parts = _Verifier(survey), [whole] if part is None else [whole, part]
+    module = _overlaid(parts)
     view = as_numpy(module, target)
     for trial in survey.trials.all:
         verifier.on_whole_data(WholeData(survey, view, trial))
     several = next(trial for trial in survey.trials.all if len(trial.data) > 1)
-    large = [WholeData(survey, *pair) for pair in _on_many_rows(module, target, several)]
-    for whole in large:
-        verifier.on_whole_data(whole)
+    large = [WholeData(survey, *pair) for pair in _on_many_rows(parts, target, several)]
+    for data in large:
+        verifier.on_whole_data(data)
     if hasattr(view, "solve"):
         verifier.on_closed_form([WholeData(survey, view, trial) for trial in (several, *survey.trials.spare)], large)
     if hasattr(module, "initial_score"):
@@ -46,18 +48,34 @@ def verify(survey: Survey, module: ModuleType, target: str = "numpy") -> Report:
     return Report(statements, target, tuple(verifier.comparisons), tuple(verifier.passed_over.items()), tuple(ranges))
 
 
-def _on_many_rows(module: Any, target: str, trial: Trial) -> Iterator[tuple[Any, Trial]]:
-    """The same few rows, repeated until the module takes its paths for large inputs: blocks, threads and pooling."""
-    if not hasattr(module, "_BLOCK_ROWS"):
+def _overlaid(modules: Sequence[ModuleType]) -> ModuleType:
+    """One module with the names of them all. A later one's win."""
+    if len(modules) == 1:
+        return modules[0]
+    joined = ModuleType(modules[0].__name__)
+    for module in modules:
+        vars(joined).update(vars(module))
+    return joined
+
+
+def _with_small_blocks(module: Any) -> ModuleType:
+    """Full-sized blocks would take a minute where a row needs quadrature, so a private copy gets small ones."""
+    copy = load_module.__wrapped__(*module.__reduce__()[1])
+    vars(copy).update(_BLOCK_ROWS=_SMALL_BLOCK)
+    return copy
+
+
+def _on_many_rows(modules: Sequence[Any], target: str, trial: Trial) -> Iterator[tuple[Any, Trial]]:
+    """The same few rows, repeated until the module takes its paths for large inputs: blocks and threads."""
+    whole = modules[0]
+    if hasattr(whole, "_PIECE_WORK"):
+        rows = max(2 * getattr(whole, "_SHARED_ROWS", 0), 2 * whole._PIECE_WORK // whole._ROW_WORK)
+        subject = _overlaid(modules)
+    elif hasattr(whole, "_BLOCK_ROWS"):
+        rows, subject = _SMALL_BLOCK, _overlaid([_with_small_blocks(module) for module in modules])
+    else:
         return
     for weights in (None, trial.weights):
-        if target == "numba":
-            rows = max(module._BLOCK_ROWS, 2 * module._PIECE_WORK // module._ROW_WORK)
-            subject = module
-        else:
-            # Full-sized blocks would take a minute where a row needs quadrature, so a private copy gets small ones.
-            rows, subject = _SMALL_BLOCK, load_module.__wrapped__(*module.__reduce__()[1])
-            vars(subject).update(_BLOCK_ROWS=_SMALL_BLOCK, _SCALAR_LOG1P=weights is None)
         count = 2 * rows - 1 if weights is None else rows + 3
         repeats = np.random.default_rng(2).integers(len(trial.data), size=count)
         region = "many rows" if weights is None else "many weighted rows"
@@ -114,7 +132,8 @@ class _Verifier:
             probes = list(survey.probes[key].values())
             self.passed_over |= {probe.point: probe.obstacle for probe in probes if probe.obstacle}
             probes = [probe for probe in probes if not probe.obstacle]
-            for output in (output for output in subject.outputs if hasattr(module, output.function)):
+            outputs = (*subject.outputs, *subject.brief_outputs)
+            for output in (output for output in outputs if hasattr(module, output.function)):
                 bounds = bounds_on(survey.ranges, key, output.inputs)
                 inside = [probe for probe in probes if survey.covers(key, probe.values, bounds)]
                 self.comparisons += (one for found in compared(subject, output, module, inside) for one in found)
@@ -136,7 +155,7 @@ def _is_refused_or_right(subject: Subject, output: Output, probe: Probe, found: 
 
 def _compared(whole: WholeData, claims: Iterable[Claim]) -> list[Comparison]:
     region, point, found = whole.trial.region, whole.point, []
-    for quantity, compute, exact, allowed in claims:
+    for quantity, compute, exact, allowed, _ in claims:
         try:
             with np.errstate(over="raise", invalid="raise", divide="raise"):  # valid input must give no warning
                 got = compute()

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,14 +12,24 @@ from whyloss.codegen.kernels.ranges import LOSS, prior_key
 from whyloss.codegen.verify.reference import Array, Effort, Formula, Jet, Placement, Reference
 from whyloss.codegen.verify.report import describe
 from whyloss.codegen.verify.survey import Survey
-from whyloss.codegen.verify.trials import CLASS_COUNT, Trial
+from whyloss.codegen.verify.trials import Trial
 from whyloss.derive.base.multiprecision import mp
-from whyloss.derive.distributions import vector_laws as vectors
+from whyloss.derive.maps.forms import Determinant
 from whyloss.derive.maps.plates import ROW_COUNT
-from whyloss.derive.steps.derivation import Term
+from whyloss.derive.maps.summaries import Summary
+from whyloss.derive.model.assumptions import Factor
 from whyloss.derive.symbolic.precise import Point
 
 _ORDERS = ("kept", "gradient", "hessian")
+
+
+class Call(NamedTuple):
+    """A call of a documented function. `part` picks one of its several results."""
+
+    function: str
+    arguments: Sequence[Any]
+    options: dict[str, Any]
+    part: int | None = None
 
 
 class Claim(NamedTuple):
@@ -27,6 +37,7 @@ class Claim(NamedTuple):
     compute: Callable[[], Any]
     exact: Any
     allowed: Any
+    call: Call | None = None  # where `compute` is one plain call, which a test file can repeat
 
 
 class Piece(NamedTuple):
@@ -78,15 +89,29 @@ class WholeData:
 
     def call(self, function: str, *leading: Array) -> Any:
         """One of the functions that take J's constants and the penalty weights."""
-        constants = self._given(self.layout.objective_constants)
-        arguments = *leading, *self.designs, self.y, *constants, *self._lambdas
-        return getattr(self.module, function)(*arguments, **self.options)
+        return getattr(self.module, function)(*leading, *self._objective_arguments, **self.options)
+
+    @property
+    def _objective_arguments(self) -> list[Any]:
+        return [*self.designs, self.y, *self._given(self.layout.objective_constants), *self._lambdas]
 
     def claims(self, effort: Effort) -> Iterator[Claim]:
-        module, w = self.module, self.trial.unknowns
+        module, w, results = self.module, self.trial.unknowns, dict[str, Any]()
+
+        def result(call: Call) -> Any:
+            if call.function not in results:
+                results[call.function] = getattr(module, call.function)(*call.arguments, **call.options)
+            return results[call.function] if call.part is None else results[call.function][call.part]
+
+        def claim(quantity: str, call: Call, exact: Any, allowed: Any) -> Claim:
+            return Claim(quantity, partial(result, call), exact, allowed, call)
+
+        def of_objective(function: str, part: int | None = None) -> Call:
+            return Call(function, [w, *self._objective_arguments], self.options, part)
+
         if not self.trial.feasible:
             if hasattr(module, "objective"):
-                yield Claim("objective", lambda: self.call("objective", w), np.inf, 0.0)
+                yield claim("objective", of_objective("objective"), np.inf, 0.0)
             return
         jets = [self._row_reference(row).jet(effort) for row in range(len(self.trial.data))]
 
@@ -94,10 +119,10 @@ class WholeData:
             sides = [one.exact for one in jets], [one.allowed for one in jets]
             return [np.array([getattr(parts, part) for parts in side])[self.rows] for side in sides]
 
-        derivatives = cache(lambda: module.nll_derivatives(*self.row_arguments))
-        yield Claim("nll", lambda: module.nll(*self.row_arguments), *by_row("value"))
-        yield Claim("nll_derivatives, first", lambda: derivatives()[0], *by_row("gradient"))
-        yield Claim("nll_derivatives, second", lambda: derivatives()[1], *by_row("hessian"))
+        row = self.row_arguments
+        yield claim("nll", Call("nll", row, {}), *by_row("value"))
+        yield claim("nll_derivatives, first", Call("nll_derivatives", row, {}, 0), *by_row("gradient"))
+        yield claim("nll_derivatives, second", Call("nll_derivatives", row, {}, 1), *by_row("hessian"))
         if not hasattr(module, "objective"):
             return
         rows = [Piece(*piece) for piece in zip(jets, self.jacobians, self.counts, strict=True)]
@@ -105,16 +130,14 @@ class WholeData:
         term, point = self.layout.derivation.data, Point(self.trial.data[0] | {ROW_COUNT: self.counts.sum()})
         factor = float(point(term.coefficient / term.weight))
         value, gradient, hessian = (_assembled(rows + priors, part, factor) for part in _ORDERS)
-        every = *self.designs, self.y, *self._given(self.assumptions.constants)
-        both = cache(lambda: self.call("value_and_gradient", w))
-        yield Claim(
-            "neg_log_posterior",
-            lambda: module.neg_log_posterior(w, *every, **self.options),
-            *_assembled(rows + priors, "value", 1.0),
-        )
-        yield Claim("objective", lambda: [self.call("objective", w), both()[0]], *value)
-        yield Claim("gradient", lambda: [self.call("gradient", w), both()[1]], *gradient)
-        yield Claim("hessian", lambda: self.call("hessian", w), *hessian)
+        every = [w, *self.designs, self.y, *self._given(self.assumptions.constants)]
+        whole_density = _assembled(rows + priors, "value", 1.0)
+        yield claim("neg_log_posterior", Call("neg_log_posterior", every, self.options), *whole_density)
+        yield claim("objective", of_objective("objective"), *value)
+        yield claim("objective", of_objective("value_and_gradient", 0), *value)
+        yield claim("gradient", of_objective("gradient"), *gradient)
+        yield claim("gradient", of_objective("value_and_gradient", 1), *gradient)
+        yield claim("hessian", of_objective("hessian"), *hessian)
         if hasattr(module, "data_term") and len(self.trial.data) == len(self.rows) > 1:
             yield from self._unchecked_pieces(rows, priors, factor, 1 / float(point(term.weight)))
 
@@ -152,7 +175,7 @@ class WholeData:
     @cached_property
     def _lambdas(self) -> list[float]:
         values = self.values | {ROW_COUNT: self.counts.sum()}
-        known = {self.layout.names.shown(symbol): value for symbol, value in values.items() if symbol.is_Symbol}
+        known = {self.layout.names(symbol): value for symbol, value in values.items()}
         wanted = inspect.signature(self.module.penalty_weights).parameters
         return list(self.module.penalty_weights(**{name: known[name] for name in wanted}).values())
 
@@ -163,25 +186,20 @@ class WholeData:
             if constant.per_row:
                 values[constant.symbol] = np.array([row[constant.symbol] for row in trial.data])[self.rows]
         for prior in self.assumptions.priors:
-            if isinstance(prior.law, vectors.MultivariateNormal):
+            for symbol, axes in prior.law.array_constants.items():
                 index = np.arange(len(trial.covered(prior.variable)))
-                values[prior.law.covariance] = 1.5 * 0.5 ** np.abs(index[:, None] - index)
-                values[prior.law.center] = (
-                    0.25 - 0.5 * index if prior.law.center.is_Symbol else float(prior.law.center) + 0 * index
-                )
+                values[symbol] = 0.25 - 0.5 * index if axes == 1 else 1.5 * 0.5 ** np.abs(index[:, None] - index)
         return values
 
     def _predictors(self) -> list[Array]:
         """The rows' coordinates as `nll` takes them."""
-        coordinates = self.coordinates[self.rows]
-        columns, found = [np.ascontiguousarray(column) for column in coordinates.T], []
-        for slot in self.layout.slots:
-            if slot.kind == "chosen":
-                found.append(coordinates)
-            elif slot.kind == "cut_below":
-                found.append(np.array([columns.pop(0)[0] for _ in range(CLASS_COUNT - 1)]))
-            elif not slot.is_summary:
-                found.append(columns.pop(0))
+        found = []
+        for operand, entries in self.trials.by_operand(self.coordinates[self.rows].T).items():
+            columns = np.transpose(entries)
+            if operand.along is None:
+                found.append(columns[:, 0].copy())
+            else:
+                found.append(columns.copy() if operand.per_row else columns[0].copy())
         return found
 
     def _row_reference(self, row: int) -> Reference:
@@ -194,11 +212,11 @@ class WholeData:
     def _prior_pieces(self, effort: Effort) -> Iterator[Piece]:
         trial, unit = self.trial, np.eye(len(self.trial.unknowns))
         for number, term in self.layout.numbered_priors:
-            if not isinstance(term.factor.law, vectors.MultivariateNormal):
+            if not term.factor.has_summaries:
                 for places, values in self.trials.prior_values(trial, term.factor):
                     yield Piece(self.survey.reference(prior_key(number), values).jet(effort), unit[places], 1.0)
             elif places := trial.covered(term.factor.variable):
-                place = _distance(term, self.values)
+                place = _summarised(term.factor, self.values)
                 reference = Reference(Formula.of(term), place, trial.unknowns[places].tolist(), trial.data[0], ())
                 yield Piece(reference.jet(effort), unit[places], 1.0)
 
@@ -211,13 +229,17 @@ def _refuses(function: Callable[..., Any], *arguments: Any) -> bool:
     return False
 
 
-def _distance(term: Term, values: dict[sp.Symbol, Any]) -> Placement:
-    center, covariance = (mp.matrix(values[argument].tolist()) for argument in term.factor.law.expressions)
+def _summarised(prior: Factor, values: dict[sp.Symbol, Any]) -> Placement:
+    """The values of what a prior on a whole vector is written in, at that vector's entries."""
+    forms = prior.law.forms(prior.slots)
 
-    def place(coordinates: Sequence[Any]) -> dict[sp.Symbol, Any]:
-        gap = mp.matrix(list(coordinates)) - center
-        distance = mp.fdot(gap, mp.lu_solve(covariance, gap))
-        return {vectors.DISTANCE: distance, vectors.DETERMINANT: mp.det(covariance), vectors.DIMENSION: len(gap)}
+    def place(entries: Sequence[Any]) -> dict[sp.Symbol, Any]:
+        found = {one.symbol: one.map.precise(entries, values) for one in prior.slots if isinstance(one.map, Summary)}
+        for symbol in forms.keys() - found.keys():
+            form = forms[symbol]
+            is_determinant = isinstance(form, Determinant)
+            found[symbol] = mp.det(mp.matrix(values[form.args[0]].tolist())) if is_determinant else len(entries)
+        return found
 
     return place
 

@@ -44,6 +44,15 @@ class Summary(Map):
     def code(self, source: str, spell: Spelling) -> str:
         return f"{self.routine}({', '.join([source, *map(spell, self.arguments)])})"
 
+    def transform_code(self, source: str, spell: Spelling) -> str:
+        """The code of the entries that it sums, and of the matrix by which they change with the vector."""
+        return f"{source}, np.eye(len({source}))"
+
+    @property
+    def picked(self) -> sp.Expr | None:
+        """The position of the entry that it equals, if it only picks one."""
+        return None
+
     def link(self, summary: sp.Expr) -> sp.Expr:
         return summary
 
@@ -70,6 +79,8 @@ class Summary(Map):
     def __post_init__(self) -> None:
         per_row = self.source.per_row or self.includes(ENTRY) is not sp.true  # a row's label picks the entries
         vars(self).update(unknown=self.source.unknown, row=self.source.row, plates=(OVER_ROWS,) if per_row else ())
+        if not self.source.affine:  # then nothing is known of the summary as a function of the unknown
+            vars(self).update(affine=False, convex=False, specified=self.source.specified)
 
     @property
     def summed_over(self) -> Plate:
@@ -89,6 +100,10 @@ class Gather(Summary):
     @property
     def arguments(self) -> tuple[sp.Expr, ...]:
         return (self.position,)
+
+    @property
+    def picked(self) -> sp.Expr:
+        return self.position
 
     def includes(self, position: sp.Expr) -> sp.Basic:
         return sp.Eq(position, self.position, evaluate=False)
@@ -150,6 +165,9 @@ class QuadraticForm(Summary):
     def arguments(self) -> tuple[sp.Expr, ...]:
         return self.center, self.covariance
 
+    def transform_code(self, source: str, spell: Spelling) -> str:
+        return f"_whitened({source}, {spell(self.center)}, {spell(self.covariance)})"
+
     def term(self, entry: sp.Expr) -> sp.Expr:
         return entry**2
 
@@ -158,7 +176,12 @@ class QuadraticForm(Summary):
         return InverseForm(self.source.form - self.center, self.covariance)
 
     def precise(self, entries: Sequence[Any], data: Mapping[sp.Symbol, Any]) -> Any:
-        gap = mp.matrix(list(entries)) - mp.matrix(data[self.center].tolist())
+        center = (
+            data[self.center].tolist()
+            if self.center.is_Symbol
+            else [mp.mpf(self.center.p) / self.center.q] * len(entries)
+        )
+        gap = mp.matrix(list(entries)) - mp.matrix(center)
         return mp.fdot(gap, mp.lu_solve(mp.matrix(data[self.covariance].tolist()), gap))
 
 

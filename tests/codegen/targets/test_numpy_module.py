@@ -1,5 +1,4 @@
 import inspect
-import math
 import pickle
 import subprocess
 import sys
@@ -11,7 +10,6 @@ from pytest import approx
 from scipy import optimize, sparse
 
 from whyloss import Model
-from whyloss.codegen.runtime.arrays import _log1p, _pooled_log1p
 
 pytestmark = pytest.mark.filterwarnings("error")
 RNG = np.random.default_rng(0)
@@ -133,7 +131,7 @@ def test_what_ties_the_response_to_a_constant_is_checked():
         Model.load("softmax").compile().objective(np.zeros(6), X, np.full(40, 2))
 
 
-def test_blocks_and_threads_give_the_sum_of_their_parts(counts):
+def test_blocks_give_the_sum_of_their_parts(counts):
     copies = 3_001
     big, y, t = np.tile(X, (copies, 1)), np.tile(COUNTS, copies), np.tile(np.exp(Y), copies)
     for function in (counts.objective, counts.gradient, counts.hessian):
@@ -178,43 +176,3 @@ def test_a_compiled_module_pickles(ridge):
 def test_a_module_holds_only_the_primitives_that_it_uses():
     assert "_log_ndtr" in Model.load("probit").source()
     assert not any(word in Model.load("logistic").source() for word in ("_log_ndtr", "scipy", "_branch"))
-
-
-def test_the_faster_log1p_is_as_good_as_numpys(monkeypatch):
-    monkeypatch.setattr("whyloss.codegen.runtime.arrays._SCALAR_LOG1P", True)
-    sizes = np.exp(np.linspace(-740, 709, 3_000))
-    x = np.concatenate([sizes, -sizes[sizes < 1], [0, -1, np.inf, np.nan, -2]])
-    with np.errstate(all="ignore"):
-        np.testing.assert_allclose(_log1p(x), np.log1p(x), rtol=5e-16)
-
-
-@pytest.mark.parametrize(
-    ("exponents", "pools"),
-    [((-5, 3), True), ((-700, 4), False), ((-40, -20), False), ((-740, -700), False), ((0, 700), False)],
-)
-def test_rows_share_a_logarithm_only_where_the_total_keeps_its_digits(exponents, pools):
-    x = np.exp(np.linspace(*exponents, 3_001))
-    with np.errstate(all="ignore"):
-        found = _pooled_log1p(x, True)
-    assert (np.ndim(found) == 0) == pools
-    assert math.fsum(np.broadcast_to(found, x.shape)) == approx(math.fsum(np.log1p(x)), rel=1e-15, abs=0)
-
-
-@pytest.mark.parametrize(
-    ("statement", "options", "pools"),
-    [
-        ("y ~ Bernoulli(sigmoid(w @ x))", {}, True),
-        ("y ~ StudentT(3, w @ x, s)", {"per_row": ["s"]}, True),
-        ("y ~ StudentT(s, w @ x, 1)", {"per_row": ["s"]}, False),  # the logarithm's factor differs between rows
-        ("y ~ NegativeBinomial(exp(w @ x), 2)", {}, False),
-    ],
-)
-def test_a_long_total_is_the_sum_of_its_rows(statement, options, pools):
-    model = Model(statement, **options)
-    module, copies = model.compile(), 101
-    data = [X, 1.0 * (Y > 0), *[COUNTS + 1] * len(options)]
-    long = [np.concatenate([part] * copies) for part in data]
-    assert ("_pooled_log1p" in model.source()) == pools
-    assert module.objective(W, *long) == approx(copies * module.objective(W, *data), rel=1e-14)
-    weighted = module.objective(W, *long, weights=np.tile(COUNTS, copies))
-    assert weighted == approx(copies * module.objective(W, *data, weights=COUNTS), rel=1e-14)

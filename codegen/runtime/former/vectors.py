@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
 
-from whyloss.codegen.runtime.arrays import Values
-from whyloss.codegen.runtime.chain_rule import _gram, _weighted
-from whyloss.codegen.runtime.inputs import Array, _finite, _floats, _require
+from whyloss.codegen.runtime.former.arrays import Values
+from whyloss.codegen.runtime.former.chain_rule import _gram, _weighted
+from whyloss.codegen.runtime.former.inputs import Array, _finite, _floats, _require
 
 
 def _labels(name: str, labels: Array, classes: int) -> Values:
