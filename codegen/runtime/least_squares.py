@@ -4,7 +4,7 @@ import numpy as np
 from scipy import linalg
 
 from whyloss.codegen.runtime.arrays import Values
-from whyloss.codegen.runtime.inputs import Array, _finite
+from whyloss.codegen.runtime.inputs import Array
 
 
 def _least_squares(name: str, design: Array, target: Values, curvature: Array, *priors: tuple[Array, Values]) -> Array:
@@ -18,8 +18,6 @@ def _least_squares(name: str, design: Array, target: Values, curvature: Array, *
     step = max(4_096, 4 * size)
     for start in range(0, count, step):
         block = np.column_stack([design[start : start + step], targets[start : start + step]])
-        if not np.isfinite(block).all():
-            _finite(name, design)
         triangle = np.linalg.qr(np.vstack([block * roots[start : start + step, None], triangle]), mode="r")
     for rows, center in priors:
         triangle = np.linalg.qr(np.vstack([triangle, np.column_stack([rows, rows @ center])]), mode="r")

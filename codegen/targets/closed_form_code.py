@@ -1,56 +1,50 @@
 """The body of a numpy module's `solve`."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import sympy as sp
 
 from whyloss.codegen.kernels.kernel import Local
 from whyloss.codegen.kernels.row_terms import satisfied
-from whyloss.codegen.targets.input_checks import call_lines, text
-from whyloss.codegen.targets.printer import Printer, wrapped
-from whyloss.codegen.targets.prior_code import whitening_lines
+from whyloss.codegen.targets.numpy_chain import Chain
+from whyloss.codegen.targets.plan import Plan
+from whyloss.codegen.targets.printer import Printer, call_lines, text, wrapped
 from whyloss.derive.analysis.closed_form import Estimate, NormalEquations, closed_form
-from whyloss.derive.distributions.vector_laws import MultivariateNormal
 from whyloss.derive.maps.plates import ROW_COUNT
 from whyloss.derive.model.totals import MaxOver, MinOver, SumOver
 from whyloss.derive.symbolic.domains import REAL, Requirement
 
-if TYPE_CHECKING:
-    from whyloss.codegen.targets.numpy_target import NumpyModule
-
 _REDUCTIONS = {SumOver: "sum", MaxOver: "max", MinOver: "min"}
 
 
-def solve_lines(m: NumpyModule) -> list[str]:
+def solve_lines(m: Plan) -> list[str]:
     """Empty where there is no closed form."""
     found = closed_form(m.derivation)
     if found is None:
         return []
     lines = _normal_equations(m, found) if isinstance(found, NormalEquations) else _estimates(m, found)
     counted = m.is_mean or (isinstance(found, tuple) and any(map(_counts_rows, found)))
-    return [f"{m.n} = _total_weight({m.weights}, {m.rows})"] * counted + lines
+    return [f"{m.total_weight} = _total_weight({m.weights}, len({m.response}))"] * counted + lines
 
 
-def _normal_equations(m: NumpyModule, equations: NormalEquations) -> list[str]:
+def _normal_equations(m: Plan, equations: NormalEquations) -> list[str]:
     design, lines, priors = m.designs[0], [], []
-    size = f"{design}.shape[1]"
+    size, covered, row_weights = f"{design}.shape[1]", m.names.ours("covered"), m.names.ours("row_weights")
     if equations.penalties:
-        lines.append(
-            f"covered = _penalized(slice(None), {size}, _positions({text(m.unpenalized)}, {m.unpenalized}, {size}))"
-        )
-    for number, penalty in enumerate(equations.penalties, 1):
+        lines.append(f"{covered} = _penalized({m.unpenalized}, {size})")
+    for penalty in equations.penalties:
         root, center = m.plain(sp.sqrt(penalty.curvature / 2)), m.plain(penalty.target)
-        if isinstance(law := penalty.term.factor.law, MultivariateNormal):
-            lines += whitening_lines(m, law, f"len(np.empty({size})[covered])")
-            root, center = f"{root} * whitener", "center"
-        priors.append("prior" + str(number) * (len(equations.penalties) > 1))
-        lines += call_lines(f"{priors[-1]} = _prior_rows", [size, "covered", root, center])
-    lines.append(f"row_weights = _weighted({m.plain(equations.data.curvature / 2)}, {m.weights}, {m.rows})")
+        prior = next(prior for prior in m.priors if prior.term is penalty.term)
+        if prior.summary:
+            whitener, center = m.names.ours(f"whitener{prior.number}"), m.plain(prior.summary.arguments[0])
+            lines += Chain(m).array_constants(prior)
+            lines.append(f"_, {whitener} = {prior.summary.transform_code(f'np.zeros(len({covered}))', m.plain)}")
+            root = f"{root} * {whitener}"
+        priors.append(f"_prior_rows({size}, {covered}, {root}, {center})")
+    curvature = m.plain(equations.data.curvature / 2)
+    lines.append(f"({row_weights},) = _weighted([{curvature}], {m.weights}, len({m.response}))")
     return lines + call_lines(
-        "return _least_squares", [text(design), design, m.plain(equations.data.target), "row_weights", *priors]
+        "return _least_squares", [text(design), design, m.plain(equations.data.target), row_weights, *priors]
     )
 
 
@@ -58,7 +52,7 @@ def _counts_rows(estimate: Estimate) -> bool:
     return any(expr.has(ROW_COUNT) for expr in (estimate.value, *(need.expr for need in estimate.conditions)))
 
 
-def _estimates(m: NumpyModule, estimates: tuple[Estimate, ...]) -> list[str]:
+def _estimates(m: Plan, estimates: tuple[Estimate, ...]) -> list[str]:
     lines, totals = [], dict[sp.Expr, sp.Symbol]()
     if m.derivation.penalties:
         lines += [
@@ -71,10 +65,10 @@ def _estimates(m: NumpyModule, estimates: tuple[Estimate, ...]) -> list[str]:
         for node in sorted(expr.atoms(SumOver, MaxOver, MinOver) - totals.keys(), key=sp.default_sort_key):
             body, word = node.args[0], _REDUCTIONS[node.func]
             totals[node] = Local(
-                f"{word}_{m.names.shown(body)}" if body.is_Symbol else f"{word}_{len(totals) + 1}", real=True
+                f"{word}_{m.names(body)}" if body.is_Symbol else f"{word}_{len(totals) + 1}", real=True
             )
             reduced = (
-                f"_total({m.plain(body)}, {m.weights}, {m.rows})"
+                f"_total({m.plain(body)}, {m.weights}, len({m.response}))"
                 if word == "sum"
                 else f"_present({m.plain(body)}, {m.weights}).{word}()"
             )
@@ -102,4 +96,4 @@ def _estimates(m: NumpyModule, estimates: tuple[Estimate, ...]) -> list[str]:
             if need.expr.has(unknown):
                 require(need)
     values = ", ".join(m.names(unknown.symbol) for unknown in m.assumptions.unknowns)
-    return [*lines, f'return _unknowns("The estimate", [{values}])']
+    return [*lines, f'return _array("The estimate", [{values}], (None,))']

@@ -175,20 +175,20 @@ class Model(Documents):
 
         return Modules(self.derivation, self.name)
 
-    def source(self, target: str = "numpy") -> str:
-        """The text of a standalone module for numpy, numba, jax, torch, xgboost or lightgbm."""
-        return self.modules.source(target)
+    def source(self, target: str = "numpy", functions: Iterable[str] | None = None) -> str:
+        """The text of a standalone module for numpy, numba, jax, torch, xgboost or lightgbm.
 
-    def compile(self, target: str = "numpy") -> ModuleType:
+        With `functions`, it has only those, and what they need.
+        """
+        return self.modules.source(target, functions)
+
+    def compile(self, target: str = "numpy", functions: Iterable[str] | None = None) -> ModuleType:
         """That same text, imported."""
-        from whyloss.codegen.loading import load_module
+        return self.modules.compiled(target, functions)
 
-        return load_module(self.source(target), target)
-
-    def verify(self, target: str = "numpy") -> Report:
+    def verify(self, target: str = "numpy", functions: Iterable[str] | None = None) -> Report:
         """Compare the module with mpmath evaluation of the original densities."""
-        module = self.modules.draft(target) if self.modules.survey.faults else self.compile(target)
-        return self.modules.report(module, target)
+        return self.modules.verified(target, functions)
 
     def check(
         self,

@@ -13,7 +13,8 @@ import sympy as sp
 
 from whyloss.codegen.kernels.ranges import MEAN, Ranges
 from whyloss.codegen.loading import load_module
-from whyloss.codegen.targets.numpy_target import NumpyModule
+from whyloss.codegen.targets.numpy_target import formula_module
+from whyloss.codegen.targets.plan import Plan
 from whyloss.derive.base.deadline import bounded
 from whyloss.derive.maps.plates import ROW_COUNT
 from whyloss.derive.steps.derivation import Derivation
@@ -47,12 +48,10 @@ def generated(
     arguments += [constant.symbol for constant in assumptions.likelihood_constants]
 
     def source() -> str:
-        writer = NumpyModule(derivation, None, ranges or {})
+        plan = Plan(derivation, None, ranges or {})
         factor = replace(assumptions.likelihood, requirements=tuple(constraints))
-        kernel = writer.layout.kernel(expr, factor, range(order + 1), variables)
-        guard = writer.guard(MEAN, factor, arguments)
-        functions = writer.kernel_source("formula", kernel, arguments, "A formula of each row.", order == 2, guard)
-        return writer.names.resolved(writer.library().complete('"""Part of a fit."""', "\n\n\n".join(functions)))
+        formula = plan.formula("formula", "A formula of each row", expr, factor, arguments, MEAN)
+        return formula_module(plan, formula, range(order + 1), variables)
 
     return Formula(load_module(bounded(source, "Fitting this model"), "numpy"))
 
