@@ -62,7 +62,7 @@ class LawReader:
         for name in BUILT_IN_CODE:
             if typed.lower() in (name.lower(), *SHORT_NAMES.get(name, ())):
                 return self._built(name, node)
-        known = [*(entry.name for entry in self.catalogue.values()), *BUILT_IN_CODE]
+        known = [*dict.fromkeys(entry.name for entry in self.catalogue.values()), *BUILT_IN_CODE]
         head = typed.split("_")[0]  # t_nu has its degrees of freedom below
         meant = [name for name in known if re.sub("[a-z]", "", name) == typed]  # IG is two distributions' initials
         if entry := self.catalogue.get(head.lower()):

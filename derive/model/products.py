@@ -113,7 +113,7 @@ def function_calls(
                     raise WhylossError(f"{name} is both a name and a function. For a product, write {name}*(...).")
                 if typed.setdefault(name, _argument_names(node)) != _argument_names(node):
                     raise WhylossError(f"{name} is called with different arguments. Use two names, such as f and g.")
-    calls = {}
+    calls: dict[str, FunctionCall] = {}
     for name, arguments in typed.items():
         inputs = [argument for argument in arguments if argument in data] or arguments[:1]
         others = [argument for argument in arguments if argument not in inputs]

@@ -104,6 +104,13 @@ def in_plain_text(line: str) -> str:
     return _rewritten(line, _PHRASES).replace("{", "(").replace("}", ")")
 
 
+def as_name(typed: str) -> str:
+    """The name that a statement gives to this spelling: β_0 for β₀."""
+    if typed.isascii():
+        return typed
+    return unicodedata.normalize("NFKC", re.sub(f"[{_LOWERED}]+", r"_\g<0>", typed))
+
+
 def _rewritten(text: str, table: tuple[tuple[str, str], ...]) -> str:
     for pattern, replacement in table:
         text = " ".join(re.sub(pattern, replacement, text).split())

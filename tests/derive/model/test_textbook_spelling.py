@@ -118,6 +118,11 @@ def test_a_bounded_prior_on_a_function_bounds_the_unknown():
     assert (prior.law.support.lower, prior.law.support.upper) == (sp.Rational(1, 3), 2)
 
 
+def test_options_and_columns_take_a_name_as_it_was_typed():
+    fit = Model("y ~ N(β₀ + β₁x₁, 1)", known="β₀").fit({"y": [1.0, 3.0], "x₁": [0.0, 1.0]}, {"β₀": 1})
+    assert fit.estimates == {"β_1": pytest.approx(2)}
+
+
 def test_a_known_constant_is_never_estimated():
     with pytest.raises(WhylossError, match="s has no value"):
         Model("y ~ Normal(m, s)", known="s").fit({"y": [1.0, 2.0, 4.0]})

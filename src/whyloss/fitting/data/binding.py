@@ -13,6 +13,7 @@ import numpy as np
 from whyloss.derive.base.errors import WhylossError, did_you_mean, quoted
 from whyloss.derive.model.assumptions import Assumptions, Constant
 from whyloss.derive.model.syntax.conventions import stem
+from whyloss.derive.model.syntax.spelling import as_name
 from whyloss.fitting.data.spare_columns import spare_columns
 from whyloss.fitting.derived_model import DerivedModel
 from whyloss.tables import Table
@@ -65,7 +66,7 @@ def symbol_named(name: Any, known: Iterable[str], option: str) -> str:
     """The model's symbol that a user means: a keyword has gained an underscore, X holds the rows x, and y is y_i."""
     known = list(known)
     row = "x" if name == "X" else name
-    for spelling in (name, f"{name}_", str(name).removesuffix("_"), row, f"{row}_i"):
+    for spelling in (name, f"{name}_", str(name).removesuffix("_"), row, f"{row}_i", as_name(str(name))):
         if spelling in known:
             return str(spelling)
     raise WhylossError(
@@ -149,7 +150,7 @@ def _own_column(table: Table, name: str, any_case: bool, symbols: set[str]) -> s
     if exact or not any_case:
         return exact[0] if exact else None
     folded = [spelling.casefold() for spelling in spellings]
-    alike = [column for column in table.variables if column.casefold() in folded and column not in symbols]
+    alike = [column for column in table.variables if as_name(column).casefold() in folded and column not in symbols]
     return alike[0] if len(alike) == 1 else None
 
 
