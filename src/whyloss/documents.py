@@ -128,9 +128,12 @@ class Writing:
 
 
 class Documents(Writing):
-    derivation: Derivation
     name: str | None
     _last_document: tuple[object, Document] | None = None
+
+    @property
+    def derivation(self) -> Derivation:
+        raise NotImplementedError
 
     def documents(self, options: Options) -> list[Document]:
         from whyloss.codegen.documents.compose import compose

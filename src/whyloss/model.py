@@ -16,6 +16,7 @@ from whyloss.derive.base.errors import WhylossError
 from whyloss.derive.distributions import catalogue
 from whyloss.derive.model.indexing import indexed
 from whyloss.derive.model.reading import read_model
+from whyloss.derive.model.syntax.spelling import as_name
 from whyloss.derive.steps.derivation import Derivation, Step
 from whyloss.derive.steps.rules import derive
 from whyloss.documents import Documents
@@ -234,4 +235,4 @@ class Model(Documents):
 
 def _names(given: Iterable[str]) -> tuple[str, ...]:
     listed = [given] if isinstance(given, str) else map(str, given)
-    return tuple(dict.fromkeys(name for text in listed for name in text.replace(",", " ").split()))
+    return tuple(dict.fromkeys(as_name(name) for text in listed for name in text.replace(",", " ").split()))

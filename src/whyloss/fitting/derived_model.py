@@ -9,11 +9,13 @@ from whyloss.derive.steps.derivation import Derivation
 
 class DerivedModel(Protocol):
     assumptions: Assumptions
-    derivation: Derivation
     statements: tuple[str, ...]
     estimate: tuple[str, ...]
 
     def __init__(self, *statements: str, **arguments: Any) -> None: ...
+
+    @property
+    def derivation(self) -> Derivation: ...
 
     @property
     def arguments(self) -> dict[str, Any]: ...
