@@ -1,6 +1,7 @@
 """Which form a model's posterior takes, and whether its evidence is defined."""
 
 from contextlib import suppress
+from itertools import product
 
 from whyloss.derive.base.errors import WhylossError, listed
 from whyloss.derive.integrals.standard_integrals import NoClosedForm
@@ -8,6 +9,7 @@ from whyloss.derive.model.assumptions import Assumptions
 from whyloss.derive.posteriors.conjugate import Conjugate
 from whyloss.derive.posteriors.normal import Normal, why_not_normal
 from whyloss.derive.steps.derivation import Derivation
+from whyloss.derive.symbolic.domains import Domain
 
 
 def posterior_of(derivation: Derivation) -> Conjugate | Normal:
@@ -41,6 +43,16 @@ def why_no_evidence(assumptions: Assumptions) -> str | None:
         return f"{listed(flat)} {'have' if flat[1:] else 'has'} no prior"
     if repeated := [symbol.name for symbol in covered if covered.count(symbol) > 1]:
         return f"the product of the priors on {repeated[0]} does not integrate to 1"
+    for unknown, prior in product(assumptions.unknowns, assumptions.priors):
+        if prior.variable == unknown.symbol and (
+            unknown.increasing or _reaches_beyond(prior.law.support, unknown.domain)
+        ):
+            return f"the prior on {unknown.symbol} has mass where {unknown.symbol} cannot lie"
     if partial := [factor.law.name for factor in assumptions.factors if not factor.law.normalized]:
         return f"{partial[0]} leaves out a factor"
     return None
+
+
+def _reaches_beyond(support: Domain, domain: Domain) -> bool:
+    below = support.lower.is_number and support.lower < domain.lower
+    return bool(below or (support.upper.is_number and support.upper > domain.upper))

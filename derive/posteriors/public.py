@@ -11,6 +11,7 @@ from sympy.matrices.expressions.matexpr import MatrixElement
 
 from whyloss.derive.base.deadline import bounded
 from whyloss.derive.distributions.laws import Applied
+from whyloss.derive.model.assumptions import Assumptions
 from whyloss.derive.posteriors.conjugate import Conjugate, Part
 from whyloss.derive.posteriors.coordinates import stated_subject
 from whyloss.derive.posteriors.inference import posterior_of, why_no_evidence
@@ -64,11 +65,11 @@ def conjugate_law(posterior: Conjugate, value: Value, mean: Callable[[Part], Any
     return Posterior(" × ".join(law.family for law in laws), dict(zip(names, laws, strict=True)), of=tuple(names))
 
 
-def predictive_law(found: Predictive | None, derivation: Derivation, value: Value) -> Posterior | None:
+def predictive_law(found: Predictive | None, assumptions: Assumptions, value: Value) -> Posterior | None:
     if found is None or found.law is None:
         return None
     mean = None if found.law.mean is None else value(found.law.mean)
-    return named_law(found.law, derivation.assumptions.response.name, value, mean)
+    return named_law(found.law, assumptions.response.name, value, mean)
 
 
 def public_posterior(derivation: Derivation) -> Posterior:
@@ -96,7 +97,7 @@ def _of_conjugate(posterior: Conjugate, derivation: Derivation) -> Posterior:
 
     return replace(
         conjugate_law(posterior, value, mean),
-        predictive=predictive_law(posterior.predictive, derivation, value),
+        predictive=predictive_law(posterior.predictive, assumptions, value),
         log_evidence=None if why_no_evidence(assumptions) else value(posterior.log_evidence),
     )
 
@@ -132,5 +133,5 @@ def _of_regression(posterior: Normal, names: tuple[str, ...]) -> Posterior:
         PREDICTOR_MEAN: MatrixElement(sp.MatMul(row.T, mean), 0, 0),
         PREDICTOR_SPREAD: sp.sqrt(MatrixElement(sp.MatMul(row.T, covariance, row), 0, 0)),
     }
-    predictive = predictive_law(posterior.predictive, derivation, lambda expr: expr.xreplace(predictor))
+    predictive = predictive_law(posterior.predictive, derivation.assumptions, lambda expr: expr.xreplace(predictor))
     return replace(normal_law(mean, covariance, True, names, scalar=False), predictive=predictive)

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import os
+from abc import abstractmethod
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from whyloss.derive.base.errors import WhylossError
 from whyloss.fitting.results.findings import MOST_SAVED_COVARIANCES, Findings
 from whyloss.fitting.results.plain.envelope import pickled, sealed
 from whyloss.fitting.results.plain.estimates import plain_estimate
@@ -15,6 +19,8 @@ from whyloss.fitting.results.plain.files import write_json
 from whyloss.fitting.results.plain.numbers import plain_by_name, plain_numbers
 
 if TYPE_CHECKING:
+    from whyloss.derive.posteriors.public import Posterior
+    from whyloss.fitting.results.posterior_data import PosteriorData
     from whyloss.fitting.results.summary import Summary
 
 
@@ -25,6 +31,24 @@ class Fit(Findings):
     """
 
     _stated_in: Any  # the Model in whose J each λ was given or chosen
+
+    @abstractmethod
+    def _posterior_data(self) -> PosteriorData:
+        """What the posterior needs of the data. It raises a WhylossError where there is no posterior."""
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        """The posterior's family and parameters: exact where it has a closed form, and else Laplace's approximation."""
+        from whyloss.fitting.results.posterior import posterior
+
+        return posterior(self, self._posterior_data)
+
+    @cached_property
+    def log_evidence(self) -> float:
+        """log p(data), exact or approximate as `posterior` is. An intercept's flat prior has the density 1."""
+        from whyloss.fitting.results.posterior import log_evidence
+
+        return log_evidence(self, self._posterior_data)
 
     def summarised(self, level: float = 0.95, intervals: str | None = None) -> Summary:
         """What `summary`, `to_dict` and `report` show, with the intervals computed once for all three."""
@@ -74,6 +98,9 @@ class Fit(Findings):
             "stderr": plain_numbers(self._errors[shown]),
             "covariance": plain_numbers(self.covariance) if len(shown) <= MOST_SAVED_COVARIANCES else None,
         }
+        if self.model.derivation.assumptions.priors:
+            with suppress(WhylossError):  # a loaded fit finds the same cause, and gives it when it is asked
+                results["posterior"] = self._posterior_data()._asdict()
         return plain_estimate(self._estimate) | {"results": results}
 
     def __repr__(self) -> str:
