@@ -127,6 +127,11 @@ class Inference:
         root = self.centring.undone(self._root)
         return root @ root.T
 
+    @property
+    def log_determinant(self) -> float:
+        """That of the covariance of the free coordinates. Their root is triangular, and centring keeps volumes."""
+        return float(2 * np.log(abs(self._root[self.parameters.free].diagonal())).sum())
+
     @cached_property
     def degrees_of_freedom(self) -> float:
         """The number of unknowns. Under a prior it is the effective number, the trace of H⁻¹·H_data."""

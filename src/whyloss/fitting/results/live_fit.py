@@ -21,6 +21,8 @@ from whyloss.fitting.results.diagnosis import explained
 from whyloss.fitting.results.estimate import Estimate
 from whyloss.fitting.results.findings import Record
 from whyloss.fitting.results.inference import Inference, LowerPoint
+from whyloss.fitting.results.posterior import measure
+from whyloss.fitting.results.posterior_data import PosteriorData
 from whyloss.fitting.results.result import Fit
 from whyloss.fitting.solvers.outcomes import Failure
 from whyloss.fitting.solvers.search.estimation import Estimation, improved
@@ -124,6 +126,9 @@ class LiveFit(Fit):
     @cached_property
     def prior_scales(self) -> dict[str, float]:
         return self._penalties.implied(self._found.problem.lambdas, self._found.problem.full_weight)
+
+    def _posterior_data(self) -> PosteriorData:
+        return measure(self, self._found.problem.data, lambda: self._inference.log_determinant)
 
     def __copy__(self) -> Self:
         """A copy keeps the data, which a pickle leaves out."""

@@ -11,6 +11,7 @@ from whyloss.fitting.derived_model import DerivedModel
 from whyloss.fitting.results.estimate import Estimate
 from whyloss.fitting.results.findings import MOST_SAVED_COVARIANCES, Record
 from whyloss.fitting.results.plain.numbers import by_name_from, numbers_from
+from whyloss.fitting.results.posterior_data import PosteriorData
 from whyloss.fitting.results.result import Fit
 from whyloss.fitting.solvers.search.cross_validation import Path
 
@@ -32,6 +33,7 @@ class SavedFit(Fit):
         self.degrees_of_freedom = float(results["degrees_of_freedom"])
         self.penalty_weights = by_name_from(results["penalty_weights"])
         self.prior_scales = by_name_from(results["prior_scales"])
+        self._saved_posterior = PosteriorData(**results["posterior"]) if "posterior" in results else None
         self.cross_validation = {
             name: Path(numbers_from(path["values"]), numbers_from(path["losses"]))
             for name, path in results["cross_validation"].items()
@@ -48,6 +50,11 @@ class SavedFit(Fit):
     @cached_property
     def _stated_in(self) -> DerivedModel:
         return with_known(self.model, self._record.cancelled)
+
+    def _posterior_data(self) -> PosteriorData:
+        if self._saved_posterior is None:
+            raise WhylossError("This fit was saved without what its posterior needs of the data. Fit again.")
+        return self._saved_posterior
 
     def _profile_limits(self, position: int, reach: float) -> NoReturn:
         raise WhylossError('A profile needs the training data, which a saved fit lacks. Use method="wald".')
