@@ -1,4 +1,4 @@
-"""Hand-written losses to try `whyloss check` on. Each takes the response and the linear predictor."""
+"""Hand-written losses to try `whyloss check` on. Most take the response and the linear predictor."""
 
 import numpy as np
 
@@ -18,3 +18,9 @@ def squared_error_gradient(y, eta):
 
 def unit_hessian(y, eta):
     return np.ones_like(eta)
+
+
+def poisson_objective(scores, data):
+    """As xgboost.train and lightgbm.train call it."""
+    mean = np.exp(np.clip(scores, -30, 30))
+    return mean - data.get_label(), mean

@@ -81,20 +81,24 @@ class _Estimator(ModelEstimator):
                 raise
             result = model.fit(table, bind | dict.fromkeys(error.scalars, 1.0), **options)
             result.estimates.update(dict.fromkeys(error.scalars, 0.0))
-        self.result_, self.estimates_, self.lam_, self._predictor = (
-            result,
-            result.estimates,
-            result.lam,
-            result.predictor,
-        )
-        if vectors := [unknown for unknown in model.derivation.assumptions.unknowns if unknown.row is not None]:
-            values = np.asarray(result.estimates[vectors[0].symbol.name])
-            if values.ndim == 2 and len(values) < len(self._predictor.outcomes):
-                values = np.vstack([np.zeros(values.shape[1]), values])
-            values = np.atleast_2d(values) if isinstance(self, ClassifierMixin) else values
-            has_intercept = int(self._predictor.chain.intercept)
-            self.coef_, self.intercept_ = values[..., has_intercept:], (values[..., 0] * has_intercept)[()]
+        self.result_, self._predictor = result, result.predictor
+        self.estimates_, self.lam_ = result.estimates, result.lam
+        assumptions = model.derivation.assumptions
+        if first := next((unknown for unknown in assumptions.unknowns if unknown.row is not None), None):
+            self._keep_weights(result.estimates[first.symbol.name], table[str(first.row)].shape[1])
+            if (named := assumptions.intercepts.get(first.symbol)) is not None:  # the b of w @ x + b
+                self.intercept_ = self.intercept_ + result.estimates[named.name]
         return self
+
+    def _keep_weights(self, weights: np.ndarray, features: int) -> None:
+        """Set `coef_` and `intercept_`, in scikit-learn's shapes."""
+        if weights.ndim == 2 and len(weights) < len(self._predictor.outcomes):  # the first class is the base
+            weights = np.vstack([np.zeros(weights.shape[1]), weights])
+        if isinstance(self, ClassifierMixin):
+            weights = np.atleast_2d(weights)
+        has_intercept = weights.shape[-1] > features
+        self.coef_ = weights[..., 1:] if has_intercept else weights
+        self.intercept_ = (weights[..., 0] if has_intercept else np.zeros(weights.shape[:-1]))[()]
 
     def _predicted(self, X: Any, kind: str) -> np.ndarray:
         check_is_fitted(self)
