@@ -111,7 +111,7 @@ def familiar_call(call: sp.Basic) -> sp.Basic:
             if abs(number) == 2 and isinstance(rest, sp.asinh):
                 return StudentCDF(2 * a, fn.released(number / 2 * rest.args[0] * sp.sqrt(2 * a)))
         case fn.betainc(args=(a, b, x)) if a == 1:
-            return 1 - (1 - x) ** b
+            return 1 - sp.together(1 - x) ** b
         case fn.betainc(args=(a, b, x)) if b == 1:
             return x**a
     return call

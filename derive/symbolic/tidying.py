@@ -138,12 +138,14 @@ def factored(expr: sp.Expr) -> sp.Expr:
 
 def tidied(expr: sp.Expr, nonnegative: IsNonnegative, by_terms: bool = False) -> sp.Expr:
     """The shortest of `expr`, its expansion and its factors, case by case. `by_terms` leans to the expansion."""
-    conditions = {case.cond for cases in expr.atoms(sp.Piecewise) for case in cases.args} - {sp.true}
+    stated = {case.cond for cases in expr.atoms(sp.Piecewise) for case in cases.args} - {sp.true}
+    conditions = {part for test in stated for part in sp.Or.make_args(test)}
     if len(conditions) > _MOST_CONDITIONS:
         return expr
     if conditions:
-        cases = next(node for node in sp.preorder_traversal(expr) if isinstance(node, sp.Piecewise))
-        test = cases.args[0].cond
+        # SymPy joins cases of equal value with "or". The simplest test goes first, which parts them again.
+        tests = (node.args[0].cond for node in sp.preorder_traversal(expr) if isinstance(node, sp.Piecewise))
+        test = min(tests, key=lambda test: len(test.atoms(sp.Rel)))
         held, failed = (tidied(expr.xreplace({test: truth}), nonnegative, by_terms) for truth in (sp.true, sp.false))
         rest = failed.args if isinstance(failed, sp.Piecewise) else [(failed, True)]
         return held if held == failed else sp.Piecewise((held, test), *rest)
@@ -156,7 +158,8 @@ def tidied(expr: sp.Expr, nonnegative: IsNonnegative, by_terms: bool = False) ->
         if len(generators) <= _MOST_GENERATORS:
             forms.append(_regrouped(sp.factor(rational)))
     readable = [_oriented(_joined_powers(form.xreplace(back)), nonnegative) for form in dict.fromkeys(forms)]
-    return min(readable, key=lambda form: reading_cost(form) - 6 * (by_terms and expr.is_Add and form.is_Add))
+    allowance = 6 if by_terms and expr.is_Add else 0
+    return min(readable, key=lambda form: reading_cost(form) - (allowance if form.is_Add else 0))
 
 
 @lru_cache(maxsize=16384)

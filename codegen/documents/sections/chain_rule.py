@@ -192,9 +192,13 @@ class ChainRule:
         pairs = combinations_with_replacement(unknowns if slopes.second else (), 2)
         rows += [self._hessian(*pair, slopes, penalties) for pair in pairs]
         if len(self.vectors.slots) == 1 and not self.vectors.indices:
-            blocks.append(say("Collect these over the rows in vectors {} and {}.", self.g.math(), self.h.math()))
+            blocks.append(
+                say("Collect the derivatives of all rows in vectors {} and {}.", self.g.math(), self.h.math())
+            )
         else:
-            blocks.append(say("Without the index {}, each of these is the vector over all rows.", self.notation.i))
+            blocks.append(
+                say("Without the index {}, a derivative stands for its vector over all rows.", self.notation.i)
+            )
         blocks += [say("With {}, the chain rule gives", self.vectors.meanings()), *page.explained(rows)]
         blocks.append(self._backpropagation(bool(slopes.second)))
         blocks.append(penalties.sentence() + kinks_sentence(page) + convexity_sentence(page) + self.closing)

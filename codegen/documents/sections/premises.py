@@ -98,7 +98,7 @@ def _roles(page: Page) -> Paragraph:
 
 def _unknowns(page: Page) -> Paragraph:
     unknowns = page.assumptions.unknowns
-    inside = {slot.unknown for slot in page.assumptions.likelihood.slots if not slot.map.specified}
+    inside = {operand.unknown for operand in page.assumptions.likelihood.operands if not operand.specified}
     scalars = [item for item in unknowns if item.is_scalar and item.symbol not in inside]
     clauses = [
         _functions(page, item) if item.symbol in inside else _array(page, item)
@@ -123,14 +123,16 @@ def _unknowns(page: Page) -> Paragraph:
         if term.factor.law.stated is not term.factor.law:
             subject = page.notation.subject(term.factor)
             sentence += say("The prior is a density in {}, and so the mode is taken in {}.", subject, subject)
+    if priors and (flat := [item for item in unknowns if all(term.factor.variable != item.symbol for term in priors)]):
+        sentence += say("The prior is flat in {}.", in_words(page.notation.whole(item.symbol) for item in flat))
     repeated = len({term.factor.variable for term in priors}) < len(priors)
     return sentence + say("Priors on the same unknown multiply.") if repeated else sentence
 
 
 def _functions(page: Page, unknown: Unknown) -> Paragraph:
     notation = page.notation
-    slots = [slot for slot in page.assumptions.likelihood.slots if slot.unknown == unknown.symbol]
-    names = list(dict.fromkeys(notation.name(slot.map.form.args[0]).math() for slot in slots))
+    outputs = [operand for operand in page.assumptions.likelihood.operands if operand.unknown == unknown.symbol]
+    names = list(dict.fromkeys(notation.name(output.form.args[0]).math() for output in outputs))
     what = "the functions {}" if names[1:] else "the function {}"
     count = say("{} ", notation.size(unknown.symbol)) if unknown.plates and page.derivation.penalties else Paragraph()
     return say(

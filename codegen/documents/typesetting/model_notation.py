@@ -179,7 +179,7 @@ class ModelNotation(Notation):
         """The vectors that each row comes with: the design rows, or what functions turn into those or into outputs."""
         assumptions = self.assumptions
         found = [symbol for row in assumptions.rows for symbol in assumptions.bases.get(row, [row])]
-        calls = (slot.map.form for slot in assumptions.likelihood.slots if not slot.map.specified)
+        calls = (operand.form for operand in assumptions.likelihood.operands if not operand.specified)
         found += [argument for call in calls for argument in call.args[1:]]
         named = {item.symbol for item in assumptions.named}
         return [symbol for symbol in dict.fromkeys(found) if symbol not in named]

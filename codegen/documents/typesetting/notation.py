@@ -1,5 +1,7 @@
 """What each symbol looks like in print."""
 
+from collections.abc import Iterable
+
 import sympy as sp
 
 from whyloss.codegen.documents.typesetting import typeset as ts
@@ -31,6 +33,13 @@ class Notation:
         self.used_functions: dict[type, Math] = {}
         self.orders: dict[type, Math] = {}  # the first subscript that each function had
         self.i = atom("i")
+
+    @classmethod
+    def of_symbols(cls, symbols: Iterable[sp.Symbol]) -> "Notation":
+        """For a formula by itself. No sentence introduces σ(·) there, so the sigmoid keeps its name."""
+        notation = cls()
+        notation.taken = {read_name(symbol.name).head.text for symbol in symbols} | {"σ"}
+        return notation
 
     def has(self, expr: sp.Basic) -> bool:
         return expr in self.looks

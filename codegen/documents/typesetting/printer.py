@@ -31,7 +31,8 @@ _LOG = atom(r"\log", "log", 1.5)
 
 def formula(expr: sp.Basic) -> Math:
     """One expression, as `.tex` and as `.text`. Symbols print by their names."""
-    return Printer(Notation(), 1000.0)(sp.sympify(expr, strict=True))
+    expr = sp.sympify(expr, strict=True)
+    return Printer(Notation.of_symbols(expr.free_symbols), 1000.0)(expr)
 
 
 class Printer:
@@ -230,7 +231,7 @@ class Printer:
 
     def _other(self, expr: sp.Basic) -> Math:
         if isinstance(expr, fn.Literal):
-            value = self.inline(expr.value)
+            value = decimal(expr.value, shortest_denominator=2) or self.inline(expr.value)
             return bracketed(value) if "/" in value.text or "·" in value.text else value
         if expr.is_Relational:
             flip = self._side_order(expr.rhs) < self._side_order(expr.lhs)

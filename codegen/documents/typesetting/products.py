@@ -18,9 +18,9 @@ def integer(number: int) -> Math:
     return power if digits[:-zeros] == "1" else integer(int(digits[:-zeros])) + ts.DOT + power
 
 
-def decimal(number: sp.Rational) -> Math | None:
+def decimal(number: sp.Rational, shortest_denominator: int = 25) -> Math | None:
     """A fraction with a long denominator as the decimal that it was typed as, if it is one."""
-    digits = f"{float(number):.15g}" if number.q > 24 and 1e-5 < number < 1e15 else ""
+    digits = f"{float(number):.15g}" if number.q >= shortest_denominator and 1e-5 < number < 1e15 else ""
     return atom(digits) if digits and "e" not in digits and sp.Rational(digits) == number else None
 
 

@@ -2,7 +2,7 @@
 
 import sympy as sp
 
-from whyloss.codegen.documents.options import Options
+from whyloss.codegen.documents.options import DEFAULT_SECTIONS, Options
 from whyloss.codegen.documents.typesetting import typeset as ts
 from whyloss.codegen.documents.typesetting.blocks import (
     Block,
@@ -19,6 +19,7 @@ from whyloss.codegen.documents.typesetting.conditions import membership
 from whyloss.codegen.documents.typesetting.notation import MOVING, Notation
 from whyloss.codegen.documents.typesetting.printer import Printer
 from whyloss.codegen.documents.typesetting.typeset import EQUALS, Math, atom
+from whyloss.derive.base.errors import WhylossError
 from whyloss.derive.base.multiprecision import mp
 from whyloss.derive.symbolic.domains import REAL
 from whyloss.derive.symbolic.sampling import Values
@@ -41,6 +42,8 @@ def statement(match: Match) -> str | None:
 def compose(
     loss: Loss, obstacle: Obstacle | None, total: Normaliser | None, match: Match | None, options: Options
 ) -> Document:
+    if options.sections != DEFAULT_SECTIONS:
+        raise WhylossError("sections chooses among the parts of a model's document. An explanation is shown whole.")
     page = _Page(loss, options)
     sections = [Section("", page.premise())]
     if obstacle is not None:
@@ -70,7 +73,7 @@ def _decay(power: float) -> Math:
 
 class _Page:
     def __init__(self, loss: Loss, options: Options) -> None:
-        notation = Notation()
+        notation = Notation.of_symbols(loss.domains)
         notation.ranks[R] = MOVING
         self.loss, self.math = loss, Printer(notation, options.line_width - _MARGIN)
         taken = {symbol.name for symbol in loss.domains}
