@@ -27,7 +27,9 @@ def hidden_value_blocks(page: Page) -> list[Block]:
             return _Hidden(page, law.base).truncated(law)
         case RightCensored():
             return _Hidden(page, law.base).right_censored(law)
-        case ZeroInflated() if not isinstance(law, Hurdle) and law.base.atom(sp.S.Zero) != 0:
+        case Hurdle() if law.base.atom(sp.S.Zero) != 0:
+            return _Hidden(page, law.base).hurdle(law)
+        case ZeroInflated() if law.base.atom(sp.S.Zero) != 0:
             return _Hidden(page, law.base).zero_inflated(law)
     return []
 
@@ -106,6 +108,21 @@ class _Hidden:
             inline(sp.Eq(law.event, 0)),
         )
         return self._explained(lead, [self._tail(">", y, self.base.tails(y)[1])], Paragraph())
+
+    def hurdle(self, law: Hurdle) -> list[Block]:
+        q = self.page.density(law.q)
+        lead = say(
+            "With probability {} the response is 0. Otherwise it is a draw {} that is not 0, an event of probability",
+            self.page.inline(q),
+            self.drawn,
+        )
+        chain = [self._chance(self._compared(self.hidden, "≠", sp.S.Zero)), *self._value(1 - self.base.atom(sp.S.Zero))]
+        closing = say(
+            f"So any other value has the {self.noun} that {{}} gives it, divided by this and multiplied by {{}}.",
+            self.hidden,
+            self.page.inline(1 - q),
+        )
+        return self._explained(lead, [chain], closing)
 
     def zero_inflated(self, law: ZeroInflated) -> list[Block]:
         page, zero = self.page, sp.S.Zero

@@ -40,7 +40,7 @@ def undefined(document):
     formulas = [part.tex for sentence in sentences for part in sentence.parts if isinstance(part, Math)]
     formulas += [(row.left + row.right).tex for row in rows]
     bound = {index for tex in formulas for index in re.findall(r"\\(?:sum|prod)_\{?(\w)", tex)}
-    bound |= {argument for tex in formulas for argument in re.findall(r"^\\sigma\((\w)\) =", tex)}
+    bound |= {argument for tex in formulas for argument in re.findall(r"^\\(?:sigma|mathrm\{\w+\})\((\w)\) =", tex)}
     introduced = set().union(*map(subjects, formulas))
     return {symbol for tex in formulas for symbol in symbols(tex)} - introduced - bound - UNIVERSAL
 

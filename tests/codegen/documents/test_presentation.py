@@ -39,6 +39,9 @@ def said(source, sections="result assumptions derivation", **options):
         ("y ~ VonMises(m, kappa)", ["I₀(κ)"]),
         ("tobit", ["P(yᵢ = 0) = P(ỹᵢ ≤ 0) = P((ỹᵢ − wᵀxᵢ)/σ ≤ −wᵀxᵢ/σ) = Φ(−wᵀxᵢ/σ)."]),
         ("y ~ Bernoulli(sigmoid(w @ x / sigma))", ["sigmoid(wᵀxᵢ/σ)"]),
+        ("y_i ~ Pois(mu_i); log(mu_i) = w' x_i + b", ["log μᵢ = wᵀxᵢ + b, so μᵢ = exp(wᵀxᵢ + b)"]),
+        ("y ~ Normal(w @ phi(x), s)", ["(yᵢ − wᵀφ(xᵢ))²", "p(yᵢ | xᵢ, w)"]),
+        ("y ~ N(m, sigma^2); sigma^2 ~ InvGamma(a, b)", ["σ² ~ InverseGamma(a, b), p(σ²) ="]),
         ("y ~ Normal(m, s); m ~ Laplace(0, b)", ["(Πᵢ p(yᵢ | m)) p(m)"]),
     ],
 )
@@ -52,6 +55,23 @@ def test_the_logistic_gradient_is_derived():
     text = said("cross_entropy", "derivatives")
     assert "∂fᵢ/∂μᵢ = (μᵢ − yᵢ)/(μᵢ (1 − μᵢ)), ∂μᵢ/∂ηᵢ = μᵢ (1 − μᵢ)." in text
     assert "∂fᵢ/∂μᵢ · ∂μᵢ/∂ηᵢ = μᵢ − yᵢ" in text
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "gradient"),
+    [
+        ("y ~ Bernoulli(sigmoid(f(x, theta)))", "∇J(θ) = Σᵢ (μᵢ − yᵢ) ∇_θ f(xᵢ, θ) + 2λ θ"),
+        ("y ~ Categorical(softmax(f(x, theta)))", "∇J(θ) = Σᵢ Σₖ (qₖᵢ − 𝟙[yᵢ = k]) ∇_θ fₖ(xᵢ, θ) + 2λ θ"),
+    ],
+)
+def test_a_network_gets_the_chain_rule_and_no_claim_about_a_linear_model(likelihood, gradient):
+    text = said(f"{likelihood}; theta ~ Normal(0, s)", "derivatives scikit-learn")
+    assert gradient in text and "∇_θ² f" in text
+    assert "scikit-learn" not in text and not re.search("so J is convex|J is strictly convex", text)
+
+
+def test_the_cases_of_two_sided_censoring_do_not_nest():
+    assert " or " not in said("y ~ Censored(Normal(w @ x, 1), lower=0, upper=1)", "derivatives").partition("With X")[0]
 
 
 def test_a_wrong_jacobian_of_a_summary_is_caught(monkeypatch):
