@@ -4,7 +4,6 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from itertools import islice
 
 from whyloss.codegen.documents.options import SECTIONS, Options
 from whyloss.codegen.documents.sections.chain_rule import ChainRule
@@ -64,16 +63,17 @@ def _finished(page: Page, part: str, sections: list[Section]) -> list[Section]:
     """The sections of one part, with whatever they left undefined, and with the part's name on its first box."""
     if not sections:
         return []
-    blocks = [list(section.blocks) for section in sections]
-    blocks[-1] += [*page.defined("Here"), page.glossary()]
-    boxes = ((own, at) for own in blocks for at, block in enumerate(own) if _is_boxed(block))
-    for own, at in islice(boxes, 1):
-        own[at] = replace(own[at], label=part)
-    return [replace(section, blocks=_merged(own)) for section, own in zip(sections, blocks, strict=True)]
-
-
-def _is_boxed(block: Block) -> bool:
-    return isinstance(block, Equations) and block.rows[0].boxed
+    *first, last = sections
+    last = replace(last, blocks=[*last.blocks, *page.defined("Here"), page.glossary()])
+    label: str | None = part
+    finished = []
+    for section in (*first, last):
+        blocks = _merged(section.blocks)
+        for at, block in enumerate(blocks):
+            if isinstance(block, Equations) and block.rows[0].boxed:
+                blocks[at], label = replace(block, label=label), None
+        finished.append(replace(section, blocks=blocks))
+    return finished
 
 
 def _merged(blocks: Iterable[Block]) -> list[Block]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import sympy as sp
 
+from whyloss.derive.analysis.entry_derivatives import summaries_of
 from whyloss.derive.maps.summaries import ENTRY
 from whyloss.derive.steps.derivation import Derivation, Term
 from whyloss.derive.steps.rules import derive
@@ -30,7 +31,6 @@ def as_stated(derivation: Derivation, halves: bool) -> Derivation:
 
 
 def _is_quadratic(term: Term) -> bool:
-    slots = term.factor.slots
-    body = term.body.xreplace({slot.symbol: slot.map.term(ENTRY) for slot in slots if slot.is_summary})
-    variables = [ENTRY, *(slot.symbol for slot in slots)]
+    body = term.body.xreplace({symbol: summary.term(ENTRY) for symbol, summary in summaries_of(term).items()})
+    variables = [ENTRY, *(slot.symbol for slot in term.factor.slots)]
     return bool(body.is_polynomial(*variables)) and sp.total_degree(body, *variables) == 2

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
 import sympy as sp
 
 from whyloss.derive.analysis.spot_checks import WORKING_DIGITS, SpotChecker, require_close, slope_at
 from whyloss.derive.base.multiprecision import mp
-from whyloss.derive.maps.summaries import ENTRY, SUMMARY
+from whyloss.derive.maps.summaries import ENTRY, SUMMARY, Summary
 from whyloss.derive.steps.derivation import Term
 from whyloss.derive.symbolic import functions as fn
 from whyloss.derive.symbolic.calculus import derivative
@@ -61,24 +61,28 @@ def entry_derivatives(term: Term, checker: SpotChecker) -> EntryDerivatives:
         return EntryDerivatives(first, second, share, _check(term, checker, first, second, share))
 
 
+def summaries_of(term: Term) -> dict[sp.Symbol, Summary]:
+    return {slot.symbol: cast(Summary, slot.map) for slot in term.factor.slots if slot.is_summary}
+
+
 def _through_summaries(term: Term, expr: sp.Expr, sums: dict[sp.Symbol, sp.Expr], place: Place) -> sp.Expr:
     """Σ ∂expr/∂s · ∂s/∂entry over the summaries s, case by case as each includes the entry or not."""
-    slots = term.factor.slots
-    includes = {slot: slot.map.includes(place.position) for slot in slots}
+    summaries = summaries_of(term)
+    includes = {symbol: summary.includes(place.position) for symbol, summary in summaries.items()}
     tests = list(dict.fromkeys(sp.Eq(*test.args) for test in includes.values() if test is not sp.true))
 
     def where(held: sp.Basic | None) -> sp.Expr:
         """Where one of the tests holds, or none does."""
         truths = {test: sp.S(test == held) for test in tests} | {~test: sp.S(test != held) for test in tests}
         found = sp.S.Zero
-        for slot in slots:
-            if includes[slot].xreplace(truths) is not sp.true:
+        for symbol, summary in summaries.items():
+            if includes[symbol].xreplace(truths) is not sp.true:
                 continue
-            inner = (derivative(expr, name) * derivative(value, slot.symbol) for name, value in sums.items())
-            slope = slot.map.jacobian.slope.xreplace({ENTRY: place.entry, SUMMARY: slot.symbol})
-            part = sp.expand(sp.Add(derivative(expr, slot.symbol), *inner) * slope)
+            inner = (derivative(expr, name) * derivative(value, symbol) for name, value in sums.items())
+            slope = summary.jacobian.slope.xreplace({ENTRY: place.entry, SUMMARY: symbol})
+            part = sp.expand(sp.Add(derivative(expr, symbol), *inner) * slope)
             # A summary that includes this entry alone is the entry.
-            found += part.xreplace({slot.symbol: place.entry}) if includes[slot] == held else part
+            found += part.xreplace({symbol: place.entry}) if includes[symbol] == held else part
         return found
 
     elsewhere = where(None)
@@ -94,7 +98,7 @@ def _check(term: Term, checker: SpotChecker, first: sp.Expr, second: sp.Expr, sh
 
     def at(values: dict[sp.Symbol, Any], k: int = 0, other: int = 0) -> Point:
         entries = [mp.mpf(values[name]) for name in names]
-        summaries = {slot.symbol: slot.map.precise(entries, values) for slot in term.factor.slots}
+        summaries = {symbol: summary.precise(entries, values) for symbol, summary in summaries_of(term).items()}
         places = {HERE.position: k, THERE.position: other, HERE.entry: entries[k], THERE.entry: entries[other]}
         return Point(values | summaries | places)
 

@@ -58,7 +58,7 @@ class Writing:
 
     def slides(self, **options: Any) -> str:
         """A beamer deck."""
-        return self.latex(**options | {"slides": True})
+        return self.latex(slides=True, **options)
 
     def markdown(self, jupyter: bool = False, **options: Any) -> str:
         """Markdown that renders on GitHub; with `jupyter`, in plain $ and $$ for notebooks and most other tools."""

@@ -18,7 +18,7 @@ from whyloss.codegen.documents.typesetting.printer import Signed
 from whyloss.codegen.documents.typesetting.typeset import Math, atom
 from whyloss.derive.analysis.entry_derivatives import HERE, THERE, entry_derivatives
 from whyloss.derive.analysis.term_derivatives import Derivatives, link_derivatives, term_derivatives
-from whyloss.derive.maps.plates import ROWS
+from whyloss.derive.maps.plates import ROWS, Plate
 from whyloss.derive.maps.slots import Slot
 from whyloss.derive.model.totals import SumOver
 from whyloss.derive.symbolic.calculus import switches
@@ -37,7 +37,8 @@ class RowVectors:
         self.page, self.notation, likelihood = page, page.notation, page.assumptions.likelihood
         scores = next((operand for operand in likelihood.operands if operand.per_row and operand.along), None)
         self.slots = likelihood.slots if scores is None else (Slot(HERE.entry, scores),)
-        self.indices = [] if scores is None else [self.notation.index(scores.along), self.notation.own("l").math()]
+        self.plate = scores.along if scores else None
+        self.indices = [self.notation.index(self.plate), self.notation.own("l").math()] if self.plate else []
         # Each score has its own row of the unknown, or else they all share it, as a network's outputs do.
         self.by_rows = scores is not None and scores.along in self.notation.plates[scores.unknown]
         self.designs = {slot: self._design(slot) for slot in self.slots}
@@ -55,7 +56,7 @@ class RowVectors:
         if slot.row is not None:
             return self.notation.row(slot.row)
         operator = ts.scripted(NABLA, self.notation.whole(slot.unknown), atom("2") if order == 2 else None)
-        form = slot.map.entry(slot.map.along.index) if self.indices else slot.map.form
+        form = slot.map.entry(self.plate.index) if self.plate else slot.map.form
         return operator + atom(" ") + self.page.printer(form)
 
     def summed(self, term: Math, count: int = 1) -> Math:
@@ -150,7 +151,7 @@ class ChainRule:
         blocks += page.explained(self._row_derivatives(slopes, looks, via))
         return slopes, [*blocks, missing_sentence(page, slopes)]
 
-    def _in_entries(self) -> tuple[Derivatives, list[Block]]:
+    def _in_entries(self, plate: Plate) -> tuple[Derivatives, list[Block]]:
         """The same, where each row has a vector of scores."""
         page, notation, (slot,) = self.page, self.notation, self.vectors.slots
         found, share = entry_derivatives(self.data, page.checker), notation.fresh("q p s")
@@ -161,11 +162,11 @@ class ChainRule:
             notation.ranks |= {place.entry: MOVING, place.share: MOVING}
         score, k = page.math(HERE.entry), self.vectors.indices[0]
         # Within the share, the letter of this entry is not free to run over the others.
-        meaning = page.noted(found.share).xreplace({slot.map.along.index: THERE.position})
+        meaning = page.noted(found.share).xreplace({plate.index: THERE.position})
         lead = say(
             "Write {} for the score of {} {}, and let {}. The term {} of row {} has the derivatives",
             score + ts.EQUALS + page.math(slot.map.entry(HERE.position)),
-            slot.map.along.noun,
+            plate.noun,
             k,
             page.math(HERE.share) + ts.EQUALS + page.inline(meaning),
             notation.of_row(self.f),
@@ -186,7 +187,7 @@ class ChainRule:
 
     def section(self) -> Section:
         page, unknowns = self.page, self.notation.unknown_symbols
-        slopes, blocks = self._in_entries() if self.vectors.indices else self._in_slots()
+        slopes, blocks = self._in_entries(self.vectors.plate) if self.vectors.plate else self._in_slots()
         penalties = Penalties(page, self._parts(unknowns[0])[0] if self.vectors.by_rows else None)
         rows = [self._gradient(unknown, slopes, penalties) for unknown in unknowns]
         pairs = combinations_with_replacement(unknowns if slopes.second else (), 2)

@@ -10,7 +10,7 @@ from whyloss.derive.steps.step_checks import DIGITS
 def checks_note(page: Page) -> Paragraph:
     wordings = {"assumed": "{} assumed", "symbolic": "{} proved symbolically"}
     clauses = [say(wording, steps) for method, wording in wordings.items() if (steps := _steps(page, method))]
-    if subjects := [subject for subject in (_steps(page, "numeric"), *dict.fromkeys(page.checked)) if subject]:
+    if subjects := list(filter(None, [_steps(page, "numeric"), *map(say, dict.fromkeys(page.checked))])):
         clauses.append(say(f"{{}} checked numerically at {DIGITS} digits", in_words(subjects)))
     return say("Checks: {}.", say("; ".join(["{}"] * len(clauses)), *clauses)) + _unreached(page) + page.remarks
 
