@@ -102,7 +102,6 @@ class ModelNotation(Notation):
                 self.looks[symbol] = self.of_row(self.name(symbol)) if indexed else self.name(symbol).math()
         self.looks[ROW_COUNT] = ts.ONE if assumptions.single_observation else self.own("n").math()
         self.unknown_symbols = [unknown.symbol for unknown in assumptions.unknowns]
-        self.kinds = dict.fromkeys(self.unknown_symbols)
         self.plates = {unknown.symbol: unknown.plates for unknown in assumptions.unknowns}
         self.ranks |= dict.fromkeys(self.unknown_symbols, MOVING)
         if not assumptions.single_observation:  # b·x, and not x·b
@@ -134,9 +133,12 @@ class ModelNotation(Notation):
         given = {key: given_name(key, tex, upright=key in words) for key, tex in symbols.items()}
         self.names = {key: name for key, name in given.items() if key in typed}
         self.given = {"lambda" if key == "lam" else key: name for key, name in given.items() if key not in typed}
+        has_pi = any(factor.density.has(sp.pi) for factor in assumptions.factors)  # the number, beside a name
         owners: dict[str, str] = {}
         for key in dict.fromkeys([*given, *sorted(typed, key=lambda key: key in ("lam", "eps"))]):
             name = given.get(key) or read_name(stem(key))
+            if name.math().text == "π" and key not in given and has_pi:
+                name = Name(atom(r"\varpi", "ϖ"))
             mark = "_i" if has_row_index(key) else ""  # σᵢ is told from σ by its index
             if name.math().tex + mark in owners and owners[name.math().tex + mark] not in given:  # b1 beside b_1
                 name = Name(as_typed(key))
