@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,20 +13,19 @@ from whyloss.fitting.analysis.hierarchy import refuse_hierarchical_scales
 from whyloss.fitting.analysis.kernels import row_kernels
 from whyloss.fitting.analysis.parameters import Parameters
 from whyloss.fitting.analysis.penalty_weights import plan_penalties
+from whyloss.fitting.analysis.problems import main_chain, problem_of, stated_penalty
 from whyloss.fitting.analysis.structure import Structure, structure_of
 from whyloss.fitting.data.binding import Binding, bind_symbols, bound_model, given_arrays, is_number
 from whyloss.fitting.data.coding import Categorical
 from whyloss.fitting.data.sources import open_source
 from whyloss.fitting.derived_model import DerivedModel
 from whyloss.fitting.objective.centring import Centring
-from whyloss.fitting.objective.chain import Chain
-from whyloss.fitting.objective.problem import Problem
 from whyloss.fitting.results.diagnosis import explained
 from whyloss.fitting.results.live_fit import LiveFit
 from whyloss.fitting.results.result import Fit
 from whyloss.fitting.solvers.outcomes import Failure
 from whyloss.fitting.solvers.search.cross_validation import Folding
-from whyloss.fitting.solvers.search.estimation import estimate
+from whyloss.fitting.solvers.search.estimation import Estimator
 
 
 def fit(
@@ -60,6 +60,7 @@ def fit(
     for name, value in (("bind", bind), ("start", start)):
         if not (value is None or isinstance(value, Mapping)):
             raise WhylossError(f"{name} must be a dict from symbols to values; got {quoted(value)}.")
+    _refuse_unspecified(model)
     folding = Folding(folds, seed, progress).checked()
     table, bind = _without_numbers(model, table, bind or {})
     bind, weights, arrays = given_arrays(model, bind, weights)
@@ -72,21 +73,31 @@ def fit(
     intercept = bool(intercept) and not structure.has_cutpoints
     with np.errstate(all="ignore"):
         loaded = source.load(structure, binding, _levels(source.table, categorical), intercept, drop_missing)
-        parameters = Parameters(structure, loaded.coding, intercept, loaded.classes, binding.numbers)
+        parameters, data = Parameters(structure, loaded.coding, intercept, loaded.classes), loaded.data
         given = parameters.given(start or {})
-        chain, data = Chain(structure, parameters, binding.numbers), loaded.data
-        chain.kernels = row_kernels(penalties.model, data, len(penalties.searched) and folding.folds)
-        problem = Problem(structure, parameters, chain, data, binding.numbers, {}, data.total_weight)
+        kernels = row_kernels(penalties.model, data, folding.folds if penalties.searched else 0)
+        problem = problem_of(parameters, penalties, data, kernels)
         centring = Centring(problem, wanted=not start)
+        penalty = partial(stated_penalty, parameters, penalties, data.total_weight)
+        estimator = Estimator(centring.problem, main_chain(problem.chain, parameters), penalty, penalties.cancelled)
         try:
             with problem.threads():
-                found = estimate(centring.problem, given, penalties, folding)
+                found = estimator.estimate(given, penalties.stated, penalties.searched, folding)
         except (Failure, ValueError) as error:
             loaded.refuse_missing()
             if isinstance(error, Failure):
-                raise explained(error, problem, bool(start)) from None
+                raise explained(error, problem, parameters, bool(start)) from None
             raise
-    return LiveFit(penalties, found, centring, loaded.dropped, decimal)
+    return LiveFit(parameters, penalties, estimator, found, centring, loaded.dropped, decimal)
+
+
+def _refuse_unspecified(model: DerivedModel) -> None:
+    for operand in model.assumptions.likelihood.operands:
+        if not operand.specified:
+            raise WhylossError(
+                f"{operand.form.args[0]} is an unspecified function, so fit cannot compute it. "
+                'Write it out, as in w @ x, or train a network on the loss of model.compile("torch") or "jax".'
+            )
 
 
 def _without_numbers(model: DerivedModel, table: Any, bind: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:

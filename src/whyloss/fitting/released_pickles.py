@@ -8,9 +8,8 @@ import sys
 from typing import Any, NoReturn
 
 from whyloss.derive.base.errors import WhylossError
-from whyloss.fitting.analysis import formulas
 from whyloss.fitting.data import binding, coding
-from whyloss.fitting.objective import chain
+from whyloss.fitting.objective import chain, loss_traits
 from whyloss.fitting.results import prediction
 
 
@@ -59,14 +58,12 @@ class Predictor(prediction.Predictor):
     def __setstate__(self, state: dict[str, Any]) -> None:
         old = state["coding"]
         kinds = {name: coding.Kind(*kind) for name, kind in old.kinds.items()}
-        rows = object.__new__(chain.Chain)
-        vars(rows).update(vars(state["chain"]), links=[chain.Link(*link) for link in state["chain"].links])
         super().__init__(
             coding=coding.Coding(**vars(old) | {"binding": binding.Binding(**vars(old.binding)), "kinds": kinds}),
-            chain=rows,
+            chain=_chain_from(state["chain"]),
             theta=state["theta"],
             outcomes=state["outcomes"],
-            mean=None if state["mean"] is None else formulas.Formula(*state["mean"]),
+            mean=None if state["mean"] is None else loss_traits.Formula(*state["mean"]),
             mean_needs=state["mean_needs"],
             decimal=state["decimal"],
         )
@@ -74,6 +71,17 @@ class Predictor(prediction.Predictor):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return object.__new__, (Predictor,), self._state
+
+
+def _chain_from(old: Any) -> chain.Chain:
+    operands = []
+    for kind, (level, design, slopes) in zip(old.kinds, old.links, strict=True):
+        start = slopes.start if level is None else level
+        span = slice(start, start + 1 if kind == "scalar" else slopes.stop)
+        operands.append(chain.Operand(span, 0 if kind == "chosen" else design, kind in ("chosen", "cut_below")))
+    kept = ("module", "size", "intercept", "elementwise", "numbers", "data_constants", "likelihood_constants")
+    same = {name: getattr(old, name) for name in kept}
+    return chain.Chain(kernels=old.module, operands=tuple(operands), moving=(), **same)
 
 
 class Fit:

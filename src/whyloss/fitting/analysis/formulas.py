@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -20,15 +19,7 @@ from whyloss.derive.maps.plates import ROW_COUNT
 from whyloss.derive.steps.derivation import Derivation
 from whyloss.derive.symbolic.domains import Requirement
 from whyloss.derive.symbolic.precise import Point
-
-
-class Formula(NamedTuple):
-    """(y, *slots, *likelihood constants) to a value, then its derivatives. It pickles, since its module does."""
-
-    module: ModuleType
-
-    def __call__(self, *arguments: Any) -> tuple[Any, ...]:
-        return self.module.formula(*arguments)
+from whyloss.fitting.objective.loss_traits import Formula
 
 
 def generated(

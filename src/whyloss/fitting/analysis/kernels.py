@@ -20,9 +20,8 @@ def row_kernels(model: DerivedModel, data: Data, paths: int) -> ModuleType:
     The two kernels round differently, so only this fit's own size decides: the same call then gives the same digits.
     """
     structure = structure_of(model)
-    suitable = (
-        isinstance(data, Rows) and structure.elementwise and not (structure.factors or structure.kink_and_edge_unknowns)
-    )
+    loss = structure.traits
+    suitable = isinstance(data, Rows) and loss.elementwise and not (loss.dispersions or loss.moving_corners)
     if suitable and data.count * (_PASSES + _PATH_PASSES * paths) >= WORTH_COMPILING and _numba_imports():
         return model.modules.draft("numba")
     return structure.module

@@ -75,7 +75,7 @@ def plan_penalties(model: DerivedModel, binding: Binding, lam: Any) -> Penalties
             raise WhylossError(f"{name} is given twice: by lam, and by the value of {scales[0]}. Keep one.")
     cancelled = []
     if chosen and len(chosen) == len(needs):
-        cancelled = [name for name in estimated if name in structure.factors and name not in structure.in_priors]
+        cancelled = [name for name in estimated if name in structure.dispersions and name not in structure.in_priors]
     stated_in = with_estimated(model, set(estimated) - set(cancelled))
     if len(stated_in.derivation.lambdas) != len(needs):
         stated_in, cancelled = whole, []

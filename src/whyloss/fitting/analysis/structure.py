@@ -2,55 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from functools import cached_property
-from itertools import product
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from functools import cached_property, partial
+from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import sympy as sp
 
 from whyloss.codegen.kernels.layout import Layout
 from whyloss.codegen.kernels.row_terms import has_kinks
 from whyloss.derive.analysis.convexity import constant_curvature, convexity
 from whyloss.derive.maps.plates import ROW_COUNT
-from whyloss.derive.symbolic.calculus import derivative, switches, symbols_of
-from whyloss.derive.symbolic.domains import Domain, Requirement
+from whyloss.derive.maps.slots import Slot
+from whyloss.derive.symbolic.calculus import derivative, symbols_of
+from whyloss.derive.symbolic.domains import REAL, Domain, Requirement
 from whyloss.fitting.analysis.centres import Centres
-from whyloss.fitting.analysis.formulas import Formula, generated
-from whyloss.fitting.analysis.multipliers import factor_estimate, is_factor
-from whyloss.fitting.analysis.units import Unit, slot_units
-from whyloss.fitting.analysis.zero_regions import Side, inside_support, positive_sides
+from whyloss.fitting.analysis.corners import Side, inside_support, positive_sides, switch_lines
+from whyloss.fitting.analysis.dispersions import dispersion_estimate, is_dispersion
+from whyloss.fitting.analysis.formulas import evaluated, generated
+from whyloss.fitting.analysis.priors import Priors
+from whyloss.fitting.analysis.units import slot_units
+from whyloss.fitting.data.rows import Rows
 from whyloss.fitting.derived_model import DerivedModel
+from whyloss.fitting.objective.loss_traits import Curve, Edge, Formula, LossTraits, Switch, Unit
 
 _STRUCTURES: WeakKeyDictionary[DerivedModel, Structure] = WeakKeyDictionary()
-_MOST_ABSOLUTE_VALUES = 3
-
-
-class Switch(NamedTuple):
-    """A row's loss may have a kink where `formula` is 0.
-
-    The formula is linear in one of its arguments, and gives its slope in that one last.
-    """
-
-    formula: Formula
-    linear_argument: int  # its position in (y, *slots)
-
-
-class Edge(NamedTuple):
-    """A row's loss is infinite where `formula` is negative."""
-
-    formula: Formula
-    closed: bool
-    label: str
-
-
-class Curve(NamedTuple):
-    """A residual that least squares can make small, which gives starting values."""
-
-    formula: Formula
-    unknowns: tuple[str, ...]
-    linear: tuple[str, ...]  # those in which it is linear, all at once
 
 
 def structure_of(model: DerivedModel) -> Structure:
@@ -58,148 +35,189 @@ def structure_of(model: DerivedModel) -> Structure:
 
 
 class Structure:
+    """The solvers see only its `traits`."""
+
     def __init__(self, model: DerivedModel) -> None:
         self.derivation, self.modules, self.module = model.derivation, model.modules, model.modules.draft()
         self.assumptions = assumptions = model.derivation.assumptions
-        self.layout, self.body, self.slots = (
-            Layout(self.derivation),
-            self.derivation.data.body,
-            assumptions.likelihood.slots,
-        )
-        self.variables = assumptions.likelihood.variables
+        self.layout, self.body, likelihood = Layout(self.derivation), self.derivation.data.body, assumptions.likelihood
+        self.slots, self.operands, self.variables = likelihood.slots, likelihood.operands, likelihood.variables
         self.rows = [row.name for row in assumptions.rows]
         self.scalars = [unknown.symbol.name for unknown in assumptions.unknowns if unknown.is_scalar]
         self.likelihood_constants = [constant.symbol.name for constant in assumptions.likelihood_constants]
         self.data_constants = [constant.symbol.name for constant in self.layout.data_constants]
         self.penalty_constants = [constant.symbol.name for constant in self.layout.penalty_constants]
-        self.lambdas = {self.layout.names.shown(lam): value for lam, value in self.derivation.lambdas.items()}
-        self.penalized = {prior.variable.name for prior in assumptions.priors}
-        self.in_priors = {slot.unknown.name for prior in assumptions.priors for slot in prior.slots}
-        self.has_matrix_prior = any(constant.kind == "matrix" for constant in assumptions.constants)
+        self.lambdas = {self.layout.names(lam): value for lam, value in self.derivation.lambdas.items()}
         self.lambda_constants = {
             name: sorted(symbol.name for symbol in expr.free_symbols - {ROW_COUNT})
             for name, expr in self.lambdas.items()
         }
-        self.shared = {constant.symbol for constant in assumptions.constants if constant.is_scalar}
-        self.elementwise = all(not slot.is_summary for slot in self.slots)
-        self.has_classes = not self.elementwise
-        self._row_formulas: dict[sp.Expr, Formula] = {}
+        self.priors = Priors(self.layout, list(self.lambdas))
+        self.penalized = frozenset(prior.variable.name for prior in assumptions.priors)
+        self.in_priors = frozenset(slot.unknown.name for prior in assumptions.priors for slot in prior.slots)
+        self.stated_intercepts = {weights.name: scalar.name for weights, scalar in assumptions.intercepts.items()}
+        self.based_rows = tuple(
+            slot.row.name for slot in self.slots if slot.row and slot.unknown in assumptions.intercepts
+        )
+        self.has_classes = likelihood.has_summaries
+        self.elementwise = not self.has_classes
         self.has_cutpoints = any(unknown.increasing for unknown in assumptions.unknowns)
+        self._shared = {constant.symbol for constant in assumptions.constants if constant.is_scalar}
+        self._row_formulas: dict[tuple[sp.Expr, int], Formula] = {}
+
+    @cached_property
+    def traits(self) -> LossTraits:
+        response, eta = self.assumptions.response_domain, self.main_slots[0].symbol
+        shaping, curves, convex = self._shaping, self._curves(), self._is_convex()
+        nonlinear = bool(shaping - set(self.dispersions)) and any(
+            shaping & set(curve.unknowns) for curve in curves if not convex or len(curve.unknowns) > 1
+        )
+        columns = [item.symbol for item in self.assumptions.likelihood_constants if item.per_row and nonlinear]
+        switches = self._switches()
+        straight = len(self.main_slots) == 1 and bool(switches) and derivative(derivative(self.body, eta), eta) == 0
+        lambda_names = dict(zip(self.derivation.lambdas, self.lambdas, strict=True))
+        weighed = (term for term in self.derivation.penalties if term.coefficient in lambda_names)
+        return LossTraits(
+            discrete=response.discrete,
+            finite_outcomes=bool(response.values),
+            elementwise=self.elementwise,
+            slot_unknowns=tuple(slot.unknown.name for slot in self.slots),
+            predictors=tuple(at for at, slot in enumerate(self.slots) if slot.is_predictor),
+            has_design=bool(self.rows),
+            units=self._units(self.assumptions.response),
+            column_units={column.name: self._units(column) for column in columns},
+            quadratic=self._is_quadratic,
+            piecewise_linear=straight,
+            convex=convex,
+            plain=convex and not shaping,
+            nonlinear=nonlinear,
+            has_moving_support=self._has_moving_support(),
+            switches=switches,
+            edges=tuple(Edge(self.row_formula(gap, order=1), *about) for gap, about in self._gaps.items()),
+            curves=curves,
+            dispersions=tuple(self.dispersions),
+            locations=self._location_unknowns(),
+            shaping=shaping,
+            moving_corners=self._unknowns_in([*self._switch_lines, *self._gaps]),
+            bounded=frozenset(self.bounds),
+            penalized=self.penalized,
+            in_priors=self.in_priors,
+            lambda_covers={lambda_names[term.coefficient]: term.factor.variable.name for term in weighed},
+            prior_curvature_varies=self.priors.curvature_varies,
+            scale=self.scale,
+            dispersion=self._dispersion if self._dispersion_formula else None,
+            closed_form=self._closed_form if hasattr(self.module, "solve") and not self.rows else None,
+        )
+
+    def scale(self, total_weight: float) -> float:
+        """What multiplies the data term in J."""
+        return evaluated(self.derivation.data.coefficient, {}, total_weight)
+
+    def row_formula(self, expr: sp.Expr, order: int = 0) -> Formula:
+        """The code for a formula of each row, generated once."""
+        if (expr, order) not in self._row_formulas:
+            ranges = self.modules.survey.ranges if expr == self.layout.mean and not order else {}
+            self._row_formulas[expr, order] = generated(self.derivation, expr, order, ranges=ranges)
+        return self._row_formulas[expr, order]
+
+    def _closed_form(self, rows: Rows, numbers: Mapping[str, Any], lambdas: Mapping[str, float]) -> np.ndarray:
+        known = {**numbers, **rows.constants}
+        constants = [known[constant.symbol.name] for constant in self.layout.objective_constants]
+        weights = {self.layout.names.ours("weights"): rows.weights}
+        return self.module.solve(rows.y, *constants, *lambdas.values(), **weights)
+
+    # The roles of the unknowns
+
+    @cached_property
+    def dispersions(self) -> list[str]:
+        scalars = (slot.symbol for slot in self.slots if slot.is_shared)
+        return [scalar.name for scalar in scalars if is_dispersion(self.derivation, scalar)]
+
+    @cached_property
+    def _dispersion_formula(self) -> tuple[sp.Symbol, sp.Expr] | None:
+        lone = len(self.dispersions) == 1 and self.dispersions[0] not in self.in_priors
+        return dispersion_estimate(self.derivation, self._symbol(self.dispersions[0])) if lone else None
+
+    def _dispersion(self, numbers: Mapping[str, Any], mean_loss: float) -> float:
+        assert self._dispersion_formula is not None
+        mean, estimate = self._dispersion_formula
+        return evaluated(estimate, {**numbers, mean.name: mean_loss})
+
+    @cached_property
+    def _added_slots(self) -> dict[sp.Symbol, Slot]:
+        """Each b of `w @ x + b` that matters only through that sum, with the predictor's slot."""
+        found, likelihood = {}, self.assumptions.likelihood
+        formulas = [*likelihood.law.expressions, *(need.expr for need in likelihood.requirements)]
+        for weights, scalar in self.assumptions.intercepts.items() if not self.has_classes else ():
+            predictor, *others = (slot for slot in self.slots if slot.unknown == weights)
+            shifted = (sp.expand_mul(expr.xreplace({predictor.symbol: predictor.symbol - scalar})) for expr in formulas)
+            if not others and not any(expr.has(scalar) for expr in shifted):
+                found[scalar] = predictor
+        return found
+
+    @cached_property
+    def _absorbed_slots(self) -> dict[sp.Symbol, Slot]:
+        """Those with no prior and no ends, for which the weights' own intercept can stand."""
+        domains = self.assumptions.domains
+        return {b: slot for b, slot in self._added_slots.items() if domains[b] == REAL and b.name not in self.in_priors}
+
+    @cached_property
+    def absorbed(self) -> dict[str, str]:
+        """The name of each of those, with that of its weights."""
+        return {scalar.name: slot.unknown.name for scalar, slot in self._absorbed_slots.items()}
+
+    @cached_property
+    def main_slots(self) -> list[Slot]:
+        """Those that the first stage of a fit moves."""
+        return [slot for slot in self.slots if slot.symbol.name not in (*self.dispersions, *self.absorbed)]
 
     @cached_property
     def main_loss(self) -> Formula:
-        """`row_loss`, with the likelihood's constants, and without the derivatives in the factors."""
-        needs = [need for need in self.assumptions.likelihood.constraints if need.free_symbols & set(self._main_slots)]
-        return generated(self.derivation, self.body, 2, self._main_slots, needs)
+        """`row_loss`, with the likelihood's constants, and with derivatives in the main slots alone."""
+        moving = [slot.symbol for slot in self.main_slots]
+        needs = [need for need in self.assumptions.likelihood.constraints if need.free_symbols & set(moving)]
+        return generated(self.derivation, self.body, 2, moving, needs)
 
     @cached_property
-    def location_unknowns(self) -> set[str]:
-        """The unknowns that only move the density along."""
-        density = self.assumptions.likelihood.density.xreplace(
-            {side * gap: sp.Dummy() for gap in self._locations for side in (1, -1)}
-        )
+    def _shaping(self) -> frozenset[str]:
+        arguments = self.assumptions.likelihood.law.expressions
+        alone = {value.name for value in arguments if value.is_Symbol}
+        return frozenset(self.scalars).difference(alone, (scalar.name for scalar in self._added_slots))
+
+    def _location_unknowns(self) -> frozenset[str]:
+        placeholders = {side * gap: sp.Dummy() for gap in self._locations for side in (1, -1)}
+        density = self.assumptions.likelihood.density.xreplace(placeholders)
         return self._unknowns_in(self._locations) - self._unknowns_in([density])
 
-    @cached_property
-    def has_moving_support(self) -> bool:
-        likelihood = self.assumptions.likelihood
-        supports = (law.support for law in likelihood.law.family())
-        return bool(self._positive_sides) or any(support.free_symbols & self.variables for support in supports)
+    def _units(self, measured: sp.Symbol) -> dict[int, Unit]:
+        absorbed = {scalar: slot.symbol for scalar, slot in self._absorbed_slots.items()}
+        with np.errstate(all="ignore"):
+            return slot_units(self.assumptions, self.module, measured, absorbed) if self.elementwise else {}
+
+    # The shape of a row's loss
 
     @cached_property
-    def piecewise_linear(self) -> bool:
-        eta = self._main_slots[0]
-        return len(self._main_slots) == 1 and bool(self.switches) and derivative(derivative(self.body, eta), eta) == 0
-
-    @cached_property
-    def factors(self) -> list[str]:
-        scalars = (slot.symbol for slot in self.slots if slot.is_shared)
-        return [scalar.name for scalar in scalars if is_factor(self.derivation, scalar)]
-
-    @cached_property
-    def factor_estimate(self) -> tuple[sp.Symbol, sp.Expr] | None:
-        lone = len(self.factors) == 1 and self.factors[0] not in self.in_priors
-        return factor_estimate(self.derivation, self._symbol(self.factors[0])) if lone else None
-
-    @cached_property
-    def _main_slots(self) -> list[sp.Symbol]:
-        return [slot.symbol for slot in self.slots if slot.symbol.name not in self.factors]
-
-    @cached_property
-    def quadratic(self) -> bool:
-        """Whether the data term is a weighted sum of squares in one linear predictor."""
-        slot, *others = (slot for slot in self.slots if slot.symbol in self._main_slots)
-        if others or not slot.is_predictor or self.edges:
+    def _is_quadratic(self) -> bool:
+        slot, *others = self.main_slots
+        if others or not slot.is_predictor or self._gaps:
             return False
         return constant_curvature(self.derivation.data, slot, self.assumptions.knowledge) is not None
 
-    @cached_property
-    def convex(self) -> bool:
-        """Whether a row's loss is convex in its one predictor, as far as is known. It sets how widely to search."""
-        main = [slot for slot in self.slots if slot.is_predictor]
-        main = main or [slot for slot in self.slots if slot.symbol in self._main_slots]
-        if self.quadratic or self.has_classes:
+    def _is_convex(self) -> bool:
+        if self._is_quadratic or self.has_classes:
             return True
+        main = [slot for slot in self.slots if slot.is_predictor] or self.main_slots
         return len(main) == 1 and convexity(self.derivation.data, self.assumptions, main[0]) != "not convex"
 
-    @cached_property
-    def units(self) -> dict[int, Unit]:
-        """How each slot follows the response's unit."""
-        return slot_units(self.assumptions, self.module, self.assumptions.response) if self.elementwise else {}
+    # Bounds, edges and kinks
 
-    @cached_property
-    def column_units(self) -> dict[str, dict[int, Unit]]:
-        """How each slot follows the unit of each per-row constant."""
-        columns = (item.symbol for item in self.assumptions.likelihood_constants if item.per_row)
-        return {column.name: slot_units(self.assumptions, self.module, column) for column in columns}
-
-    @cached_property
-    def prior_curvature_varies(self) -> bool:
-        """Whether some prior's curvature changes from place to place."""
-        for term in self.derivation.penalties:
-            slot, *others = term.factor.slots
-            curvature = derivative(term.body, slot.symbol)
-            curvature = curvature if slot.kind == "distance" else derivative(curvature, slot.symbol)
-            if others or slot.symbol in symbols_of(curvature) or len(_pieces(term.body, term.factor.variables)) > 1:
-                return True
-        return False
-
-    @cached_property
-    def prior_kinks(self) -> list[tuple[str, sp.Expr]]:
-        """Each unknown whose prior has a kink at a known place, and that place."""
-        found = []
-        for term in self.derivation.penalties:
-            variable = term.factor.variable
-            if has_kinks(term.body, term.factor.variables, self.assumptions.knowledge):
-                for switch in _pieces(term.body, term.factor.variables):
-                    rate = derivative(switch, variable)
-                    if rate != 0 and variable not in symbols_of(rate):
-                        place = sp.cancel(-switch.xreplace({variable: 0}) / rate)
-                        if symbols_of(place) <= self.shared:
-                            found.append((variable.name, place))
-        return list(dict.fromkeys(found))
-
-    @cached_property
-    def prior_jumps(self) -> dict[str, sp.Expr] | None:
-        """The jump in slope at each unknown's one kink, if it is the same for all elements. λs are named "λ NAME"."""
-        if self.prior_curvature_varies or len(dict(self.prior_kinks)) < len(self.prior_kinks):
-            return None
-        named = {lam: sp.Symbol(f"λ {name}") for lam, name in zip(self.derivation.lambdas, self.lambdas, strict=True)}
-        jumps = {}
-        for name, place in self.prior_kinks:
-            x, terms = self._symbol(name), self.derivation.penalties
-            slope = derivative(sp.Add(*(term.coefficient.xreplace(named) * term.body for term in terms)), x)
-            rise = slope.xreplace({x: place + 1}) - slope.xreplace({x: place - 1})
-            jumps[name] = rise - 2 * derivative(slope, x)
-        return (
-            jumps
-            if all(jump.free_symbols <= {*self.shared, *named.values(), ROW_COUNT} for jump in jumps.values())
-            else None
-        )
+    def _has_moving_support(self) -> bool:
+        supports = (law.support for law in self.assumptions.likelihood.law.family())
+        return bool(self._positive_sides) or any(support.free_symbols & self.variables for support in supports)
 
     def _is_bound(self, need: Requirement) -> bool:
         return any(need.expr == unknown.symbol for unknown in self.assumptions.unknowns) and (
-            need.domain.free_symbols <= self.shared
+            need.domain.free_symbols <= self._shared
         )
 
     @cached_property
@@ -233,39 +251,27 @@ class Structure:
         return found
 
     @cached_property
-    def edges(self) -> list[Edge]:
-        return [Edge(generated(self.derivation, gap), *about) for gap, about in self._gaps.items()]
-
-    @cached_property
-    def _switches(self) -> list[sp.Expr]:
+    def _switch_lines(self) -> list[sp.Expr]:
         body = inside_support(self.assumptions.likelihood, self.body) if self._positive_sides else self.body
         kinked = self.elementwise and has_kinks(body, self.variables, self.assumptions.knowledge)
-        return _pieces(body, self.variables) if kinked else []
+        return switch_lines(body, self.variables) if kinked else []
 
-    @cached_property
-    def switches(self) -> list[Switch]:
+    def _switches(self) -> tuple[Switch, ...]:
         slots = [slot.symbol for slot in self.slots]
         arguments = [self.assumptions.response, *slots]
         candidates = [slot.symbol for slot in self.slots if slot.is_predictor]
         candidates += slots if self.assumptions.response_domain.discrete else arguments
         found = []
-        for switch in self._switches:
+        for switch in self._switch_lines:
             for argument in candidates:
                 rate = derivative(switch, argument)
                 if rate != 0 and argument not in symbols_of(rate):
                     formula = generated(self.derivation, switch, 1, list(dict.fromkeys([*slots, argument])))
                     found.append(Switch(formula, arguments.index(argument)))
                     break
-        return found
+        return tuple(found)
 
-    @cached_property
-    def kink_and_edge_unknowns(self) -> set[str]:
-        """The unknowns that move the likelihood's kinks and edges."""
-        return self._unknowns_in([*self._switches, *self._gaps])
-
-    def _unknowns_in(self, exprs: Iterable[sp.Expr]) -> set[str]:
-        used = frozenset().union(*map(symbols_of, exprs))
-        return {slot.unknown.name for slot in self.slots if slot.symbol in used}
+    # Residuals
 
     @cached_property
     def _locations(self) -> list[sp.Expr]:
@@ -282,23 +288,15 @@ class Structure:
     def centres(self) -> Centres:
         return Centres(self.assumptions, self._locations)
 
-    def row_formula(self, expr: sp.Expr) -> Formula:
-        """The code for a formula of each row, generated once."""
-        if expr not in self._row_formulas:
-            ranges = self.modules.survey.ranges if expr == self.layout.mean else {}
-            self._row_formulas[expr] = generated(self.derivation, expr, order=0, ranges=ranges)
-        return self._row_formulas[expr]
-
-    @cached_property
-    def curves(self) -> list[Curve]:
+    def _curves(self) -> tuple[Curve, ...]:
         if self.has_classes:
-            return []
+            return ()
         mean = self.centres.stated_mean
         expected = [] if mean is None else [self.assumptions.response - mean]
         bare = set(self.assumptions.likelihood.law.expressions)
         found = []
         for residual in self._locations or expected:
-            slots = [slot for slot in self.slots if slot.symbol in symbols_of(residual)]
+            slots = [slot for slot in self.slots if slot.symbol in symbols_of(residual) - self._absorbed_slots.keys()]
             slots = [slot for slot in slots if slot.is_predictor or slot.symbol not in bare]
             linear: list[sp.Symbol] = []
             for slot in slots:
@@ -306,40 +304,13 @@ class Structure:
                     linear.append(slot.symbol)
             if slots:
                 names = tuple(dict.fromkeys(slot.unknown.name for slot in slots))
-                found.append(Curve(generated(self.derivation, residual), names, tuple(self._unknowns_in(linear))))
-        return found
+                code = partial(self.row_formula, residual, order=1)
+                found.append(Curve(code, names, tuple(sorted(self._unknowns_in(linear)))))
+        return tuple(found)
 
-    @cached_property
-    def shaping(self) -> set[str]:
-        """The scalar unknowns that are no argument of a distribution by themselves."""
-        arguments = self.assumptions.likelihood.law.expressions
-        return {name for name in self.scalars if all(value != self._symbol(name) for value in arguments)}
-
-    @cached_property
-    def plain(self) -> bool:
-        """Whether each unknown is an argument of its own, beside one predictor in which the loss is convex."""
-        return self.convex and not self.shaping
-
-    @cached_property
-    def nonlinear(self) -> bool:
-        """Whether scalar unknowns shape a curve, as in b1·exp(-b2·x)."""
-        return bool(self.shaping - set(self.factors)) and any(
-            self.shaping & set(curve.unknowns) for curve in self.curves if not self.convex or len(curve.unknowns) > 1
-        )
+    def _unknowns_in(self, exprs: Iterable[sp.Expr]) -> frozenset[str]:
+        used = frozenset().union(*map(symbols_of, exprs))
+        return frozenset(slot.unknown.name for slot in self.slots if slot.symbol in used)
 
     def _symbol(self, name: str) -> sp.Symbol:
         return next(unknown.symbol for unknown in self.assumptions.unknowns if unknown.symbol.name == name)
-
-
-def _pieces(expr: sp.Expr, variables: frozenset[sp.Symbol]) -> list[sp.Expr]:
-    """The switches of `expr`, with |z| - δ split into z - δ and z + δ, and no two that differ by a factor."""
-    found: list[sp.Expr] = []
-    for switch in switches(expr, variables):
-        inner = sorted(switch.atoms(sp.Abs), key=sp.default_sort_key)[:_MOST_ABSOLUTE_VALUES]
-        for signs in product((1, -1), repeat=len(inner)):
-            piece = switch.xreplace({node: sign * node.args[0] for node, sign in zip(inner, signs, strict=True)})
-            sums = [part for part in sp.Mul.make_args(piece) if part.is_Add and symbols_of(part) & variables]
-            piece = sums[0] if len(sums) == 1 else piece
-            if piece not in found and -piece not in found:
-                found.append(piece)
-    return found

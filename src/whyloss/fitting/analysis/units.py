@@ -7,8 +7,8 @@ shape unchanged solve a linear system, whose coefficients are the slopes of `nll
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from types import ModuleType
-from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -16,35 +16,27 @@ import sympy as sp
 from whyloss.derive.base.errors import WhylossError
 from whyloss.derive.model.assumptions import Assumptions
 from whyloss.derive.symbolic.sampling import Sampler
+from whyloss.fitting.objective.loss_traits import Unit
 
 _STEP = 1e-5  # of the central differences
 _EXACT = 1e-4  # a smaller misfit is put down to those differences
 
 
-class Unit(NamedTuple):
-    power: float
-    shift: float
-
-    @property
-    def is_pure_number(self) -> bool:
-        return not (self.power or self.shift)
-
-    def of(self, lengths: Any) -> Any:
-        """The slot's values that answer to lengths in the response's unit."""
-        return lengths**self.power if self.power else self.shift * np.log(lengths)
-
-
-def slot_units(assumptions: Assumptions, module: ModuleType, measured: sp.Symbol) -> dict[int, Unit]:
+def slot_units(
+    assumptions: Assumptions, module: ModuleType, measured: sp.Symbol, absorbed: Mapping[sp.Symbol, sp.Symbol]
+) -> dict[int, Unit]:
     """How each slot follows the unit of `measured`, by position, wherever the density determines that.
 
     With the response, constants such as limits may change too. With a per-row constant, only the slots do.
+    Each slot in `absorbed` is held at 0, with its value moved into the predictor that it is added to.
     """
     likelihood, response = assumptions.likelihood, assumptions.response
     if assumptions.domains[measured].discrete:
         return {}
     slots = [slot.symbol for slot in likelihood.slots]
     constants = [constant.symbol for constant in assumptions.likelihood_constants]
-    symbols, moving = [response, *slots, *constants], [measured, *slots]
+    symbols, own = [response, *slots, *constants], [slot for slot in slots if slot not in absorbed]
+    moving = [measured, *own]
     if measured == response:
         moving += [symbol for symbol in constants if not assumptions.domains[symbol].discrete]
     domains = {symbol: assumptions.domains[symbol] for symbol in symbols[1:]}
@@ -56,13 +48,16 @@ def slot_units(assumptions: Assumptions, module: ModuleType, measured: sp.Symbol
         firsts = [sampler.draw() for _ in range(4 * len(moving) + 8)]
         seconds = [sampler.draw({symbol: first[symbol] for symbol in domains}) for first in firsts]
         points = np.array([[[point[symbol] for point in half] for half in (firsts, seconds)] for symbol in symbols])
+        for intercept, predictor in absorbed.items():
+            points[symbols.index(predictor)] += points[symbols.index(intercept)]
+            points[symbols.index(intercept)] = 0
         slopes = np.array([_slope(module, points, at) for at in positions])
     except (ValueError, WhylossError):  # the module refuses a point, or there is no room for a second response
         return {}
     stretches = points[positions] * slopes
     speeds = _speeds(np.diff([*stretches[1:], *slopes[1:]], axis=1)[:, 0].T, -np.diff(stretches[0], axis=0)[0])
-    pairs = speeds.reshape(2, -1).T[: len(slots)]
-    return {at: Unit(*pair.tolist()) for at, pair in enumerate(pairs) if np.isfinite(pair).all()}
+    pairs = zip(own, speeds.reshape(2, -1).T, strict=False)
+    return {slots.index(slot): Unit(*pair.tolist()) for slot, pair in pairs if np.isfinite(pair).all()}
 
 
 def _slope(module: ModuleType, points: np.ndarray, at: int) -> np.ndarray:

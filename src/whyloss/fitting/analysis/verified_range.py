@@ -1,12 +1,13 @@
 """A search may stray beyond the range in which its module was verified. Its answer must be confirmed."""
 
-from copy import copy
 from functools import partial
 
 import numpy as np
 
 from whyloss.codegen.kernels.ranges import LOSS
 from whyloss.derive.base.errors import WhylossError
+from whyloss.fitting.analysis.parameters import Parameters
+from whyloss.fitting.analysis.problems import chain_of, penalty_of
 from whyloss.fitting.analysis.structure import Structure
 from whyloss.fitting.data.rows import Block
 from whyloss.fitting.objective.chain import Chain
@@ -15,24 +16,18 @@ from whyloss.fitting.objective.problem import Problem
 _SPREAD_ROWS = 24
 
 
-def guarded(chain: Chain, structure: Structure) -> Chain:
-    """The chain on the module as it is written, which refuses what is outside its range."""
-    twin = copy(chain)
-    twin.module = twin.kernels = structure.modules.compiled()
-    return twin
-
-
 @np.errstate(all="ignore")
-def confirm_range(problem: Problem, theta: np.ndarray) -> None:
-    chain = guarded(problem.chain, problem.structure)
-    if chain.module is problem.structure.module:
+def confirm_range(problem: Problem, parameters: Parameters, theta: np.ndarray) -> None:
+    structure = parameters.structure
+    guarded = structure.modules.compiled()  # the module as it is written, which refuses what is outside its range
+    if guarded is structure.module:
         return
     try:
-        problem.penalty(theta, 0, chain.module)
+        penalty_of(parameters, problem.lambdas, problem.full_weight, guarded).at(theta, 0)
         try:
-            problem.data.total(partial(chain.total_nll, theta))
+            problem.data.total(partial(chain_of(parameters, guarded).total_nll, theta))
         except ValueError:
-            if not chain.elementwise or not _is_accurate_on_its_rows(problem, theta):
+            if not structure.elementwise or not _is_accurate_on_its_rows(problem, structure, theta):
                 raise
     except ValueError as error:
         raise WhylossError(
@@ -41,9 +36,8 @@ def confirm_range(problem: Problem, theta: np.ndarray) -> None:
         ) from None
 
 
-def _is_accurate_on_its_rows(problem: Problem, theta: np.ndarray) -> bool:
+def _is_accurate_on_its_rows(problem: Problem, structure: Structure, theta: np.ndarray) -> bool:
     """A range is drawn with room to spare, so rows beyond it are compared with the reference themselves."""
-    structure = problem.structure
     (found,) = problem.data.total(partial(_block_rows, problem.chain, theta))
     inputs = structure.modules.survey.subjects[LOSS].inputs
     rows = [dict(zip(inputs, row[:-1], strict=True)) for row in _telling(np.array(found))]

@@ -168,10 +168,11 @@ class Coding:
     response: str
     outcomes: tuple[float, ...] | None  # the numbers for a response's labels, if not 0, 1, 2, ...
     has_base: bool  # whether an intercept or cutpoints stand in for a base level
+    based_rows: tuple[str, ...] = ()  # the design rows for which a stated intercept does, as in w @ x + b
 
     def _terms(self, row: str) -> Iterable[tuple[str, Kind, int]]:
         """Each column, and how many of its levels get no dummy. Without a base, the first labels keep all theirs."""
-        base = self.has_base
+        base = self.has_base or row in self.based_rows
         for name in self.binding.designs[row]:
             kind = self.kinds[name]
             yield name, kind, int(base or kind.truth)

@@ -25,6 +25,7 @@ class Expectations(Protocol):
     assumptions: Assumptions
     module: ModuleType  # whose `check_data` refuses impossible rows
     rows: list[str]
+    based_rows: tuple[str, ...]
     likelihood_constants: list[str]
     has_classes: bool
     has_cutpoints: bool
@@ -63,7 +64,8 @@ def coding_for(expected: Expectations, binding: Binding, kinds: dict[str, Kind],
             )
         elif not (expected.has_classes or kind.truth):
             kinds = kinds | {binding.columns[response]: Kind()}  # reading it as numbers names the first that is not one
-    return Coding(binding, kinds, tuple(expected.rows), response, outcomes, intercept or expected.has_cutpoints)
+    has_base = intercept or expected.has_cutpoints
+    return Coding(binding, kinds, tuple(expected.rows), response, outcomes, has_base, expected.based_rows)
 
 
 def checked_rows(module: ModuleType, constants: list[str], coding: Coding, columns: Columns) -> Rows:

@@ -122,6 +122,17 @@ class Rows:
     def whole(self) -> Block:
         return self.block(0, self.count)
 
+    @cached_property
+    def with_ones(self) -> Block:
+        """All the rows, with a first column of ones stored in each design."""
+        return self.whole._replace(designs=tuple(map(with_intercept, self.whole.designs)))
+
+    @cached_property
+    def row_products(self) -> np.ndarray:
+        """X·Xᵀ of the first design."""
+        matrix = self.whole.designs[0]
+        return dense(matrix @ matrix.T)
+
     def blocks(self, lane: int = 0, lanes: int = 1) -> Iterator[Block]:
         if self.count <= self._block_rows:
             yield self.whole
@@ -176,5 +187,9 @@ def dense(matrix: Matrix) -> np.ndarray:
 
 
 def with_intercept(matrix: Matrix) -> Matrix:
-    ones: Matrix = np.ones((matrix.shape[0], 1))
-    return np.hstack([ones, matrix]) if isinstance(matrix, np.ndarray) else sparse.hstack([ones, matrix], format="csr")
+    rows, columns = matrix.shape
+    if not isinstance(matrix, np.ndarray):
+        return sparse.hstack([sparse.csr_array(np.ones((rows, 1))), matrix], format="csr")
+    whole = np.empty((rows, 1 + columns), order="F")
+    whole[:, 0], whole[:, 1:] = 1, matrix
+    return whole

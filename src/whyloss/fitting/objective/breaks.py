@@ -19,9 +19,8 @@ class Breaks(NamedTuple):
     def resting(self, theta: np.ndarray) -> np.ndarray:
         return (theta == self.kink) | (theta == self.lower) | (theta == self.upper)
 
-    def stuck(self, theta: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        """The coordinates that rest where neither way leads down."""
+    def descent(self, theta: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """Each coordinate's slope on a side that leads down and is open to it, or 0 if it has no such side."""
         leftwards = gradient - np.where(theta == self.kink, self.jump, 0)
-        return (
-            self.resting(theta) & ((gradient >= 0) | (theta == self.upper)) & ((leftwards <= 0) | (theta == self.lower))
-        )
+        to_left = np.where((leftwards > 0) & (theta > self.lower), leftwards, 0)
+        return np.where((gradient < 0) & (theta < self.upper), gradient, to_left)

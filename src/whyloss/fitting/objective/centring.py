@@ -15,18 +15,17 @@ class Centring:
     def __init__(self, problem: Problem, wanted: bool) -> None:
         self.problem, self.original = problem, problem.data
         self.moves: list[tuple[int, np.ndarray]] = []  # an intercept's position, and the shifts of the columns after it
-        structure, parameters = problem.structure, problem.parameters
-        pairs = {(slot.unknown.name, slot.row.name) for slot in structure.slots if slot.row is not None}
-        rows = dict(pairs)
-        # Each intercept must be free to absorb its own design's shift.
-        pinned = len(parameters.free) < parameters.size and structure.penalized
-        if not (wanted and parameters.intercept and pairs) or len(rows) < len(pairs) or pinned:
+        space, operands = problem.space, problem.chain.operands
+        products = {(operand.span.start, operand.design) for operand in operands if operand.design is not None}
+        if not (wanted and space.intercept and products) or len(dict(products)) < len(products):
             return
         shifts = [_shift(matrix) for matrix in problem.small_sample.whole.designs]
-        for name, row in rows.items():
-            if (shift := shifts[structure.rows.index(row)]) is not None:
-                span = parameters.spans[name]
+        for span, design, _ in operands:
+            if design is not None and (shift := shifts[design]) is not None:
                 self.moves += [(at, shift) for at in range(span.start, span.stop, len(shift) + 1)]
+        # Each intercept must be free to absorb its design's shift, unless the slopes are held at zero with it.
+        if any(at not in space.free and at + 1 in space.free for at, _ in self.moves):
+            self.moves = []
         if self.moves:
             self.problem = replace(problem, data=self.original.shifted(shifts))
 

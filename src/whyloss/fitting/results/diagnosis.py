@@ -7,10 +7,11 @@ from functools import partial
 import numpy as np
 
 from whyloss.derive.base.errors import WhylossError, listed
+from whyloss.fitting.analysis.parameters import Parameters
 from whyloss.fitting.data.rows import Block, Totals, dense, with_intercept
 from whyloss.fitting.objective.problem import Problem
+from whyloss.fitting.solvers.linear_algebra import cholesky
 from whyloss.fitting.solvers.outcomes import Failure
-from whyloss.fitting.solvers.quadratic_model import cholesky
 
 _MOST_NAMED = 8
 
@@ -26,16 +27,16 @@ def _listed(names: list[str]) -> str:
     return listed(shown)
 
 
-def explained(failure: Failure, problem: Problem, started: bool) -> WhylossError:
-    structure, parameters = problem.structure, problem.parameters
+def explained(failure: Failure, problem: Problem, parameters: Parameters, started: bool) -> WhylossError:
+    structure = parameters.structure
     size = np.abs(np.nan_to_num(failure.direction))
     at = np.flatnonzero(size > size.max() * (1e-4 if failure.kind == "flat" else 0.02))
     names = [parameters.labels[position] for position in at]
-    scalars = [name for name in names if name in structure.scalars]
+    scalars = [parameters.labels[position] for position in at if position >= parameters.first_scalar]
     vectors = [
         name
         for name, span in parameters.spans.items()
-        if name not in structure.scalars and any(span.start <= at) and any((span.start <= at) & (at < span.stop))
+        if name not in structure.scalars and any((span.start <= at) & (at < span.stop))
     ]
     prior = f"a prior, such as {vectors[0]} ~ Normal(0, sigma_{vectors[0]})" if vectors else "a prior"
     fix = f"Bind {scalars[0]} to a number or give it a prior" if scalars else f"Add {prior}"
@@ -57,7 +58,7 @@ def explained(failure: Failure, problem: Problem, started: bool) -> WhylossError
             "Use a link that stays inside, such as exp, fix one unknown, or add a prior."
         )
     if failure.kind == "flat":
-        return WhylossError(_flat(problem, at, names, scalars, prior))
+        return WhylossError(_flat(problem, parameters, at, names, scalars, prior))
     if failure.kind == "unbounded" and not names:
         error = UnboundedLikelihood(
             "The likelihood is unbounded: the density grows without limit at some rows, as it narrows on them or as "
@@ -78,7 +79,7 @@ def explained(failure: Failure, problem: Problem, started: bool) -> WhylossError
             f"The likelihood is unbounded: it grows without limit as {heading}, because the model can fit some or all "
             f"rows exactly. {fix}, or use more rows or fewer unknowns."
         )
-        error.scalars = scalars if set(names) <= set(structure.factors) else []
+        error.scalars = scalars if set(names) <= set(structure.dispersions) else []
         return error
     if vectors and not scalars and structure.assumptions.response_domain.discrete:
         intercepts_only = set(at.tolist()) <= set(parameters.intercepts)
@@ -99,19 +100,21 @@ def _grams(intercept: bool, block: Block) -> Totals:
 
 
 def _collinear(problem: Problem) -> bool:
-    grams = problem.data.total(partial(_grams, problem.parameters.intercept))
-    return any(not cholesky(gram)[1] > 1e-9 for gram in grams) or problem.structure.has_cutpoints
+    grams = problem.data.total(partial(_grams, problem.space.intercept))
+    return any(not cholesky(gram).regularity > 1e-9 for gram in grams)
 
 
-def _flat(problem: Problem, at: np.ndarray, names: list[str], scalars: list[str], prior: str) -> str:
-    count, unknowns = problem.data.count, len(problem.parameters.free)
+def _flat(
+    problem: Problem, parameters: Parameters, at: np.ndarray, names: list[str], scalars: list[str], prior: str
+) -> str:
+    count, unknowns = problem.data.count, len(problem.space.free)
     if count < unknowns:
         return (
             f"The data cannot tell the unknowns apart: there are {unknowns} of them, and only {count} "
             f"row{'s' if count > 1 else ''}, so the columns are collinear. "
             f"Use more rows or fewer columns, or add {prior}."
         )
-    if not scalars and not _collinear(problem):
+    if not (scalars or parameters.structure.has_cutpoints or _collinear(problem)):
         return (
             f"The data cannot pin down {_listed(names)}: the objective is flat, yet no columns are collinear. "
             f"There may be no finite estimate, as when some rows fit perfectly. Simplify the model, or add {prior}."
@@ -127,7 +130,7 @@ def _flat(problem: Problem, at: np.ndarray, names: list[str], scalars: list[str]
             "Bind one of them to a number, give it a prior, or try other starting values."
         )
     intercept = ""
-    if set(at.tolist()) & set(problem.parameters.intercepts):
+    if set(at.tolist()) & set(parameters.intercepts) and not parameters.structure.absorbed:
         intercept = " or the intercept (intercept=False, --no-intercept)"
     return (
         f"The data cannot tell {_listed(names)} apart, because their columns are collinear. Remove one of "

@@ -6,10 +6,11 @@ import numpy as np
 from scipy.linalg import null_space, pinvh
 
 from whyloss.fitting.data.rows import Rows
+from whyloss.fitting.objective.hessians import sizes
 from whyloss.fitting.objective.problem import Problem
 from whyloss.fitting.solvers.hinges import hinges
+from whyloss.fitting.solvers.linear_algebra import cholesky
 from whyloss.fitting.solvers.outcomes import Solution
-from whyloss.fitting.solvers.quadratic_model import cholesky, sizes, solved
 
 _ON_CORNER = 1e-11  # a gap that is a smaller share of its terms is 0 but for rounding
 
@@ -18,11 +19,11 @@ def effective_unknowns(
     problem: Problem, solution: Solution, hessian: np.ndarray, prior_hessian: np.ndarray, loose: np.ndarray
 ) -> float:
     """`hessian` is that of the data term alone. The coordinates that are not `loose` count for nothing."""
-    # A factor such as sigma cannot move the fitted values, so it counts apart from the unknowns that do.
-    is_factor = problem.parameters.among(problem.structure.factors)[loose]
-    factors, rest = np.ix_(loose[is_factor], loose[is_factor]), np.ix_(loose[~is_factor], loose[~is_factor])
-    count, hessian, prior_hessian = _trace(hessian[factors], prior_hessian[factors]), hessian[rest], prior_hessian[rest]
-    if solution.irregular and len(normals := _corner_normals(problem, solution.theta)[:, loose[~is_factor]]):
+    # A dispersion such as sigma cannot move the fitted values, so it counts apart from the unknowns that do.
+    apart = problem.space.among(problem.loss.dispersions)[loose]
+    own, rest = np.ix_(loose[apart], loose[apart]), np.ix_(loose[~apart], loose[~apart])
+    count, hessian, prior_hessian = _trace(hessian[own], prior_hessian[own]), hessian[rest], prior_hessian[rest]
+    if solution.irregular and len(normals := _corner_normals(problem, solution.theta)[:, loose[~apart]]):
         # A row on its kink or its edge is infinitely stiff, so it takes up one whole unknown.
         size = sizes(normals.T @ normals)
         along = null_space(np.linalg.qr(normals / size, "r"), 1e-9) / size[:, None]
@@ -36,10 +37,10 @@ def _trace(hessian: np.ndarray, prior_hessian: np.ndarray) -> float:
         return 0.0
     size = sizes(hessian + prior_hessian)
     hessian, whole = (part / size / size[:, None] for part in (hessian, hessian + prior_hessian))
-    factor, regularity = cholesky(whole)
-    if regularity > 0 and not prior_hessian.any():
+    system = cholesky(whole)
+    if system.regularity > 0 and not prior_hessian.any():
         return float(len(whole))
-    return float(np.trace(solved(factor, hessian)) if regularity > 0 else np.sum(pinvh(whole) * hessian))
+    return float(np.trace(system.solved(hessian)) if system.regularity > 0 else np.sum(pinvh(whole) * hessian))
 
 
 def _corner_normals(problem: Problem, theta: np.ndarray) -> np.ndarray:

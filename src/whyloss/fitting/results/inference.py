@@ -11,13 +11,14 @@ from scipy.linalg import solve_triangular
 
 from whyloss.derive.base.errors import WhylossError
 from whyloss.fitting.analysis.formulas import evaluated
+from whyloss.fitting.analysis.parameters import Parameters
 from whyloss.fitting.objective.centring import Centring
 from whyloss.fitting.objective.problem import Problem
 from whyloss.fitting.results.effective_unknowns import effective_unknowns
-from whyloss.fitting.solvers.blockwise_qr import triangle
 from whyloss.fitting.solvers.descent import descend
+from whyloss.fitting.solvers.least_squares import triangle
+from whyloss.fitting.solvers.linear_algebra import cholesky
 from whyloss.fitting.solvers.outcomes import Failure, Solution
-from whyloss.fitting.solvers.quadratic_model import cholesky
 from whyloss.fitting.solvers.search.estimation import Estimation, stages
 
 _WIDENINGS = 40
@@ -33,22 +34,22 @@ class LowerPoint(Exception):
 class Inference:
     """Everything here is computed on demand, from the caller's own arrays."""
 
-    def __init__(self, found: Estimation, centring: Centring) -> None:
+    def __init__(self, found: Estimation, parameters: Parameters, centring: Centring) -> None:
         self.problem, self.solution, self.centring = found.problem, found.solution, centring
-        self.theta, self.parameters = found.solution.theta, found.problem.parameters
+        self.theta, self.parameters = found.solution.theta, parameters
         self.checkpoint: tuple[Problem, Solution] | None = found.checkpoint
 
     @cached_property
     def unit(self) -> float:
         """The negative log-posterior is this multiple of the solvers' objective, plus a constant."""
-        return evaluated(self.problem.structure.derivation.data.weight, self.problem.numbers)
+        return evaluated(self.parameters.structure.derivation.data.weight, self.problem.numbers)
 
     @cached_property
     @np.errstate(all="ignore")
     def _local(self) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
         """The objective, the Hessians of the data and of the priors, and the coordinates not on a kink or a bound."""
-        value, _, hessian = self.problem.data_term(self.theta, 2)
-        (penalty, _, prior_hessian), breaks = self.problem.one_sided_penalty(self.theta, 2)
+        value, _, hessian, _ = self.problem.data_term(self.theta, 2)
+        penalty, _, prior_hessian, breaks = self.problem.penalty.one_sided(self.theta, 2)
         free = self.parameters.free
         self._refuse_changed_data()
         return (
@@ -87,21 +88,21 @@ class Inference:
         whole = (hessian + prior_hessian)[loose][:, loose]
         if not len(loose) or not np.isfinite(whole).all():
             return None
-        factor, regularity = cholesky(whole)
-        structure = self.problem.structure
-        if regularity < 1e-4 and structure.quadratic and not structure.prior_curvature_varies:
-            weights = np.count_nonzero(loose < self.parameters.size - len(structure.scalars))
-            factor = np.zeros_like(whole)
-            factor[:weights, :weights] = head = triangle(self.problem, self.theta, loose[:weights])[0]
+        upper, regularity = cholesky(whole)
+        loss = self.problem.loss
+        if regularity < 1e-4 and loss.quadratic and not loss.prior_curvature_varies:
+            weights = np.count_nonzero(loose < self.parameters.first_scalar)
+            upper = np.zeros_like(whole)
+            upper[:weights, :weights] = head = triangle(self.problem, self.theta, loose[:weights])[0]
             regularity = 1.0
             if weights < len(loose):
                 # Without a prior the cross terms are the gradient, which is 0; what was computed is rounding error.
                 cross = np.zeros((weights, len(loose) - weights))
-                if structure.penalized:
+                if loss.penalized:
                     cross = solve_triangular(head, whole[:weights, weights:], trans="T")
-                factor[:weights, weights:] = cross
-                factor[weights:, weights:], regularity = cholesky(whole[weights:, weights:] - cross.T @ cross)
-        return solve_triangular(factor, np.eye(len(loose))) if regularity > 0 else None
+                upper[:weights, weights:] = cross
+                upper[weights:, weights:], regularity = cholesky(whole[weights:, weights:] - cross.T @ cross)
+        return solve_triangular(upper, np.eye(len(loose))) if regularity > 0 else None
 
     @cached_property
     def withheld(self) -> str | None:
@@ -135,7 +136,7 @@ class Inference:
     @cached_property
     def degrees_of_freedom(self) -> float:
         """The number of unknowns. Under a prior it is the effective number, the trace of H⁻¹·H_data."""
-        if not self.problem.structure.penalized:
+        if not self.problem.loss.penalized:
             return float(len(self.parameters.free))
         _, hessian, prior_hessian, loose = self._local
         with np.errstate(all="ignore"):
@@ -148,7 +149,8 @@ class Inference:
         if uncentred := any(at == moved for moved, _ in self.centring.moves):
             problem = replace(problem, data=self.centring.original)
             centre, root = self.centring.undone(centre), self.centring.undone(root)
-        profile = _Profile(replace(problem, precision=1e-7), centre, root @ root[at], at, self.value, self.unit)
+        label, trend = self.parameters.labels[at], root @ root[at]
+        profile = _Profile(replace(problem, precision=1e-7), centre, trend, at, label, self.value, self.unit)
         try:
             return self._limit(profile, centre, reach * float(np.linalg.norm(root[at])), reach)
         except LowerPoint as lower:
@@ -178,12 +180,12 @@ class Inference:
 
 class _Profile:
     def __init__(
-        self, problem: Problem, centre: np.ndarray, trend: np.ndarray, at: int, least: float, unit: float
+        self, problem: Problem, centre: np.ndarray, trend: np.ndarray, at: int, label: str, least: float, unit: float
     ) -> None:
-        self.problem, self.at, self.least, self.unit = problem, at, least, unit
+        self.problem, self.at, self.label, self.least, self.unit = problem, at, label, least, unit
         self.trend = trend / trend[at]  # how the others follow, to first order
         self.known = {centre[at]: (0.0, centre)}
-        self.stages = stages(problem, problem.parameters.free[problem.parameters.free != at])
+        self.stages = stages(problem, problem.space.free[problem.space.free != at])
 
     def root_at(self, value: float) -> float:
         if value not in self.known:
@@ -209,7 +211,6 @@ class _Profile:
             if failure.kind in ("infeasible", "runaway", "edge"):  # its value is then the infimum
                 rise = self.unit * (failure.value - self.least)
                 return failure.theta if rise < 0 else theta, rise
-            label = self.problem.parameters.labels[self.at]
             raise WhylossError(
-                f'The profile of {label} has no optimum at {theta[self.at]:g}. Use method="wald" instead.'
+                f'The profile of {self.label} has no optimum at {theta[self.at]:g}. Use method="wald" instead.'
             ) from None

@@ -13,6 +13,7 @@ import numpy as np
 
 from whyloss.derive.base.errors import WhylossError
 from whyloss.fitting.analysis.formulas import evaluated
+from whyloss.fitting.analysis.parameters import Parameters
 from whyloss.fitting.analysis.penalty_weights import Penalties
 from whyloss.fitting.analysis.structure import structure_of
 from whyloss.fitting.analysis.verified_range import confirm_range
@@ -25,7 +26,7 @@ from whyloss.fitting.results.posterior import measure
 from whyloss.fitting.results.posterior_data import PosteriorData
 from whyloss.fitting.results.result import Fit
 from whyloss.fitting.solvers.outcomes import Failure
-from whyloss.fitting.solvers.search.estimation import Estimation, improved
+from whyloss.fitting.solvers.search.estimation import Estimation, Estimator
 
 
 class LiveFit(Fit):
@@ -34,16 +35,24 @@ class LiveFit(Fit):
     has_data = True
 
     def __init__(
-        self, penalties: Penalties, found: Estimation, centring: Centring, dropped: int, decimal: str | None
+        self,
+        parameters: Parameters,
+        penalties: Penalties,
+        estimator: Estimator,
+        found: Estimation,
+        centring: Centring,
+        dropped: int,
+        decimal: str | None,
     ) -> None:
+        self._parameters, self._estimator = parameters, estimator
         self._penalties, self._centring, self._decimal = penalties, centring, decimal
         self.dropped, self.cross_validation, self._stated_in = dropped, found.paths, penalties.stated_in
         self._adopt(found, moves=0)
 
     def _adopt(self, found: Estimation, moves: int) -> None:
         problem, solution, penalties = found.problem, found.solution, self._penalties
-        confirm_range(problem, solution.theta)
-        self._found, self._inference = found, Inference(found, self._centring)
+        confirm_range(problem, self._parameters, solution.theta)
+        self._found, self._inference = found, Inference(found, self._parameters, self._centring)
         record = Record(
             rows=int(problem.data.count),
             dropped=int(self.dropped),
@@ -57,7 +66,7 @@ class LiveFit(Fit):
             cancelled=penalties.cancelled,
         )
         theta = self._centring.undone(solution.theta)
-        self._hold(Estimate(penalties.model, problem.parameters, theta, self._decimal), record)
+        self._hold(Estimate(penalties.model, self._parameters, theta, self._decimal), record)
 
     def _profile_limits(self, position: int, reach: float) -> list[float] | None:
         with self._found.problem.threads():
@@ -72,9 +81,9 @@ class LiveFit(Fit):
         """Take the optimum beyond a lower point that the profile of `label` has found."""
         problem = self._found.problem
         try:
-            found = improved(self._found, theta, self._penalties)
+            found = self._estimator.improved(self._found, theta)
         except Failure as failure:
-            cause = explained(failure, problem, started=False)
+            cause = explained(failure, problem, self._parameters, started=False)
             raise WhylossError(
                 f"The profile of {label} leaves this local optimum, and finds no other. {cause}"
             ) from None
@@ -112,7 +121,7 @@ class LiveFit(Fit):
     @cached_property
     def objective(self) -> float:
         problem = self._found.problem
-        return problem.scale(problem.full_weight) * self._inference.value
+        return problem.loss.scale(problem.full_weight) * self._inference.value
 
     @cached_property
     def penalty_weights(self) -> dict[str, float]:

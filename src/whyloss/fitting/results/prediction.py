@@ -11,12 +11,12 @@ import numpy as np
 import sympy as sp
 
 from whyloss.derive.base.errors import WhylossError, quoted
-from whyloss.fitting.analysis.formulas import Formula
-from whyloss.fitting.analysis.verified_range import guarded
+from whyloss.fitting.analysis.problems import chain_of
 from whyloss.fitting.data.binding import is_number
 from whyloss.fitting.data.coding import Coding, Columns
 from whyloss.fitting.data.rows import Block
 from whyloss.fitting.objective.chain import Chain
+from whyloss.fitting.objective.loss_traits import Formula
 from whyloss.fitting.results.estimate import Estimate
 from whyloss.fitting.results.plain.envelope import pickled
 from whyloss.fitting.results.plain.estimates import plain_estimate
@@ -69,11 +69,9 @@ class Predictor:
             distances = (1e4, 1e7, 1e10) if centres.law.support.discrete else (1e40, 1e80, 1e120)
             tails = Tails(structure.row_formula(centres.loss), centres.heavy_sides, distances)
             needs |= _names(centres.loss)
-        # Without compiled kernels, which need numba to load.
-        chain = guarded(Chain(structure, parameters, parameters.coding.binding.numbers), structure)
         return Predictor(
             coding=parameters.coding,
-            chain=chain,
+            chain=chain_of(parameters, structure.modules.compiled()),  # which refuses what is outside its range
             theta=estimate.theta,
             outcomes=outcomes,
             mean=mean,
@@ -164,8 +162,8 @@ class Predictor:
         return (np.abs(outer - inner) < 1e-2) & (outer > 0) & (outer < 2 + 1e-9)
 
     def _linear(self, block: Block) -> np.ndarray:
-        slots = zip(self.chain.kinds, self.chain.slots(self.theta, block), strict=True)
-        predictors = [value for kind, value in slots if kind in ("linear", "chosen")]
+        slots = zip(self.chain.operands, self.chain.slots(self.theta, block), strict=True)
+        predictors = [value for operand, value in slots if operand.design is not None]
         return predictors[0] if len(predictors) == 1 else np.column_stack(predictors)
 
     def _probabilities(self, block: Block) -> np.ndarray:

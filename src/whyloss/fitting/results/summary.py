@@ -137,7 +137,7 @@ class Summary:
         record = self.record
         if estimated := record.estimated:
             yield f"Estimated automatically, having no value: {', '.join(estimated)}."
-        if scales := [name for name in self.structure.factors if name not in self.structure.penalized]:
+        if scales := [name for name in self.structure.dispersions if name not in self.structure.penalized]:
             yield f"{scales[0]} is the maximum-likelihood estimate, with no correction for degrees of freedom."
         if not record.unique:
             yield "Other values reach the same objective; these lie in the middle of them."

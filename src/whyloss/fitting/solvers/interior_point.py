@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lstsq
 
-from whyloss.fitting.solvers.quadratic_model import cholesky, sizes, solved
+from whyloss.fitting.objective.hessians import sizes
+from whyloss.fitting.solvers.linear_algebra import cholesky
 
 _ITERATIONS = 100
 _CLOSE = 1e-13  # the duality gap, as a share of the first one, at which to stop without a certificate
@@ -25,8 +26,8 @@ def hinged_minimum(gradient: np.ndarray, hessian: np.ndarray, gap: np.ndarray, r
     """
     count = len(gap)
     if not count:
-        factor, regularity = cholesky(hessian)
-        return Minimum(-solved(factor, gradient), np.zeros(0, bool), True) if regularity > 0 else None
+        system = cholesky(hessian)
+        return Minimum(-system.solved(gradient), np.zeros(0, bool), True) if system.regularity > 0 else None
     spread = np.abs(gap).mean() or 1.0
     step, pull, slack = np.zeros(len(gradient)), np.full(count, 0.5), np.full(count, 0.5)
     above, below = np.maximum(gap, 0) + spread, np.maximum(-gap, 0) + spread
@@ -44,16 +45,16 @@ def hinged_minimum(gradient: np.ndarray, hessian: np.ndarray, gap: np.ndarray, r
                 return Minimum(step, active, True)
         root = rows / np.sqrt(resistance)[:, None]
         normal = root.T @ root + hessian
-        factor, regularity = cholesky(normal)
-        if not regularity > 0:
-            factor, regularity = cholesky(normal + np.diag(1e-12 * sizes(normal) ** 2))
-            if not regularity > 0:
+        system = cholesky(normal)
+        if not system.regularity > 0:
+            system = cholesky(normal + np.diag(1e-12 * sizes(normal) ** 2))
+            if not system.regularity > 0:
                 return None
         value = gap + rows @ step
         aim_above = aim_below = 0.0
         for corrected in (False, True):
             wanted = (aim_above / pull - aim_below / slack - value) / resistance
-            move = solved(factor, imbalance + wanted @ rows)
+            move = system.solved(imbalance + wanted @ rows)
             more_pull = wanted - (rows @ move) / resistance
             grow_pull, grow_slack = more_pull / pull, -more_pull / slack
             more_above = aim_above / pull - above * (1 + grow_pull)

@@ -5,6 +5,8 @@ from typing import Literal
 
 import numpy as np
 
+from whyloss.fitting.objective.hessians import Hessian
+
 Kind = Literal["infeasible", "stalled", "flat", "runaway", "unbounded", "edge"]
 
 
@@ -13,7 +15,7 @@ class Solution:
     theta: np.ndarray
     value: float
     method: str
-    hessian: np.ndarray | None = None  # near `theta`; good enough to start another search
+    hessian: Hessian | None = None  # in the free coordinates, near `theta`; good enough to start another search
     irregular: str | None = None  # why the Hessian does not describe the optimum, if it does not
     unique: bool = True
     local: bool = False  # whether there may be a better optimum elsewhere

@@ -1,4 +1,4 @@
-"""Likelihoods with kinks or edges, to the exact optimum, by a sequence of piecewise-quadratic models.
+"""Objectives whose kinks or edges move with the unknowns, to the exact optimum, by piecewise-quadratic models.
 
 For absolute and pinball loss the model is the objective itself, a linear programme, so one round is enough.
 """
@@ -14,8 +14,8 @@ from whyloss.derive.base.errors import WhylossError
 from whyloss.fitting.data.rows import Rows
 from whyloss.fitting.objective.problem import Problem
 from whyloss.fitting.solvers.hinged_model import HingedModel, Proposal
-from whyloss.fitting.solvers.newton import newton
 from whyloss.fitting.solvers.outcomes import Failure, Solution
+from whyloss.fitting.solvers.restriction import newton_over
 
 _ROUNDS = 200
 
@@ -24,17 +24,20 @@ def piecewise(problem: Problem, theta: np.ndarray, free: np.ndarray) -> Solution
     """Take turns between the unknowns that move the kinks and those, such as a scale, in which the loss is smooth."""
     if not isinstance(problem.data, Rows):
         raise WhylossError(
-            "This likelihood has a kink or an edge at its optimum, and partitioned data needs a smooth one. "
-            "Use smooth noise, such as Huber or StudentT, or load the data into memory."
+            "This objective has a kink or an edge that moves with the unknowns, and partitioned data needs a smooth "
+            "one. Use smooth noise, such as Huber or StudentT, or load the data into memory."
         )
-    moves_kinks, value = problem.parameters.among(problem.structure.kink_and_edge_unknowns)[free], problem.value(theta)
+    moves_kinks, value = problem.space.among(problem.loss.moving_corners), problem.value(theta)
+    for kink in problem.penalty.moving_kinks:
+        moves_kinks |= kink.covered | kink.drivers | ~problem.space.among(problem.space.scalars)
+    moves_kinks = moves_kinks[free]
     if not math.isfinite(value):
         raise Failure("infeasible", theta)
     for _ in range(_ROUNDS):
         solution = _descend(problem, problem.data, theta, value, free[moves_kinks])
         if moves_kinks.all():
             return solution
-        theta = newton(replace(problem, precision=None), solution.theta, free[~moves_kinks]).theta
+        theta = newton_over(replace(problem, precision=None), solution.theta, free[~moves_kinks]).theta
         value = problem.value(theta)
         if solution.value - value <= 1e-14 * abs(value):
             return replace(solution, theta=theta, value=value)
@@ -53,7 +56,7 @@ def _descend(problem: Problem, rows: Rows, theta: np.ndarray, value: float, free
         rounding, undamped_gain = 1e-14 * abs(value) + 1e-300, proposal.gain * (1 + damping)
         length, target, reached = 1.0, proposal.target, problem.value(proposal.target)
         if undamped_gain <= rounding:
-            lower = reached < value or (reached <= value + rounding and not problem.structure.edges)
+            lower = reached < value or (reached <= value + rounding and not problem.loss.edges)
             return _finish(problem, *((target, reached) if lower else (theta, value)), proposal)
         while not reached < value - 1e-4 * length * proposal.gain and length > 1e-9:
             length /= 2
@@ -78,6 +81,6 @@ def _descend(problem: Problem, rows: Rows, theta: np.ndarray, value: float, free
 def _finish(problem: Problem, theta: np.ndarray, value: float, proposal: Proposal) -> Solution:
     if unreachable := [edge.label for edge in proposal.edges if not edge.closed]:
         raise Failure("edge", theta, value, label=unreachable[0])
-    reason = "the likelihood has kinks" if problem.structure.switches else None
+    reason = "the likelihood has kinks" if problem.loss.switches else None
     reason = f"the optimum is on the boundary for {proposal.edges[0].label}" if proposal.edges else reason
     return Solution(theta, value, "an interior-point method, finished exactly", None, reason, proposal.unique)

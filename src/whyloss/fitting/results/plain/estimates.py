@@ -20,7 +20,7 @@ def plain_estimate(estimate: Estimate) -> dict[str, Any]:
     return {
         "model": plain_model(estimate.model),
         "estimates": plain_by_name(estimate.by_name(estimate.theta)),
-        "intercept": parameters.intercept,
+        "intercept": parameters.asked_intercept,
         "classes": parameters.classes,
         "decimal": estimate.decimal,
         "binding": {
@@ -45,9 +45,10 @@ def estimate_from(plain: dict[str, Any], model: DerivedModel) -> Estimate:
         response=structure.assumptions.response.name,
         outcomes=None if plain["outcomes"] is None else tuple(map(float, plain["outcomes"])),
         has_base=intercept or structure.has_cutpoints,
+        based_rows=structure.based_rows,
     )
     with np.errstate(all="ignore"):
-        parameters = Parameters(structure, coding, intercept, plain["classes"], numbers)
+        parameters = Parameters(structure, coding, intercept, plain["classes"])
     theta = np.zeros(parameters.size)  # the weights of a base class are not shown, and are zero
     for name in parameters.spans:
         at = parameters.shown(name)

@@ -10,11 +10,12 @@ import math
 
 import numpy as np
 
+from whyloss.fitting.objective.hessians import Implicit, sizes
 from whyloss.fitting.objective.problem import Problem
 from whyloss.fitting.solvers.descent import descend
+from whyloss.fitting.solvers.linear_algebra import cholesky
 from whyloss.fitting.solvers.newton import rounding_error
 from whyloss.fitting.solvers.outcomes import Failure, Solution
-from whyloss.fitting.solvers.quadratic_model import cholesky, sizes
 from whyloss.fitting.solvers.search.ridges import ridge_direction
 from whyloss.fitting.solvers.search.spikes import refuse_spike
 
@@ -46,23 +47,23 @@ def confirmed(problem: Problem, solution: Solution, free: np.ndarray, identify: 
 
 def _is_evident(problem: Problem, solution: Solution, free: np.ndarray) -> bool:
     """Whether the solver's own tests are enough, as they are for weights in a convex loss."""
-    if not problem.structure.plain:
+    if not problem.loss.plain:
         return False
-    return problem.only_weights(free) or (solution.hessian is not None and cholesky(solution.hessian)[1] > 1e-3)
+    if problem.space.only_weights(free) or isinstance(solution.hessian, Implicit):
+        return True
+    return solution.hessian is not None and cholesky(solution.hessian).regularity > 1e-3
 
 
 def _refuse_idle(problem: Problem, solution: Solution, free: np.ndarray) -> None:
     """One unknown on its bound may leave another with no effect, as a share of 1 does a mixture's second part."""
-    theta, parameters = solution.theta, problem.parameters
-    resting = (theta == parameters.box).any(axis=0)
+    theta, space = solution.theta, problem.space
+    resting = (theta == space.box).any(axis=0)
     if not resting.any():
         return
     value, idle = problem.value(theta), np.zeros(len(theta))
     # Halving alone would not move a location that is all but 0.
-    trials = [
-        parameters.inside(moved, theta) for moved in (theta / 2, theta + 1 + np.abs(problem.small_sample.y).max())
-    ]
-    for at in free[(parameters.among(problem.structure.scalars) & ~resting)[free]]:
+    trials = [space.inside(moved, theta) for moved in (theta / 2, theta + 1 + np.abs(problem.small_sample.y).max())]
+    for at in free[(space.among(problem.space.scalars) & ~resting)[free]]:
         moves = [np.where(np.arange(len(theta)) == at, trial, theta) for trial in trials if trial[at] != theta[at]]
         idle[at] = bool(moves) and all(problem.value(point) == value for point in moves)
     if idle.any():
@@ -73,23 +74,23 @@ def _refuse_ridge(problem: Problem, solution: Solution, free: np.ndarray) -> Non
     if (direction := ridge_direction(problem, solution.theta, free)) is None:
         return
     theta = solution.theta
-    value, gradient, hessian = problem.data_term(theta, 2)
-    pressed = (theta == problem.parameters.box).any(axis=0) & (gradient**2 > 1e-12 * np.abs(value * hessian.diagonal()))
+    value, gradient, hessian, _ = problem.data_term(theta, 2)
+    pressed = (theta == problem.space.box).any(axis=0) & (gradient**2 > 1e-12 * np.abs(value * hessian.diagonal()))
     if (np.abs(direction[pressed]) > 1e-6).any():
         return  # the data holds an unknown against its bound, where the ridge ends
     # Fewer kinds of row than unknowns always have dependent gradients, and may yet have a single optimum.
     few = len(np.unique(problem.small_sample.y)) <= len(free)
-    if not (few and cholesky(hessian[np.ix_(free, free)])[1] > 1e-2):
+    if not (few and cholesky(hessian[np.ix_(free, free)]).regularity > 1e-2):
         raise Failure("flat", theta, solution.value, direction)
 
 
 def _doubtful_direction(problem: Problem, solution: Solution, free: np.ndarray) -> np.ndarray | None:
     """The direction of least curvature, in the units of `sizes`, unless the objective rises along it as foreseen."""
     hessian, theta = solution.hessian, solution.theta
-    if hessian is None or cholesky(hessian)[1] > 0.1:
+    if not isinstance(hessian, np.ndarray) or cholesky(hessian).regularity > 0.1:
         return None
-    parameters = problem.parameters
-    loose = ~((theta == parameters.box).any(axis=0) | (theta == parameters.kinks).any(axis=0))[free]
+    space = problem.space
+    loose = ~((theta == space.box).any(axis=0) | (theta == space.kinks).any(axis=0))[free]
     if not loose.any():
         return None
     size = sizes(hessian)[loose]
@@ -111,7 +112,7 @@ def _lower_point(problem: Problem, solution: Solution, free: np.ndarray, weakest
     theta, value, size = solution.theta, problem.value(solution.theta), np.ones(len(weakest))
     size[free] = sizes(solution.hessian)
     at = int(np.argmax(np.abs(weakest)))
-    room = np.abs(theta[at] - problem.parameters.ends[:, at]).min()
+    room = np.abs(theta[at] - problem.space.ends[:, at]).min()
     longest = min(room / 2, max(abs(theta[at]) / 2, math.sqrt(abs(value)) / size[at]))
     trend = weakest / size * size[at] / weakest[at]
     noise = rounding_error(value, solution.hessian.diagonal(), theta[free])

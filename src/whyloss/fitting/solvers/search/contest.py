@@ -29,19 +29,19 @@ class Contest:
     @property
     def fewest_starts(self) -> int:
         """How many starts to try at least. One is enough where the objective can be expected to have one minimum."""
-        structure, weights = self.problem.structure, self.problem.only_weights(self.free)
-        if not weights and self.problem.parameters.among(structure.factors)[self.free].all():
+        loss, weights = self.problem.loss, self.problem.space.only_weights(self.free)
+        if not weights and self.problem.space.among(loss.dispersions)[self.free].all():
             return 1
-        plain_priors = not structure.penalized or (weights and not structure.prior_curvature_varies)
-        scalars = self.free[self.free >= self.problem.parameters.size - len(structure.scalars)]
-        if structure.rows and not weights and np.isinf(self.problem.parameters.ends[:, scalars]).all(axis=0).any():
+        plain_priors = not loss.penalized or (weights and not loss.prior_curvature_varies)
+        scalars = self.free[self.free >= self.problem.space.first_scalar]
+        if loss.has_design and not weights and np.isinf(self.problem.space.ends[:, scalars]).all(axis=0).any():
             return 8  # a shape of either sign, such as a skewness, often has an optimum on each side
-        if structure.convex and not structure.nonlinear:
+        if loss.convex and not loss.nonlinear:
             return 1 if plain_priors else 3  # the third is the first with slopes
-        predictors = sum(slot.is_predictor for slot in structure.slots)
-        if structure.nonlinear or not predictors:
+        predictors = len(loss.predictors)
+        if loss.nonlinear or not predictors:
             return 8
-        return 2 if predictors == 1 else 2 + 3 * len(structure.curves)
+        return 2 if predictors == 1 else 2 + 3 * len(loss.curves)
 
     def run(self, starts: Iterable[np.ndarray], least: int) -> None:
         """Go on until `least` starts have been tried, and the best optimum has been reached twice.
@@ -80,7 +80,7 @@ class Contest:
 
     def search(self, theta: np.ndarray) -> Solution:
         problem, best = self.problem, self.best
-        if best is not None and not problem.structure.nonlinear and not problem.precision:
+        if best is not None and not problem.loss.nonlinear and not problem.precision:
             # Most later starts lead to the same optimum, and a rough search shows that.
             rough = descend(replace(problem, precision=ROUGH), theta, self.free, identify=self.identify)
             if rough.value >= best.value - self.tie(rough):
@@ -109,7 +109,7 @@ class Contest:
             raise min(self.failures, key=lambda failure: (failure.value, order.index(failure.kind)))
         better = self.lower_failures
         for failure in better:
-            if failure.kind in ("runaway", "flat") and not self.problem.structure.nonlinear:
+            if failure.kind in ("runaway", "flat") and not self.problem.loss.nonlinear:
                 raise failure
         # Where the likelihood is unbounded, as a mixture's is, its best regular maximum is the accepted estimate.
         unbounded = any(failure.kind == "unbounded" for failure in better)
@@ -120,7 +120,7 @@ class Contest:
     @property
     def has_hollows(self) -> bool:
         """Whether the objective is of a kind that may have several optima."""
-        structure = self.problem.structure
-        if structure.nonlinear or not structure.convex:
+        loss = self.problem.loss
+        if loss.nonlinear or not loss.convex:
             return self.fewest_starts > 1
-        return structure.has_moving_support and not self.problem.only_weights(self.free)
+        return loss.has_moving_support and not self.problem.space.only_weights(self.free)

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from whyloss.derive.base.errors import WhylossError, quoted
+from whyloss.fitting.data.rows import Block, Totals
+from whyloss.fitting.objective.chain import Chain
+from whyloss.fitting.objective.hessians import plus_diagonal
+from whyloss.fitting.objective.penalty import Penalty
 from whyloss.fitting.objective.problem import Problem
 from whyloss.fitting.solvers.descent import descend
 from whyloss.fitting.solvers.outcomes import Failure, Solution
+from whyloss.fitting.solvers.ridge_path import ridge_path
 from whyloss.fitting.solvers.search.solve import optimum
 
 _PER_DECADE = 8
@@ -37,6 +43,11 @@ class Path(NamedTuple):
     losses: np.ndarray  # the mean data term of a held-out row
 
 
+class _Fit(NamedTuple):
+    penalty: Penalty
+    solution: Solution
+
+
 Pricing = Callable[[dict[str, float]], Problem]
 
 
@@ -48,25 +59,15 @@ def cross_validate(
     folds, count = folding.folds, problem.data.count
     if folds > count:
         raise WhylossError(f"There are {folds} folds and only {count} rows. Use fewer folds.")
-    splits = [
-        [problem.data.fold(at, folds, folding.seed, held_out) for held_out in (False, True)] for at in range(folds)
-    ]
+    splits = [_Fold(problem, number, folding, given, free) for number in range(folds)]
     grids = {name: _grid(priced, given, free, dict.fromkeys([*stated, *names], 0.0), name) for name in names}
     chosen, paths = stated | {name: grids[name][-1] for name in names}, {}
-    for name in names * min(len(names), 2):
-        latest: list[Solution | None] = [None] * folds
+    for name in names if len(names) == 1 else [*names, *names]:
+        penalty = cache(lambda value, name=name: priced(chosen | {name: value}).penalty)
+        walks = [split.losses(penalty, grids[name]) for split in splits]
         losses: list[float] = []
-        for value in _shown(grids[name], f"Cross-validating {name}", folding.progress):
-            problem, loss = priced(chosen | {name: value}), 0.0
-            for at, (training, held_out) in enumerate(splits):
-                share = problem.scale(training.total_weight) / problem.scale(problem.full_weight)
-                try:
-                    found = latest[at] = _refit(
-                        replace(problem, data=training, share=share, precision=1e-6), given, free, latest[at]
-                    )
-                    loss += replace(problem, data=held_out).data_term(found.theta, 0)[0]
-                except Failure:
-                    loss = np.inf
+        for _ in _shown(grids[name], f"Cross-validating {name}", folding.progress):
+            loss = sum(map(next, walks))
             losses.append(loss / problem.full_weight if np.isfinite(loss) else np.inf)
             recent, best = losses[-_PATIENCE:], min(losses)
             if len(losses) > _PATIENCE and min(recent) > best and recent == sorted(recent):
@@ -81,31 +82,73 @@ def cross_validate(
     return chosen, paths
 
 
-def _refit(problem: Problem, given: np.ndarray, free: np.ndarray, earlier: Solution | None) -> Solution:
-    if earlier is None:
-        return optimum(problem, given, free, identify=False)
-    return descend(problem, earlier.theta, free, identify=False)
+class _Fold:
+    def __init__(self, problem: Problem, number: int, folding: Folding, given: np.ndarray, free: np.ndarray) -> None:
+        training, held_out = (problem.data.fold(number, folding.folds, folding.seed, out) for out in (False, True))
+        share = problem.loss.scale(training.total_weight) / problem.loss.scale(problem.full_weight)
+        self.training = replace(problem, data=training, share=share, precision=1e-6)
+        self.held_out, self.given, self.free = replace(problem, data=held_out), given, free
+        self.centre = np.where(np.isnan(given), problem.space.neutral, given)
+
+    def losses(self, penalty: Callable[[float], Penalty], values: np.ndarray) -> Iterator[float]:
+        """The held-out data term of the fit at each λ in turn, or inf where there is no fit."""
+        problem, free = replace(self.training, penalty=penalty(1.0)), self.free
+        is_only_prior = problem.loss.quadratic and not penalty(0.0).at(self.centre + 1, 1).gradient[free].any()
+        if is_only_prior and (path := ridge_path(problem, self.centre, free, values)) is not None:
+            yield from self.held_out.data.total(partial(_path_losses, problem.chain, path))[0]
+            return
+        if problem.loss.quadratic and problem.space.only_weights(free) and not problem.implicit:
+            problem = problem.expanded(self.centre)
+        fits: list[_Fit] = []
+        for value in values:
+            problem = replace(problem, penalty=penalty(value))
+            try:
+                fits = [*fits[-1:], _Fit(problem.penalty, self._solved(problem, fits))]
+                yield self.held_out.data_term(fits[-1].solution.theta, 0).value
+            except Failure:
+                yield np.inf
+
+    def _solved(self, problem: Problem, earlier: list[_Fit]) -> Solution:
+        """Start from where the last two fits point, with the last Hessian brought up to the new λ."""
+        if not earlier:
+            return optimum(problem, self.given, self.free, identify=False)
+        space, last = problem.space, earlier[-1]
+        theta, hessian = last.solution.theta, None
+        if problem.hessian_cost and problem.penalty.curvatures and isinstance(last.solution.hessian, np.ndarray):
+            now, before = (one.one_sided(theta, 2, diagonal=True).hessian for one in (problem.penalty, last.penalty))
+            hessian = plus_diagonal(last.solution.hessian, (now.diagonal() - before.diagonal())[self.free])
+        if problem.loss.plain and not (space.has_breaks or problem.loss.moving_corners) and problem.loss.elementwise:
+            theta = space.inside(2 * theta - earlier[0].solution.theta, theta)
+        return descend(problem, theta, self.free, hessian, identify=False)
+
+
+def _path_losses(chain: Chain, path: np.ndarray, block: Block) -> Totals:
+    """The data term at each row of `path`."""
+    slots = [
+        path[0, span.start] if design is None else chain.regressors(design, block).by_entry(path[:, span])
+        for span, design, _ in chain.operands
+    ]
+    losses = chain.loss_table(slots, block)
+    return [losses.sum(axis=1) if block.weights is None else losses @ block.weights]
 
 
 def _grid(priced: Pricing, given: np.ndarray, free: np.ndarray, zeros: dict[str, float], name: str) -> np.ndarray:
     """The λs to try: from one that pins the unknowns to the prior's centre, to one that hardly touches them."""
     problem = priced(zeros | {name: 1.0})
-    structure, parameters = problem.structure, problem.parameters
-    term = next(term for term in structure.derivation.penalties if str(term.coefficient) == name.rstrip("_"))
-    covered = np.intersect1d(np.arange(parameters.size)[parameters.covered(term.factor.variable.name)], free)
+    space = problem.space
+    covered = np.intersect1d(np.arange(space.size)[space.covered(problem.loss.lambda_covers[name])], free)
     if not len(covered):
         raise WhylossError(
             f"The prior of {name} covers no weights, so there is nothing to cross-validate. Bind columns."
         )
-    kinks, pinned = np.fmax.reduce(parameters.kinks, axis=0, initial=np.nan), given.copy()
-    pinned[covered] = np.where(
-        np.isnan(kinks), np.where(parameters.closed[0], parameters.ends[0], parameters.neutral), kinks
-    )[covered]
+    kinks, pinned = np.fmax.reduce(space.kinks, axis=0, initial=np.nan), given.copy()
+    resting = np.where(space.closed[0], space.ends[0], space.neutral)
+    pinned[covered] = np.where(np.isnan(kinks), resting, kinks)[covered]
     theta = optimum(priced(zeros), pinned, np.setdiff1d(free, covered), identify=False).theta
-    value, gradient, hessian = problem.data_term(theta, 2)
-    _, slope, curvature = priced(zeros | {name: 1.0}).one_sided_penalty(theta, 2)[0]
-    _, base_slope, base_curvature = priced(zeros).one_sided_penalty(theta, 2)[0]
-    slope, curvature = np.abs(slope - base_slope)[covered], np.abs((curvature - base_curvature).diagonal())[covered]
+    value, gradient, hessian, _ = problem.cheapest_data_term(theta, 2)
+    prior, base = (one.penalty.one_sided(theta, 2, problem.implicit) for one in (problem, priced(zeros)))
+    slope = np.abs(prior.gradient - base.gradient)[covered]
+    curvature = np.abs(prior.hessian.diagonal() - base.hessian.diagonal())[covered]
     pull, stiffness = np.abs(gradient[covered]), np.abs(hessian.diagonal()[covered])
     stiffness = np.where(stiffness > 0, stiffness, 10 * pull**2 / abs(value))
     felt = stiffness[stiffness > 0]

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from whyloss.fitting.analysis.structure import Curve
 from whyloss.fitting.data.rows import Rows
+from whyloss.fitting.objective.hessians import sizes
+from whyloss.fitting.objective.loss_traits import Curve
 from whyloss.fitting.objective.problem import Problem
-from whyloss.fitting.solvers.quadratic_model import cholesky, sizes, solved
+from whyloss.fitting.solvers.linear_algebra import cholesky
 
 _DRAWS, _PURSUED = 150, 8  # random starts in a round, and how many of the best are handed on
 _POWERS = (1, 1, 1, 0, 0, -1, -1, -1, -2, -3)  # of a data value, that an unknown may have as its unit
@@ -21,7 +22,7 @@ _FAR = 1e100  # stands for a residual that overflows, so that the step to it is 
 class CurveFit:
     def __init__(self, problem: Problem, curve: Curve, free: np.ndarray, rows: Rows) -> None:
         self.problem, self.curve, self.free, self.rows = problem, curve, free, rows
-        self.at, self.linear = (free[problem.parameters.among(names)[free]] for names in (curve.unknowns, curve.linear))
+        self.at, self.linear = (free[problem.space.among(names)[free]] for names in (curve.unknowns, curve.linear))
         self.root = 1.0 if rows.weights is None else np.sqrt(rows.weights)
 
     def on_few_rows(self, random: np.random.Generator) -> CurveFit:
@@ -31,7 +32,7 @@ class CurveFit:
 
     def _terms(self, theta: np.ndarray) -> tuple[Any, ...]:
         chain, block = self.problem.chain, self.rows.whole
-        return chain.formula(self.curve.formula, block.y, chain.slots(theta, block), block)
+        return chain.formula(self.curve.residual(), block.y, chain.slots(theta, block), block)
 
     def residual(self, theta: np.ndarray) -> np.ndarray:
         residual = self._terms(theta)[0] * self.root
@@ -52,12 +53,12 @@ class CurveFit:
             return theta
         jacobian = self.jacobian(theta, at)
         residual, target = self.residual(theta), theta.copy()
-        factor, regularity = cholesky(gram := jacobian.T @ jacobian)
-        if regularity > 1e-4:
-            target[at] -= solved(factor, residual @ jacobian)
+        system = cholesky(gram := jacobian.T @ jacobian)
+        if system.regularity > 1e-4:
+            target[at] -= system.solved(residual @ jacobian)
         else:
             target[at] -= np.linalg.lstsq(jacobian / sizes(gram), residual)[0] / sizes(gram)
-        return self.problem.parameters.inside(target, theta)
+        return self.problem.space.inside(target, theta)
 
     def solved(self, theta: np.ndarray) -> np.ndarray:
         return self.projected(theta) if len(self.linear) == len(self.at) else self.descended(theta, "lm", 30)
@@ -86,12 +87,12 @@ class CurveFit:
                 slopes -= basis @ (basis.T @ slopes)
             return slopes
 
-        ends = self.problem.parameters.ends[:, at]
+        ends = self.problem.space.ends[:, at]
         method = "trf" if np.isfinite(ends).any() or self.rows.count < len(at) else method
         scale: Any = "jac" if method == "lm" else np.where(theta[at] != 0, np.abs(theta[at]), 1)
         options: dict[str, Any] = {"bounds": ends, "method": method, "x_scale": scale, "max_nfev": evaluations}
         found = least_squares(residual, theta[at], jacobian, xtol=1e-13, ftol=1e-13, gtol=1e-15, **options)
-        return self.problem.parameters.inside(whole(found.x), theta)
+        return self.problem.space.inside(whole(found.x), theta)
 
     def from_start(self, theta: np.ndarray, missing: np.ndarray) -> list[np.ndarray]:
         """Where three methods lead from the user's values. One that does no better than an earlier one is left out."""
@@ -115,7 +116,7 @@ class CurveFit:
         found = [self.descended(theta, "trf", 30, projecting=True)]
         for number in range(len(searched)):
             parts = (random.permutation(searched)[: random.integers(1, 4) if number else None] for _ in range(_DRAWS))
-            # Where a term has all but vanished, its factor is so large that no projection from it keeps a digit.
+            # Where a term has all but vanished, its coefficient is so large that no projection from it keeps a digit.
             best = found[0].copy()
             best[self.linear] = theta[self.linear]
             draws = sorted((self.projected(self._redrawn(best, at, random)) for at in parts), key=self.cost)
@@ -133,18 +134,19 @@ class CurveFit:
             column, power = self._dimensions.get(at, (column, power))
             observed = column[random.integers(len(block.y))]
             point[at] = sign * (observed or 1.0) ** power * np.exp(random.normal(0, spread))
-        return self.problem.parameters.inside(point, theta)
+        return self.problem.space.inside(point, theta)
 
     @cached_property
     def _dimensions(self) -> dict[int, tuple[np.ndarray, float]]:
         """By position, the column and its power that give an unknown its unit, where the model shows them."""
         block, found = self.rows.whole, {}
-        for name, units in self.problem.structure.column_units.items():
+        for name, units in self.problem.loss.column_units.items():
             for slot, unit in units.items():
-                if unit.power and (at := self.problem.chain.links[slot].constant) is not None:
+                if unit.power and (at := self.problem.chain.level(slot)) is not None:
                     found[at] = block.constants[name], unit.power
         return found
 
     @property
     def _slopes(self) -> list[int]:
-        return [at for link in self.problem.chain.links for at in range(*link.slopes.indices(self.problem.chain.size))]
+        chain = self.problem.chain
+        return [at for slot in self.problem.loss.predictors for at in range(chain.size)[chain.slopes(slot)]]

@@ -1,16 +1,15 @@
-"""The order of work: choose λ, estimate the main unknowns, then the scales that only multiply their loss."""
+"""The order of work: choose λ, estimate the main unknowns, then the dispersions, which only multiply their loss."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from whyloss.derive.base.errors import WhylossError
-from whyloss.fitting.analysis.formulas import evaluated
-from whyloss.fitting.analysis.penalty_weights import Penalties
 from whyloss.fitting.objective.chain import Chain
+from whyloss.fitting.objective.penalty import Penalty
 from whyloss.fitting.objective.problem import Problem
 from whyloss.fitting.solvers.outcomes import Failure, Solution
 from whyloss.fitting.solvers.search.cross_validation import Folding, Path, cross_validate
@@ -28,89 +27,87 @@ class Estimation(NamedTuple):
 
 def stages(problem: Problem, free: np.ndarray, cancelled: list[str] | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The coordinates to find first, and those that cannot move them."""
-    structure = problem.structure
-    later = cancelled or (structure.factors if structure.in_priors <= set(structure.factors) else [])
-    if not later:
+    dispersions = problem.loss.dispersions
+    if not (cancelled or (dispersions and problem.loss.in_priors <= set(dispersions))):
         return free, free[:0]
-    last = problem.parameters.among(later)
+    last = problem.space.among(cancelled or dispersions)
     return free[~last[free]], free[last[free]]
 
 
-def estimate(problem: Problem, given: np.ndarray, penalties: Penalties, folding: Folding) -> Estimation:
-    plan = _Plan(problem, penalties)
-    held = problem.parameters.neutral.copy()
-    held[plan.first] = given[plan.first]
-    stated, paths = dict(penalties.stated), dict[str, Path]()
-    if problem.structure.has_matrix_prior:
-        try:
-            plan.priced(stated | dict.fromkeys(penalties.searched, 1.0), held).penalty(problem.parameters.neutral, 0)
-        except ValueError as error:
-            raise WhylossError(str(error)) from None
-    if penalties.searched:
-        stated, paths = cross_validate(
-            lambda trial: plan.priced(trial, held), held, plan.first, stated, penalties.searched, folding
-        )
-    main = plan.priced(stated, held)
-    return plan.completed(main, optimum(main, held, plan.first), stated, paths)
+class Estimator:
+    """`penalty` gives the priors' terms, from the stated λs and the values of the `cancelled` dispersions.
 
+    Those have cancelled from the J in which λ is stated. `main_chain` takes no derivatives in any dispersion.
+    """
 
-def improved(found: Estimation, theta: np.ndarray, penalties: Penalties) -> Estimation | None:
-    """The estimate that lies downhill from `theta`, with the same λ. None if it is no better than `found`."""
-    plan, (main, earlier) = _Plan(found.problem, penalties), found.checkpoint
-    start = earlier.theta.copy()
-    start[plan.first] = theta[plan.first]
-    solution = optimum_below(main, start, plan.first)
-    if not solution.value < earlier.value - 1e-9 * abs(earlier.value):
-        return None
-    solution = replace(solution, local=True, unbounded=earlier.unbounded)
-    return plan.completed(main, solution, found.stated, found.paths)
+    def __init__(
+        self,
+        problem: Problem,
+        main_chain: Chain,
+        penalty: Callable[[Mapping[str, float], Mapping[str, float]], Penalty],
+        cancelled: list[str],
+    ) -> None:
+        self.problem, self.penalty, self.cancelled = problem, penalty, cancelled
+        self.first, self.last = stages(problem, problem.space.free, cancelled)
+        self.main_chain = main_chain if len(self.last) == len(problem.loss.dispersions) else problem.chain
 
+    def estimate(
+        self, given: np.ndarray, stated: dict[str, float], searched: list[str], folding: Folding
+    ) -> Estimation:
+        """`given` has any starting values, and NaN. The λs in `searched` are chosen by cross-validation."""
+        held, paths = self.problem.space.neutral.copy(), dict[str, Path]()
+        held[self.first] = given[self.first]
+        if searched:
+            stated, paths = cross_validate(
+                lambda trial: self._priced(trial, held, self.main_chain), held, self.first, stated, searched, folding
+            )
+        main = self._priced(stated, held, self.main_chain)
+        return self._completed(main, optimum(main, held, self.first), stated, paths)
 
-class _Plan:
-    def __init__(self, problem: Problem, penalties: Penalties) -> None:
-        self.problem, self.penalties, self.main_chain = problem, penalties, problem.chain
-        self.first, self.last = stages(problem, problem.parameters.free, penalties.cancelled)
-        if len(self.last) == len(problem.structure.factors) > 0 and problem.chain.elementwise:
-            self.main_chain = problem.chain.holding(problem.structure)
+    def improved(self, found: Estimation, theta: np.ndarray) -> Estimation | None:
+        """The estimate that lies downhill from `theta`, with the same λ. None if it is no better than `found`."""
+        main, earlier = found.checkpoint
+        start = earlier.theta.copy()
+        start[self.first] = theta[self.first]
+        solution = optimum_below(main, start, self.first)
+        if not solution.value < earlier.value - 1e-9 * abs(earlier.value):
+            return None
+        solution = replace(solution, local=True, unbounded=earlier.unbounded)
+        return self._completed(main, solution, found.stated, found.paths)
 
-    def priced(self, stated: dict[str, float], theta: np.ndarray, holding: bool = True) -> Problem:
-        """The problem with its λs, for the first stage if `holding`, and otherwise for all the unknowns."""
+    def _priced(self, stated: dict[str, float], theta: np.ndarray, chain: Chain) -> Problem:
         problem = self.problem
-        if not (problem.structure.lambdas or len(self.last)):
-            return problem
-        scalars = {name: theta[problem.parameters.spans[name].start] for name in self.penalties.cancelled}
-        lambdas = self.penalties.lambdas(stated, scalars, problem.full_weight)
-        return replace(problem, lambdas=lambdas, chain=self.main_chain if holding else problem.chain)
+        if not problem.loss.penalized:
+            return problem if chain is problem.chain else replace(problem, chain=chain)
+        scalars = {name: theta[problem.space.spans[name].start] for name in self.cancelled}
+        return replace(problem, penalty=self.penalty(stated, scalars), chain=chain)
 
-    def completed(
+    def _completed(
         self, main: Problem, solution: Solution, stated: dict[str, float], paths: dict[str, Path]
     ) -> Estimation:
         if not len(self.last):
             return Estimation(main, solution, stated, paths, (main, solution))
-        theta = _scales(main, solution, self.last, self.problem.chain)
-        final = self.priced(stated, theta, holding=False)
+        theta = self._with_dispersions(main, solution)
+        final = self._priced(stated, theta, self.problem.chain)
         refuse_spike(final, theta, self.last)
         whole = replace(solution, theta=theta, value=np.nan, hessian=None)
         return Estimation(final, whole, stated, paths, (main, solution))
 
-
-def _scales(problem: Problem, solution: Solution, last: np.ndarray, chain: Chain) -> np.ndarray:
-    theta, formula = solution.theta.copy(), problem.structure.factor_estimate
-    if formula is not None:
-        penalty = problem.penalty(theta, 0)[0] if problem.structure.penalized else 0.0
-        # The difference would lose digits if the penalty were much the larger part.
-        total = (
-            solution.value - penalty if abs(penalty) < 0.99 * abs(solution.value) else problem.data_term(theta, 0)[0]
-        )
-        name, held = problem.structure.factors[0], float(theta[last[0]])
-        numbers = {**problem.numbers, name: held, formula[0].name: total / problem.full_weight}
-        if total > 0:
-            theta[last] = evaluated(formula[1], numbers)
-            return theta
-    theta[last] = np.nan
-    try:
-        return optimum(replace(problem, chain=chain), theta, last).theta
-    except Failure as failure:
-        raise (
-            Failure("unbounded", failure.theta, direction=failure.direction) if failure.kind == "stalled" else failure
-        ) from None
+    def _with_dispersions(self, main: Problem, solution: Solution) -> np.ndarray:
+        theta, last, formula = solution.theta.copy(), self.last, main.loss.dispersion
+        if formula is not None:
+            penalty = main.penalty.at(theta, 0).value
+            # The difference would lose digits if the penalty were much the larger part.
+            keeps_digits = abs(penalty) < 0.99 * abs(solution.value)
+            total = solution.value - penalty if keeps_digits else main.data_term(theta, 0).value
+            if total > 0:
+                numbers = {**main.numbers, main.loss.dispersions[0]: float(theta[last[0]])}
+                theta[last] = formula(numbers, total / main.full_weight)
+                return theta
+        theta[last] = np.nan
+        try:
+            return optimum(replace(main, chain=self.problem.chain), theta, last).theta
+        except Failure as failure:
+            if failure.kind == "stalled":
+                raise Failure("unbounded", failure.theta, direction=failure.direction) from None
+            raise

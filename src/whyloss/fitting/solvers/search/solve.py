@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from whyloss.fitting.objective.hessians import part
 from whyloss.fitting.objective.problem import Problem
 from whyloss.fitting.solvers.descent import descend
 from whyloss.fitting.solvers.outcomes import Failure, Solution
@@ -19,7 +20,7 @@ def optimum(problem: Problem, given: np.ndarray, free: np.ndarray, identify: boo
     """The best optimum found. `given` has the values of the held coordinates, any starting values, and NaN."""
     if not len(free):
         return descend(problem, given, free)
-    if problem.sample_size and not (problem.structure.quadratic and problem.only_weights(free)):
+    if problem.sample_size and not (problem.loss.quadratic and problem.space.only_weights(free)):
         try:
             return _from_sample(problem, given, free, identify)
         except Failure:
@@ -44,8 +45,8 @@ def _from_sample(problem: Problem, given: np.ndarray, free: np.ndarray, identify
     hessian = rough.hessian
     # The sample's own last Hessian may be from a still smaller sample, and a new one is cheap.
     cheap = hessian is not None and 12 * sample.data.count < problem.data.count
-    if cheap and (model := sample.local_model(rough.theta, 2, single=False)) is not None:
-        hessian = model[2][np.ix_(free, free)]
+    if cheap and np.isfinite((model := sample.derivatives(rough.theta, 2)).value):
+        hessian = part(model.hessian, free)
     solution = descend(problem, rough.theta, free, hessian, identify)
     return replace(confirmed(problem, solution, free, identify), local=rough.local, unbounded=rough.unbounded)
 

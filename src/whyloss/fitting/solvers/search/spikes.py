@@ -17,17 +17,17 @@ from whyloss.fitting.solvers.outcomes import Failure
 
 _EPSILON = float(np.finfo(float).eps)
 _NARROW = 1e-5  # the width of a spike, as a share of the data's range
-_FAR = 7.0  # the logarithm of a factor by which an unknown is out of all proportion to the data
+_FAR = 7.0  # the logarithm of a ratio by which an unknown is out of all proportion to the data
 
 
 def refuse_spike(problem: Problem, theta: np.ndarray, free: np.ndarray) -> None:
     """A narrow density is an estimate only if it spans more values than it could have been made to pass through."""
     if not _may_spike(problem, free):
         return
-    if problem.parameters.among(problem.structure.factors)[free].all():
-        # A factor comes from residuals that are already final, so it can be believed down to their last digits.
+    if problem.space.among(problem.loss.dispersions)[free].all():
+        # A dispersion comes from residuals that are already final, so it can be believed down to their last digits.
         low, high = problem.small_sample.y.min(), problem.small_sample.y.max()
-        if low < high < 1e8 and low > -1e8 and all(1e-5 < abs(factor) < 1e5 for factor in theta[free].tolist()):
+        if low < high < 1e8 and low > -1e8 and all(1e-5 < abs(value) < 1e5 for value in theta[free].tolist()):
             return
         constant = low == high and (_values_in_spike(problem, theta) or _disproportion(problem, theta, free).any())
         spiked = constant or _rests_on_rounding(problem, theta, 8 * _EPSILON)
@@ -36,8 +36,7 @@ def refuse_spike(problem: Problem, theta: np.ndarray, free: np.ndarray) -> None:
     else:
         if not (spanned := _values_in_spike(problem, theta)):
             return
-        weights = problem.parameters.size - len(problem.structure.scalars)
-        spiked = spanned <= max(1, weights) or _rests_on_rounding(problem, theta, 256 * _EPSILON)
+        spiked = spanned <= max(1, problem.space.first_scalar) or _rests_on_rounding(problem, theta, 256 * _EPSILON)
         spiked = spiked or _rests_on_pole(problem, theta)
     if spiked:
         raise Failure("unbounded", theta, -np.inf, _disproportion(problem, theta, free))
@@ -54,7 +53,7 @@ def clarified(problem: Problem, failure: Failure, free: np.ndarray) -> Failure:
     in_ridge = np.abs(direction * failure.direction).max() > 1e-3
     if (failure.kind == "stalled" and direction.any()) or (failure.kind == "flat" and in_ridge):
         # Towards a limit, the objective levels off in the logarithm. If it has not, the search shows nothing.
-        slopes = (problem.data_term(theta, 1)[1] + problem.penalty(theta, 1)[1]) * theta
+        slopes = (problem.data_term(theta, 1).gradient + problem.penalty.at(theta, 1).gradient) * theta
         return Failure(
             "runaway" if np.abs(slopes @ np.abs(direction)) < 0.25 else "stalled", theta, failure.value, direction
         )
@@ -63,28 +62,28 @@ def clarified(problem: Problem, failure: Failure, free: np.ndarray) -> Failure:
 
 def _may_spike(problem: Problem, free: np.ndarray) -> bool:
     """A spike can form only if some unknown narrows the density, or moves its edge."""
-    structure, parameters = problem.structure, problem.parameters
-    if structure.assumptions.response_domain.discrete or not structure.elementwise:
+    loss, space = problem.loss, problem.space
+    if loss.discrete or not loss.elementwise:
         return False
-    if structure.has_moving_support:
+    if loss.has_moving_support:
         return True
-    if structure.factors:
-        return bool(parameters.among(structure.factors)[free].any())
-    if problem.only_weights(free) and structure.convex:
+    if loss.dispersions:
+        return bool(space.among(loss.dispersions)[free].any())
+    if problem.space.only_weights(free) and loss.convex:
         return False
-    return not parameters.among(structure.location_unknowns)[free].all()
+    return not space.among(loss.locations)[free].all()
 
 
 def _is_in_proportion(problem: Problem, theta: np.ndarray, free: np.ndarray) -> bool:
     """Beside one convex predictor, a spike takes a scale or a shape that is out of all proportion to the data."""
-    structure = problem.structure
-    simple = structure.plain and not structure.has_moving_support and len(structure.units) == len(structure.slots)
+    loss = problem.loss
+    simple = loss.plain and not loss.has_moving_support and len(loss.units) == len(loss.slot_unknowns)
     return simple and not _disproportion(problem, theta, free).any()
 
 
 def _rows(problem: Problem) -> Block:
     """A spike may be on only one row. Large data is searched on a sample, but any row may be at a pole."""
-    if isinstance(problem.data, Rows) and (problem.structure.has_moving_support or not problem.sample_size):
+    if isinstance(problem.data, Rows) and (problem.loss.has_moving_support or not problem.sample_size):
         return problem.data.whole
     return problem.small_sample.whole
 
@@ -93,10 +92,10 @@ def _rises(problem: Problem, theta: np.ndarray, steps: dict[int, Any]) -> Iterat
     """For each slot that has a step, the rise of each row's loss as the slot moves up by it, and down."""
     chain, block = problem.chain, _rows(problem)
     slots = chain.slots(theta, block)
-    (loss,) = chain.row_terms(0, block.y, slots, block)
+    losses = chain.row_losses(block.y, slots, block)
     for at, step in steps.items():
         moved = ([*slots[:at], slots[at] + side * step, *slots[at + 1 :]] for side in (1, -1))
-        rises = np.array([chain.row_terms(0, block.y, point, block)[0] - loss for point in moved]).reshape(2, -1)
+        rises = np.array([chain.row_losses(block.y, point, block) - losses for point in moved]).reshape(2, -1)
         yield np.where(np.isnan(rises), np.inf, rises)
 
 
@@ -118,15 +117,15 @@ def _rests_on_pole(problem: Problem, theta: np.ndarray) -> bool:
 
 def _narrow_steps(problem: Problem, theta: np.ndarray) -> dict[int, Any]:
     """The change of each slot that moves the density by the width of a spike."""
-    structure, block = problem.structure, _rows(problem)
+    loss, block = problem.loss, _rows(problem)
     size = np.abs(block.y).max() or 1.0
     share = max(_NARROW * (np.ptp(block.y) / size or 1.0), 256 * _EPSILON)
     steps = {}
-    for at, (slot, value) in enumerate(zip(structure.slots, problem.chain.slots(theta, block), strict=True)):
-        unit, name = structure.units.get(at), slot.unknown.name
-        if unit is None and name not in structure.shaping:  # a term of a sum may be far larger than the sum
+    for at, (name, value) in enumerate(zip(loss.slot_unknowns, problem.chain.slots(theta, block), strict=True)):
+        unit = loss.units.get(at)
+        if unit is None and name not in loss.shaping:  # a term of a sum may be far larger than the sum
             steps[at] = share * value
-        elif unit is not None and unit.power == 1 and name not in structure.bounds:
+        elif unit is not None and unit.power == 1 and name not in loss.bounded:
             steps[at] = share * size  # a location may be exactly 0
         elif unit is not None and not unit.is_pure_number:
             steps[at] = share * (unit.power * value + unit.shift)
@@ -148,11 +147,11 @@ def _disproportion(problem: Problem, theta: np.ndarray, free: np.ndarray) -> np.
     y, direction = problem.small_sample.y, np.zeros_like(theta)
     size = np.abs(y).max() or 1.0
     lengths = np.array([size, np.ptp(y) or size])
-    for slot, link in enumerate(problem.chain.links):
-        at, unit = link.constant, problem.structure.units.get(slot)
-        if at is None or at not in free or unit is None:
+    for slot, unit in problem.loss.units.items():
+        at = problem.chain.level(slot)
+        if at is None or at not in free:
             continue
-        ends = np.isfinite(problem.parameters.ends[:, at]).sum()
+        ends = np.isfinite(problem.space.ends[:, at]).sum()
         if ends == 1:
             excess = np.log(abs(theta[at]) + 1e-300) - unit.power * np.log(lengths)
         elif not ends and unit.shift:

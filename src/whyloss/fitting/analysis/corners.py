@@ -1,14 +1,17 @@
-"""Where a density is written as 0, as in where(t > 0, ..., 0). That is an edge of its support, and not a kink."""
+"""Where a formula changes case. Where a density is written as 0, as in where(t > 0, ..., 0), that is an edge."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import sympy as sp
 
 from whyloss.derive.model.assumptions import Factor
-from whyloss.derive.symbolic.calculus import symbols_of
+from whyloss.derive.symbolic.calculus import switches, symbols_of
+
+_MOST_ABSOLUTE_VALUES = 3
 
 
 class Side(NamedTuple):
@@ -56,3 +59,17 @@ def _comparisons(density: sp.Expr) -> Iterator[tuple[Side, dict[sp.Basic, sp.Bas
         if sp.S.Zero in larger.args:
             gap = sp.Max(*(part for part in larger.args if part != 0))
             yield Side(gap, False, {larger: gap}), {larger: sp.S.Zero}
+
+
+def switch_lines(expr: sp.Expr, variables: frozenset[sp.Symbol]) -> list[sp.Expr]:
+    """The switches of `expr`, with |z| - δ split into z - δ and z + δ, and no two that differ only in sign."""
+    found: list[sp.Expr] = []
+    for switch in switches(expr, variables):
+        inner = sorted(switch.atoms(sp.Abs), key=sp.default_sort_key)[:_MOST_ABSOLUTE_VALUES]
+        for signs in product((1, -1), repeat=len(inner)):
+            line = switch.xreplace({node: sign * node.args[0] for node, sign in zip(inner, signs, strict=True)})
+            sums = [part for part in sp.Mul.make_args(line) if part.is_Add and symbols_of(part) & variables]
+            line = sums[0] if len(sums) == 1 else line
+            if line not in found and -line not in found:
+                found.append(line)
+    return found

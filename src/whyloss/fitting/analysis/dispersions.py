@@ -1,4 +1,4 @@
-"""Scalars, such as Normal's sigma, that multiply the rest of the data term, and so cannot move its minimum."""
+"""Dispersions: scalars, such as Normal's sigma, that multiply the rest of the data term, so cannot move its minimum."""
 
 from __future__ import annotations
 
@@ -22,32 +22,32 @@ def _terms(expr: sp.Expr, symbol: sp.Symbol) -> list[sp.Expr]:
 
 
 def _split(derivation: Derivation, scalar: sp.Symbol, moving: frozenset[sp.Symbol]) -> tuple[sp.Expr, sp.Expr] | None:
-    """(factor, own) with body = factor·rest + own, where only `rest` has any of `moving`, and it lacks `scalar`."""
+    """(multiple, own) with body = multiple·rest + own, where only `rest` has any of `moving`, and it lacks `scalar`."""
     terms = _terms(derivation.data.body, scalar)
     own = [term for term in terms if not symbols_of(term) & moving]
     joint = sp.factor_terms(sp.Add(*(term for term in terms if term not in own)))
-    factor, rest = joint.as_independent(*moving, *derivation.assumptions.per_row, as_Add=False)
-    separates = scalar not in symbols_of(rest) and derivation.assumptions.knowledge.nonzero(factor)
-    return (factor, sp.Add(*own)) if separates else None
+    multiple, rest = joint.as_independent(*moving, *derivation.assumptions.per_row, as_Add=False)
+    separates = scalar not in symbols_of(rest) and derivation.assumptions.knowledge.nonzero(multiple)
+    return (multiple, sp.Add(*own)) if separates else None
 
 
-def is_factor(derivation: Derivation, scalar: sp.Symbol) -> bool:
+def is_dispersion(derivation: Derivation, scalar: sp.Symbol) -> bool:
     likelihood = derivation.assumptions.likelihood
     others = likelihood.variables - {scalar}
     tied = any(scalar in need.free_symbols and need.free_symbols & others for need in likelihood.constraints)
     return bool(others) and not tied and _split(derivation, scalar, others) is not None
 
 
-def factor_estimate(derivation: Derivation, scalar: sp.Symbol) -> tuple[sp.Symbol, sp.Expr] | None:
-    """A symbol for the mean data term at some value of a factor, and the factor's optimum in terms of the two."""
+def dispersion_estimate(derivation: Derivation, scalar: sp.Symbol) -> tuple[sp.Symbol, sp.Expr] | None:
+    """A symbol for the mean data term at some value of a dispersion, and its optimum in terms of the two."""
     assumptions = derivation.assumptions
     parts = _split(derivation, scalar, assumptions.likelihood.variables - {scalar} | assumptions.per_row)
     # With own = 0 at the held value, 1, the mean keeps all its digits.
     if parts is None or assumptions.domains[scalar] != POSITIVE or parts[1].subs(scalar, 1) != 0:
         return None
-    (factor, own), mean, rest = parts, sp.Dummy("mean loss", positive=True), sp.Dummy("rest", positive=True)
-    number, power = sp.numer(sp.together(derivative(factor * rest + own, scalar))).as_independent(scalar, as_Add=True)
+    (multiple, own), mean, rest = parts, sp.Dummy("mean loss", positive=True), sp.Dummy("rest", positive=True)
+    number, power = sp.numer(sp.together(derivative(multiple * rest + own, scalar))).as_independent(scalar, as_Add=True)
     coefficient, exponent = power.as_coeff_exponent(scalar)
     if coefficient.has(scalar) or exponent == 0 or not assumptions.knowledge.positive(-number / coefficient):
         return None
-    return mean, ((-number / coefficient) ** (1 / exponent)).xreplace({rest: (mean - own) / factor})
+    return mean, ((-number / coefficient) ** (1 / exponent)).xreplace({rest: (mean - own) / multiple})

@@ -1,0 +1,133 @@
+"""Put a model's generated code, its constants and its data together as a `Problem` for the solvers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from whyloss.derive.base.errors import WhylossError
+from whyloss.fitting.analysis.formulas import evaluated
+from whyloss.fitting.analysis.parameters import Parameters
+from whyloss.fitting.analysis.penalty_weights import Penalties
+from whyloss.fitting.data.rows import Data
+from whyloss.fitting.objective.chain import Chain, Operand
+from whyloss.fitting.objective.penalty import MovingKink, Penalty
+from whyloss.fitting.objective.problem import Problem
+from whyloss.fitting.objective.protocol import Derivatives
+
+
+def problem_of(parameters: Parameters, penalties: Penalties, data: Data, kernels: ModuleType) -> Problem:
+    """Any λ that is still to be chosen is 1."""
+    structure, numbers = parameters.structure, parameters.coding.binding.numbers
+    stated = penalties.stated | dict.fromkeys(penalties.searched, 1.0)
+    scalars = {name: parameters.neutral[parameters.spans[name].start] for name in penalties.cancelled}
+    penalty = stated_penalty(parameters, penalties, data.total_weight, stated, scalars)
+    if penalty.curvatures is None:  # a prior on a whole vector checks its arrays when it is first evaluated
+        try:
+            penalty.at(parameters.neutral, 0)
+        except ValueError as error:
+            raise WhylossError(str(error)) from None
+    chain = chain_of(parameters, structure.module, kernels)
+    return Problem(structure.traits, parameters, chain, penalty, data, numbers, data.total_weight)
+
+
+def stated_penalty(
+    parameters: Parameters,
+    penalties: Penalties,
+    total: float,
+    stated: Mapping[str, float],
+    scalars: Mapping[str, float],
+) -> Penalty:
+    return penalty_of(parameters, penalties.lambdas(stated, scalars, total), total)
+
+
+def chain_of(parameters: Parameters, module: ModuleType, kernels: ModuleType | None = None) -> Chain:
+    structure, numbers = parameters.structure, parameters.coding.binding.numbers
+    operands = tuple(
+        Operand(
+            span=parameters.spans[operand.unknown.name],
+            design=None if operand.row is None else structure.rows.index(operand.row.name),
+            is_vector=operand.along is not None,
+        )
+        for operand in structure.operands
+    )
+    return Chain(
+        module=module,
+        kernels=kernels or module,
+        size=parameters.size,
+        intercept=parameters.intercept,
+        operands=operands,
+        elementwise=structure.elementwise,
+        numbers={name: np.float64(numbers[name]) for name in structure.likelihood_constants if name in numbers},
+        data_constants=structure.data_constants,
+        likelihood_constants=structure.likelihood_constants,
+        moving=tuple(range(len(operands))),
+    )
+
+
+def main_chain(chain: Chain, parameters: Parameters) -> Chain:
+    """The chain without derivatives in the dispersions, which saves most of the work while they are held."""
+    structure = parameters.structure
+    if not structure.elementwise or len(structure.main_slots) == len(structure.slots):
+        return chain
+    moving = tuple(map(structure.slots.index, structure.main_slots))
+    return replace(chain, moving=moving, moving_loss=structure.main_loss)
+
+
+def penalty_of(
+    parameters: Parameters, lambdas: Mapping[str, float], total_weight: float, module: ModuleType | None = None
+) -> Penalty:
+    structure, numbers = parameters.structure, parameters.coding.binding.numbers
+    if not structure.penalized:
+        return Penalty(parameters, lambdas)
+    module, priors, layout = module or structure.module, structure.priors, structure.layout
+    arguments: list[Any] = [np.asarray(numbers[name], float)[()] for name in structure.penalty_constants]
+    arguments += [lambdas[name] for name in structure.lambdas]
+    if layout.penalty_needs_total_weight:
+        arguments.append(total_weight)
+    if layout.penalty_needs_columns:
+        arguments.append(parameters.widths)
+    known = {**numbers, **{f"λ {name}": value for name, value in lambdas.items()}}
+
+    def curvatures(theta: np.ndarray) -> np.ndarray:
+        diagonal = np.zeros(len(theta))
+        for kernel, name, constants, coefficient in priors.elementwise_kernels or ():
+            at = parameters.covered(name)
+            *_, curvature = getattr(module, kernel)(2, theta[at], *(np.float64(numbers[one]) for one in constants))
+            diagonal[at] += evaluated(coefficient, known, total_weight) * curvature
+        return diagonal
+
+    return Penalty(
+        space=parameters,
+        lambdas=lambdas,
+        totals=lambda order, theta: module.penalty_term(order, theta, *arguments, parameters.intercepts),
+        curvatures=None if priors.elementwise_kernels is None else curvatures,
+        rescaling=1 / structure.scale(total_weight),
+        jumps=None if priors.jumps is None else [evaluated(jump, known, total_weight) for jump in priors.jumps],
+        moving_kinks=[_moving_kink(parameters, name, place) for name, place in priors.moving_kinks],
+        curvature_varies=priors.curvature_varies,
+    )
+
+
+def _moving_kink(parameters: Parameters, name: str, place: sp.Expr) -> MovingKink:
+    covered = np.zeros(parameters.size, bool)
+    covered[parameters.covered(name)] = True
+    slopes = {symbol.name: place.diff(symbol) for symbol in place.free_symbols if symbol.name in parameters.scalars}
+    return MovingKink(covered, parameters.among(slopes), partial(_place, parameters, place, slopes))
+
+
+def _place(parameters: Parameters, place: sp.Expr, slopes: Mapping[str, sp.Expr], theta: np.ndarray) -> Derivatives:
+    known = {**parameters.coding.binding.numbers, **{name: theta[parameters.spans[name].start] for name in slopes}}
+    gradient = np.zeros(len(theta))
+    try:
+        for name, slope in slopes.items():
+            gradient[parameters.spans[name]] = evaluated(slope, known)
+        return Derivatives(evaluated(place, known), gradient)
+    except (ArithmeticError, ValueError):  # outside the domain, where the objective is inf and has no kink
+        return Derivatives(np.nan, gradient)
