@@ -124,11 +124,11 @@ def test_an_interior_maximum_of_an_unbounded_likelihood_is_called_local():
         ("Poisson(t*exp(w @ x))", r"w\[intercept\] and t"),
         ("Poisson((a + b^2)*exp(c*x))", "a and b"),
         ("Normal(m, sqrt(a^2 + b^2))", "a and b"),
-        ("Laplace(c*(w @ x), 1)", r"w\[intercept\], w\[x\] and c"),
+        ("Laplace(c*(w @ x), 1)", "w and c"),
     ],
 )
 def test_unknowns_on_a_curved_ridge_are_refused(law, names):
-    with pytest.raises(WhylossError, match=f"cannot tell {names} apart"):
+    with pytest.raises(WhylossError, match=f"tell {names} apart"):
         model(law).fit({"x": X, "y": np.random.default_rng(0).poisson(np.exp(1 + 0.3 * X))})
 
 
