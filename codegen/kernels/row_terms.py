@@ -13,7 +13,7 @@ from whyloss.codegen.stable.derivatives import collected, is_share, whole_number
 from whyloss.codegen.stable.stabiliser import Stabiliser
 from whyloss.codegen.stable.values import stable_sum
 from whyloss.derive.symbolic.calculus import derivative, switches, symbols_of
-from whyloss.derive.symbolic.domains import NON_NEGATIVE, POSITIVE, Domain, Requirement
+from whyloss.derive.symbolic.domains import POSITIVE, Domain, Requirement
 from whyloss.derive.symbolic.expressions import tree_size
 from whyloss.derive.symbolic.functions import Auxiliary, gammainc
 from whyloss.derive.symbolic.knowledge import Knowledge
@@ -86,7 +86,7 @@ def differentiate(
             lacking = sp.Add(*(part for part in sp.Add.make_args(lacking) if not part.has(sp.Piecewise)))
             return by_regime(stable_sum(s, expr, lacking), expr, s)
         holds, fails = expr.xreplace({condition: sp.true}), expr.xreplace({condition: sp.false})
-        known, otherwise = _learning(known, condition), _learning(known, ~condition)
+        known, otherwise = s.assuming(condition).knowledge, s.assuming(~condition).knowledge
         if isinstance(condition, sp.Eq) and condition.lhs.is_Symbol and condition.rhs.is_number:
             holds = _at(holds, condition.lhs, condition.rhs)
             if condition.rhs == 0 and known.nonnegative(condition.lhs):
@@ -113,13 +113,6 @@ def differentiate(
             p.Equal(response, labels[1]), split(high, dropped, knowledge, 1), split(low, dropped, knowledge, 1)
         )
     return finish(joined, high, s, (2 * response - sum(labels)) / (labels[1] - labels[0]))
-
-
-def _learning(known: Knowledge, condition: sp.Basic) -> Knowledge:
-    if not isinstance(condition, (sp.Lt, sp.Le, sp.Gt, sp.Ge)):
-        return known
-    room = POSITIVE if condition.rel_op in "<>" else NON_NEGATIVE
-    return known.given(Requirement(condition.gts - condition.lts, room, ""))
 
 
 def _has_power_of_zero(expr: sp.Expr, y: sp.Symbol, s: Stabiliser) -> bool:

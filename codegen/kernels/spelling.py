@@ -9,7 +9,7 @@ from whyloss.codegen.stable import primitives as p
 
 _NUMBERS = {0: "zero", 1: "one", 2: "two", 3: "three", 4: "four", sp.S.Half: "half", sp.pi: "pi", sp.oo: "infinity"}
 _POWERS = {2: "{}_squared", 3: "{}_cubed", -1: "inverse_{}", -2: "inverse_{}_squared", sp.S.Half: "root_{}"}
-_POWERS[-sp.S.Half] = "inverse_root_{}"
+_POWERS |= {-3: "inverse_{}_cubed", 4: "{}_fourth", -4: "inverse_{}_fourth", -sp.S.Half: "inverse_root_{}"}
 _FUNCTIONS = {p.LogGamma: "log_gamma", p.LogAbs: "log_abs", Decay: "decay"}
 _RELATIONS = {
     p.Less: ("below", "at_least"),

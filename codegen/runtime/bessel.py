@@ -21,21 +21,24 @@ _DEBYE = np.array(
 )
 
 
-def _log_bessel_series(nu: Values, t: Values) -> tuple[Values, Values, Values]:
-    """log I_ν(x) itself, from the power series, whose term k grows as e^(2kt)."""
-    x = np.exp(t)
-    term, total, first, second = 1.0 + 0.0 * x, 0.0 * x, 0.0 * x, 0.0 * x
-    for k in range(1, 21):
-        term = term * 0.25 * x * x / (k * (nu + k))
-        total, first, second = total + term, first + 2 * k * term, second + 4 * k * k * term
-    slope = first / (1.0 + total)
-    front = np.where(nu == 0.0, 0.0, nu * (t - 0.6931471805599453)) - special.gammaln(nu + 1.0)
-    return front + np.log1p(total), nu + slope, second / (1.0 + total) - slope * slope
+def _log_bessel_series(nu: Values, u: Values) -> tuple[Values, Values, Values]:
+    """log Σ uᵏ/(k!·(ν + 1)···(ν + k)), and its first two derivatives in u. With u = x²/4, I_ν(x) is a multiple."""
+    term = 0.5 / ((nu + 1.0) * (nu + 2.0)) + 0.0 * u  # that of k = 2, over u²
+    total, first, second = 0.0 * term, 0.0 * term, 0.0 * term
+    for k in range(2, 21):
+        total, first, second = total + term, first + k * term, second + k * (k - 1) * term
+        term = term * u / ((k + 1) * (nu + k + 1))
+    total = u * (1.0 / (nu + 1.0) + u * total)
+    slope = (1.0 / (nu + 1.0) + u * first) / (1.0 + total)
+    return np.log1p(total), slope, second / (1.0 + total) - slope * slope
 
 
 def _log_bessel_small(nu: Values, t: Values) -> tuple[Values, Values, Values]:
-    x, whole = np.exp(t), _log_bessel_series(nu, t)
-    return whole[0] - x, whole[1] - x, whole[2] - x
+    x = np.exp(t)
+    u = 0.25 * x * x
+    series = _log_bessel_series(nu, u)
+    front = np.where(nu == 0.0, 0.0, nu * (t - 0.6931471805599453)) - special.gammaln(nu + 1.0)
+    return front + series[0] - x, nu + 2.0 * u * series[1] - x, 4.0 * u * (series[1] + u * series[2]) - x
 
 
 def _log_bessel_large(nu: Values, t: Values) -> tuple[Values, Values, Values]:

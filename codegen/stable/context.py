@@ -33,6 +33,8 @@ class Context(Protocol):
 
     def moves(self, expr: sp.Basic) -> bool: ...
 
+    def assuming(self, condition: sp.Basic) -> "Context": ...
+
     def record(self, expr: sp.Expr) -> Any:
         """What `functions.FUNCTIONS` knows of the outermost function."""
 

@@ -7,7 +7,7 @@ import sympy as sp
 
 from whyloss.codegen.stable import primitives as p
 from whyloss.codegen.stable.context import Context, Mask, factored, with_sums
-from whyloss.derive.symbolic.calculus import derivative, switches
+from whyloss.derive.symbolic.calculus import derivative, switches, symbols_of
 from whyloss.derive.symbolic.expressions import tree_size
 
 _LARGEST_TO_FACTOR = 120
@@ -23,10 +23,26 @@ def collected(s: Context, expr: sp.Expr) -> sp.Expr:
             groups.setdefault(sp.Mul(*shared), []).append(sp.Mul(*rest))
         return sp.Add(*(sp.Add(*rests) * shared for shared, rests in groups.items()))
 
+    def in_each_case(term: sp.Expr) -> sp.Expr:
+        multiple, core = term.as_coeff_Mul()
+        if not (isinstance(core, p.Where) and s.moves(core.args[0])):
+            return term
+        return multiple * core.func(core.args[0], *(collected(s, branch) for branch in core.args[1:]))
+
     if not expr.is_Add:
-        return expr
-    once = gathered(_over_one_denominator(_small_differences(s, _turned_sigmoids(s, list(expr.args)))), s.moves)
+        return in_each_case(expr)
+    terms = _small_differences(s, _complemented(s, _turned_sigmoids(s, [*map(in_each_case, expr.args)])))
+    once = gathered(_over_one_denominator(terms), s.moves)
     return gathered(_one_fraction(s, list(sp.Add.make_args(once))), lambda factor: isinstance(factor, p.Sigmoid))
+
+
+def _complemented(s: Context, terms: list[sp.Expr]) -> list[sp.Expr]:
+    """c - c·sigmoid(t) = c·sigmoid(-t), where c grows as an unknown scale shrinks."""
+    for base, term in permutations(terms, 2):
+        if _has_unknown_below(s, base) and isinstance(call := -term / base, p.Sigmoid):
+            rest = [other for other in terms if other not in (base, term)]
+            return _complemented(s, [*rest, base * p.Sigmoid(s.tidy(-call.args[0]))])
+    return terms
 
 
 def _over_one_denominator(terms: list[sp.Expr]) -> list[sp.Expr]:
@@ -58,21 +74,31 @@ def _one_fraction(s: Context, terms: list[sp.Expr]) -> list[sp.Expr]:
         if len(joined := _one_fraction(s, [guarded.args[2], *others])) < len(terms):
             return [p.Where(guarded.args[0], sp.Add(*others), sp.Add(*joined))]
     fractions, rest = sp.sift(terms, lambda term: not term.has(sp.Function) and s.moves(term), binary=True)
+    if (joined := _factored_fractions(s, fractions)) is not None:
+        return [*joined, *rest]
+    # Fractions in the same symbols most likely come from one term of the loss.
+    groups = sp.sift(fractions, lambda term: symbols_of(term) & s.variables).values()
+    if len(groups) == 1:
+        return terms
+    return [*(term for group in groups for term in _factored_fractions(s, group) or group), *rest]
+
+
+def _factored_fractions(s: Context, fractions: list[sp.Expr]) -> list[sp.Expr] | None:
     total = sp.Add(*fractions)
     has_sums = any(s.moves(part) for term in fractions for part in term.atoms(sp.Add))
     # Each further denominator multiplies the work of factoring, and the result would be too long to use.
     below = {power.base for power in total.atoms(sp.Pow) if power.base.is_Add and power.exp.is_negative}
     if len(fractions) < 2 or not has_sums or len(below) > 2 or tree_size(total) > _LARGEST_TO_FACTOR:
-        return terms
+        return None
     if not any(_has_unknown_below(s, term, times=2) for term in fractions):
-        return terms
+        return None
     for spare in (sp.S.Zero, *fractions):
         mask = Mask(lambda node: s.moves(node) and bool(node.args))  # n - y is exact, and stays whole
         product = factored(mask(total - spare))
         # A long sum would be a residual multiplied out, which cancels by itself.
         if all(len(part.args) <= 3 for part in product.atoms(sp.Add)) and (total - spare).is_Add:
-            return [mask.lifted(product), *rest, *([spare] if spare else [])]
-    return terms
+            return [mask.lifted(product), *([spare] if spare else [])]
+    return None
 
 
 def _turned_sigmoids(s: Context, terms: list[sp.Expr]) -> list[sp.Expr]:

@@ -46,7 +46,11 @@ def _known_by_logarithm(log: Rule, **more: Rule) -> Function:
 def _cases(s: Context, call: sp.Expr) -> sp.Expr:
     *cases, (last, otherwise) = call.args
     final = s.value(last) if otherwise is sp.true else p.Where(s.condition(otherwise), s.value(last), sp.nan)
-    return reduce(lambda rest, case: p.Where(s.condition(case.cond), s.value(case.expr), rest), cases[::-1], final)
+    for value, condition in reversed(cases):
+        # A gamma function's argument may be positive only in its own case.
+        within = s.assuming(condition) if value.has(*fn.GAMMA_FAMILY) else s
+        final = p.Where(s.condition(condition), within.value(value), final)
+    return final
 
 
 def _log_cases(s: Context, call: sp.Expr) -> sp.Expr:
@@ -114,9 +118,13 @@ def _log_bessel(s: Context, call: sp.Expr) -> sp.Expr:
     jet = p.BesselJet if s.knowledge.range(order).high.value < p.AnyOrderBesselJet.small_order else p.AnyOrderBesselJet
     arguments = s.value(order), s.tidy(s.log(x))
     scaled_form = s.value(x) + p.Entry(jet(*arguments), 0)
-    if s.wide(x) or not s.moves(x) or jet is not p.BesselJet:
+    if s.wide(x) or not s.moves(x):
         return scaled_form
-    return _SmallArgument(p.Less(s.value(x), 1), p.Entry(p.BesselSeriesJet(*arguments), 0), scaled_form)
+    quarter_square = s.value(x**2 / 4)
+    leading = scaled(s.value(order), s.log(x / 2)) - p.GammaOf(order + 1)
+    series = leading + p.Entry(p.BesselSeriesJet(s.value(order), quarter_square), 0)
+    is_small = p.Less(quarter_square, 1 + s.value(order) / 2)
+    return _SmallArgument(is_small, series, scaled_form)
 
 
 def _of_argument(form: Callable[[Context, sp.Expr], sp.Expr]) -> Rule:

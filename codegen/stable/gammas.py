@@ -4,6 +4,7 @@ import sympy as sp
 
 from whyloss.codegen.stable import primitives as p
 from whyloss.codegen.stable.context import Context, scaled
+from whyloss.derive.symbolic.calculus import symbols_of
 from whyloss.derive.symbolic.expressions import tree_size
 
 HUGE_COUNT = 300  # below this, a·log a loses under 10⁻¹²
@@ -50,7 +51,10 @@ def pair_gammas(s: Context, flat: sp.Expr, steps_are_small: bool = False) -> sp.
 
 
 def _can_be_tiny(s: Context, argument: sp.Expr) -> bool:
-    return s.wide(argument) and s.moves(argument) and s.knowledge.range(argument).low.value == 0
+    """The pole at 0 is taken out where the chain rule would carry it into several terms that cancel."""
+    fractions = (term for term in sp.Add.make_args(argument) if s.moves(sp.denom(term)))
+    is_quotient = any(len(symbols_of(term) & s.variables) > 1 for term in fractions)
+    return (s.wide(argument) or is_quotient) and s.moves(argument) and s.knowledge.range(argument).low.value == 0
 
 
 def _ordered(s: Context, top: sp.Expr, bottom: sp.Expr) -> bool:

@@ -31,8 +31,10 @@ def log_magnitude(s: Context, expr: sp.Expr) -> sp.Expr:
     for signed in (expr, -expr):
         if s.knowledge.nonnegative(signed):
             return s.log(signed)
-    if (smooth := _log_exponential_gap(s, expr)) is not None:
-        return smooth
+    # An exponential may show only once the sum is computed, as in p/(1 - p) - 1 for p = sigmoid(η).
+    for spelled in (expr, p.readable(s.value(expr))) if expr.is_Add else ():
+        if (smooth := _log_exponential_gap(s, spelled)) is not None:
+            return smooth
     if expr.is_Pow and expr.exp.is_Integer:
         return scaled(expr.exp, s.log_magnitude(expr.base))
     if expr.is_Add and s.wide(expr):
@@ -58,6 +60,10 @@ def _log_exponential_gap(s: Context, expr: sp.Expr) -> sp.Expr | None:
 
 
 def _log_product(s: Context, expr: sp.Expr) -> sp.Expr:
+    for call in (factor for factor in expr.args if isinstance(factor, sp.log)):
+        for sign in (1, -1):  # log(r)/(r - 1) = 1/exprel(log r), which is smooth at r = 1
+            if (below := 1 / (sign * (call.args[0] - 1))) in expr.args and not s.wide(call):
+                return s.log(sign * expr / call / below) - p.LogExprel(s.value(call))
     logs, unsigned = [], []
     for factor in expr.args:
         if s.knowledge.nonnegative(factor):

@@ -394,9 +394,9 @@ class AnyOrderBesselJet(BesselJet):
 
 
 class BesselSeriesJet(BesselJet):
-    """log I_ν(x) itself, for x < 1."""
+    """The logarithm of the power series of I_ν(x) over its first term, of (ν, u) with u = x²/4 < 1 + ν/2."""
 
-    routine = "_log_bessel_series"
+    routine, roles = "_log_bessel_series", ("order_nu", "quarter_square")
 
 
 class BesselRemainderJet(BesselJet):
@@ -422,21 +422,21 @@ class SplitDevianceJet(Jet):
     """The deviance of counts a and b from shares whose log-odds exceed theirs by v, of (log a, log b, v)."""
 
     routine, smooth = "_split_deviance", (0, 1, 2)
-    roles = ("log_a", "log_b", "log_odds")
+    roles = ("log_first", "log_second", "log_odds")
 
 
 class TableDevianceJet(Jet):
     """The deviance from independence of [[a, b], [c, d]], of the four logarithms and log(b·c/(a·d))."""
 
     routine, smooth = "_table_deviance", (0, 1, 2, 3)
-    roles = ("log_a", "log_b", "log_c", "log_d", "log_odds")
+    roles = ("log_first", "log_second", "log_third", "log_fourth", "log_odds")
 
 
 class DifferenceDevianceJet(Jet):
     """The least deviance from means m and n of two counts that differ by k, of (log m, log n, k)."""
 
     routine, smooth = "_difference_deviance", (0, 1)
-    roles = ("log_m", "log_n")
+    roles = ("log_first", "log_second")
 
 
 class QuadratureJet(Jet):
@@ -454,14 +454,14 @@ class GammaTailJet(QuadratureJet):
     """The log of a gamma tail, of (log a, log(x/a), side, far). Where far is 1, it lacks the log-density at x."""
 
     routine, smooth = "_gamma_tail", (0, 1)
-    roles = ("log_a", "log_ratio")
+    roles = ("log_shape", "log_ratio")
 
 
 class BetaTailJet(QuadratureJet):
     """The same for a beta tail, of (log a, log b, logit x - log(a/b), side, far)."""
 
     routine, smooth = "_beta_tail", (0, 1, 2)
-    roles = ("log_a", "log_b", "log_odds")
+    roles = ("log_first", "log_second", "log_odds")
 
 
 class FixedTailJet(Jet):

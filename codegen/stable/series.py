@@ -17,6 +17,18 @@ class _NearZero(p.Regime):
     label, about = "series", "Near a removable singularity, where a power series stands in for f(u)/u."
 
 
+class _GammaNearOne(sp.Function):
+    """Γ(1 + u)."""
+
+    @classmethod
+    @cache
+    def taylor_term(cls, number: int, x: sp.Symbol) -> sp.Expr:
+        """By Γ′ = Γ·ψ, where ψ(1 + u) = -γ + Σ ζ(k)·(-1)ᵏ·uᵏ⁻¹."""
+        digamma = [-sp.EulerGamma, *((-1) ** k * sp.zeta(k) for k in range(2, number + 1))]
+        parts = (x ** (k + 1) * digamma[k].evalf(30) * cls.taylor_term(number - 1 - k, x) for k in range(number))
+        return sp.Add(*parts) / number if number else sp.S.One
+
+
 class _Vanishing(NamedTuple):
     """`call` is f(u), where f is 0 at 0 and has the Taylor terms of `function`. A product holds it and `pole`."""
 
@@ -54,11 +66,14 @@ def _by_series(s: Context, node: sp.Expr, u: sp.Expr) -> sp.Expr:
             if (found := _over_its_zero(s, factor, node)) and found.u == u:
                 others = _by_series(s, sp.Mul(*(other for other in node.args if other != factor)), u)
                 # The pole may be one term of a sum, as in (1 + 1/t)·log(1 + t·z).
+                if factor.is_Pow:
+                    return others * _factored(u) ** 2 * _series(found.function, u) ** 2
                 return _distributed(others, _factored(u)) * _series(found.function, u)
     if node.is_Add:
         for term in node.args:
             if (found := _log_less_its_zero(s, term, node)) and found.u == u:
-                log = s.log(u) + p.Log(_series(found.function, u) if found.function is not sp.exp else _exprel(u))
+                ratio = _exprel(u) if found.function is sp.exp else _series(found.function, u)
+                log = s.log(-u if s.knowledge.nonnegative(-u) else u) + p.Log(ratio)
                 return _by_series(s, s.tidy(node - term + scaled(term / found.call, log)), u)
     return node.func(*(_by_series(s, argument, u) for argument in node.args))
 
@@ -83,14 +98,22 @@ def _vanishing(s: Context, call: sp.Expr) -> _Vanishing | None:
         }
         u = sp.Mul(*squares.values(), s.value(sp.exp(call.args[0] - sp.Add(*squares))))
         return _Vanishing(call, sp.log, u)
+    if isinstance(call, p.Expm1) and (u := _shape_less_one(call.args[0])) is not None:
+        return _Vanishing(call, _GammaNearOne, u)
     function = s.record(call).taylor
     return _Vanishing(call, function, call.args[0]) if function else None
 
 
+def _shape_less_one(log: sp.Expr) -> sp.Expr | None:
+    """The u of log Γ(1 + u)."""
+    return log.args[0] - 1 if isinstance(log, p.LogGamma) and log.args[0].as_coeff_Add()[0] == 1 else None
+
+
 def _over_its_zero(s: Context, factor: sp.Expr, product: sp.Expr) -> _Vanishing | None:
-    """f(u), where another factor of the product is huge exactly when u is tiny, and its size matters."""
+    """f(u) or its square, where another factor of the product is huge exactly when u is tiny, and its size matters."""
     others = [other for other in product.args if other != factor and (s.moves(other) or other.is_Pow or other.is_Add)]
-    if not others or not (found := _vanishing(s, factor)):
+    is_square = factor.is_Pow and factor.exp == 2
+    if not others or not (found := _vanishing(s, factor.base if is_square else factor)):
         return None
     zeros = sp.Mul.make_args(_factored(found.u))
     for part in (part for other in others for term in sp.Add.make_args(other) for part in sp.Mul.make_args(term)):
@@ -113,7 +136,7 @@ def _log_less_its_zero(s: Context, term: sp.Expr, total: sp.Expr) -> _Vanishing 
         if isinstance(call, p.Log1mExp):
             found = _Vanishing(call, sp.exp, -call.args[0])
         elif isinstance(call, p.Log) and not isinstance(call.args[0], (p.Softplus, p.Expm1)):
-            inner = _vanishing(s, call.args[0])
+            inner = _vanishing(s, call.args[0]) or _vanishing(s, -call.args[0])
             found = inner._replace(call=call) if inner else None
         logs = {factor for other in total.args for factor in sp.Mul.make_args(other) if isinstance(factor, p.Log)}
         if found and any(s.moves(zero) and p.Log(zero) in logs for zero in sp.Mul.make_args(_factored(found.u))):
@@ -153,7 +176,7 @@ def _with_expm1(s: Context, expr: sp.Expr) -> sp.Expr:
     def paired(total: sp.Expr) -> sp.Expr:
         for term in total.args:
             for call in in_order(factor for factor in sp.Mul.make_args(term) if isinstance(factor, p.Exp)):
-                zeros = sp.Mul.make_args(_factored(call.args[0]))
+                zeros = sp.Mul.make_args(_factored(_shape_less_one(call.args[0]) or call.args[0]))
                 if -term / call in total.args and any(zero in poles or -zero in poles for zero in zeros):
                     return total - term + term / call + term / call * p.Expm1(call.args[0])
         return total

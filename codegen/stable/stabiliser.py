@@ -13,6 +13,7 @@ from whyloss.codegen.stable.sums import tidy
 from whyloss.codegen.stable.values import stable_condition, stable_value
 from whyloss.codegen.stable.zeros import guard_zeros
 from whyloss.derive.symbolic.calculus import symbols_of
+from whyloss.derive.symbolic.domains import NON_NEGATIVE, POSITIVE, Requirement
 from whyloss.derive.symbolic.knowledge import Knowledge
 
 
@@ -34,6 +35,13 @@ class Stabiliser(Context):
 
     def moves(self, expr: sp.Basic) -> bool:
         return not self.variables.isdisjoint(symbols_of(expr))
+
+    def assuming(self, condition: sp.Basic) -> "Stabiliser":
+        """The same rules, where an inequality is known to hold. Any other condition adds nothing."""
+        if not isinstance(condition, (sp.Lt, sp.Le, sp.Gt, sp.Ge)):
+            return self
+        room = POSITIVE if condition.rel_op in "<>" else NON_NEGATIVE
+        return Stabiliser(self.knowledge.given(Requirement(condition.gts - condition.lts, room, "")), self.variables)
 
     def record(self, expr: sp.Expr) -> Function:
         return FUNCTIONS.get(expr.func, PLAIN)

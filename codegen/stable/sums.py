@@ -213,6 +213,18 @@ def gathered(s: Context, flat: sp.Expr) -> sp.Expr:
     return sp.Add(*(sp.Add(*coefficients) * core for core, coefficients in groups.items()))
 
 
+def _rejoined(s: Context, flat: sp.Expr) -> sp.Expr:
+    """k·log b + k·log1p(u/b) = k·log(b + u), where nothing has cancelled the log b and a huge count k multiplies it."""
+    terms = sp.Add.make_args(flat)
+    for term in terms:
+        for call in (factor for factor in sp.Mul.make_args(term) if isinstance(factor, p.Log1p)):
+            count, base = term / call, sp.denom(call.args[0])
+            is_count = count.free_symbols and s.knowledge.integer(count)
+            if base in s.variables and is_count and count * p.Log(base) in terms:
+                return flat - term - count * p.Log(base) + count * p.Log(base + base * call.args[0])
+    return flat
+
+
 def with_merged_logs(s: Context, expr: sp.Expr) -> sp.Expr:
     """k·log y - k·log s = k·log(y/s) in every sum, since a huge k would magnify the rounding of each logarithm."""
 
@@ -220,6 +232,8 @@ def with_merged_logs(s: Context, expr: sp.Expr) -> sp.Expr:
         if sum(map(has_logarithm, total.args)) < 2:
             return total
         flat = monomials(total)
+        if (rejoined := _rejoined(s, flat)) != flat:
+            total, flat = gathered(s, rejoined), rejoined
         # Counts are left to be subtracted from one another, which is exact.
         multiples = {
             term: sp.Mul(*filterfalse(is_logarithm, sp.Mul.make_args(term))) for term in sp.Add.make_args(flat)

@@ -13,6 +13,8 @@ from whyloss.codegen.stable.series import through_zero
 from whyloss.codegen.stable.sums import monomials, with_merged_logs, with_saddle_point
 from whyloss.codegen.stable.tails import lone_tail
 
+_GAMMAS = (sp.gamma, sp.factorial, sp.beta, sp.binomial)
+
 
 def stable_value(s: Context, expr: sp.Expr) -> sp.Expr:
     if not expr.args or expr.is_number or isinstance(expr, (p.Condition, p.GammaOf)):
@@ -20,12 +22,20 @@ def stable_value(s: Context, expr: sp.Expr) -> sp.Expr:
     if expr.is_Add:
         return _sum(s, expr)
     if expr.is_Mul:
-        return stable_product(s, [s.value(factor) for factor in expr.args])
+        return stable_product(s, _with_gamma_ratio(s, expr))
     if expr.is_Pow:
         return _power(s, expr)
     rule = s.record(expr).value
     found = rule(s, expr) if rule else None
     return expr.func(*map(s.value, expr.args)) if found is None else found
+
+
+def _with_gamma_ratio(s: Context, product: sp.Expr) -> list[sp.Expr]:
+    """The factors in computed form. Gamma functions share one logarithm, in which their large parts cancel."""
+    gammas, others = sp.sift(product.args, lambda factor: isinstance(factor.as_base_exp()[0], _GAMMAS), binary=True)
+    if len(gammas) < 2:
+        return [s.value(factor) for factor in product.args]
+    return [exponential(s, s.log(sp.Mul(*gammas))), *map(s.value, others)]
 
 
 def stable_condition(s: Context, condition: sp.Basic) -> sp.Expr:
@@ -48,7 +58,15 @@ def _sum(s: Context, expr: sp.Expr) -> sp.Expr:
             for sign in (1, -1):
                 if s.knowledge.nonnegative(sign * expr):
                     return sign * exponential(s, s.log(sign * expr))
-    return sp.Add(*map(s.value, _with_expm1(s, expr)))
+    return sp.Add(*map(s.value, _with_expm1(s, _with_exprel_slope(s, expr))))
+
+
+def _with_exprel_slope(s: Context, total: sp.Expr) -> sp.Expr:
+    """1/(1 - e⁻ᵗ) - 1/t is the slope of log((eᵗ - 1)/t), which has no pole at 0."""
+    for term in total.args if total.is_Add else ():
+        if (-term).is_Pow and (-term).exp == -1 and (partner := 1 / (1 - sp.exp(1 / term))) in total.args:
+            return total - term - partner + p.ExprelSlope(s.value(-1 / term))
+    return total
 
 
 def _with_expm1(s: Context, expr: sp.Expr) -> list[sp.Expr]:
@@ -101,7 +119,7 @@ def stable_sum(s: Context, expr: sp.Expr, dropped: sp.Expr = sp.S.Zero) -> sp.Ex
 
 def _open_sum(s: Context, expr: sp.Expr) -> sp.Expr:
     terms = []
-    for term in _with_expm1(s, expr):
+    for term in _with_expm1(s, _with_exprel_slope(s, expr)):
         logs = [factor for factor in sp.Mul.make_args(term) if isinstance(factor, (sp.log, sp.loggamma))]
         if len(logs) == 1:
             inner = s.log(logs[0].args[0]) if isinstance(logs[0], sp.log) else p.GammaOf(logs[0].args[0])

@@ -78,7 +78,8 @@ class _Breaker:
 
     def _listed(self, items: Sequence[ast.expr | ast.keyword], indent: str, opening: str, closing: str) -> list[str]:
         lines = [indent + _INDENT + ", ".join(map(self.text, items))]
-        if len(lines[0]) > LINE_LENGTH and isinstance(items[-1], ast.Constant):  # a message, and no formula
+        are_numbers = not any(isinstance(part, ast.Name) for item in items for part in ast.walk(item))
+        if len(lines[0]) > LINE_LENGTH and (are_numbers or isinstance(items[-1], ast.Constant)):  # or a message
             rows = packed([*map(self.text, items)], LINE_LENGTH - len(indent + _INDENT))
             lines = [indent + _INDENT + row for row in rows]
         if max(map(len, lines)) > LINE_LENGTH or len(items) == 1:

@@ -9,6 +9,7 @@ import sympy as sp
 
 from whyloss.codegen.verify.subjects import Subject
 from whyloss.derive.symbolic.calculus import derivative, switches, symbols_of
+from whyloss.derive.symbolic.equations import roots
 from whyloss.derive.symbolic.expressions import tree_size
 from whyloss.derive.symbolic.precise import Point
 from whyloss.derive.symbolic.sampling import Values
@@ -36,7 +37,7 @@ class Gauge:
 def gauges(subject: Subject) -> list[Gauge]:
     found = [gauge for symbol in subject.domains for gauge in _of_input(subject, symbol)]
     seen = {signed for gauge in found if not gauge.only_jointly for signed in (gauge.expr, -gauge.expr)}
-    for gap in _gaps(subject):
+    for gap in (linear for typed in _gaps(subject) for linear in _with_same_zeros(typed, subject)):
         movable = [
             symbol
             for symbol, domain in subject.domains.items()
@@ -46,6 +47,15 @@ def gauges(subject: Subject) -> list[Gauge]:
             seen |= {gap, -gap}
             found += [Gauge(gap, movable[-1], _NEAR_ZERO), Gauge(-gap, movable[-1], _NEAR_ZERO[1:])]
     return found
+
+
+def _with_same_zeros(gap: sp.Expr, subject: Subject) -> list[sp.Expr]:
+    """A gap such as p/(1 - p) - 1 is linear in none of its symbols, and is swept as p - 1/2."""
+    symbols = [one for one, domain in subject.domains.items() if one in symbols_of(gap) and not domain.discrete]
+    is_linear = any(derivative(gap, symbol).is_number for symbol in symbols)
+    if is_linear or len(symbols) != 1 or subject.layout.assumptions.knowledge.nonzero(gap):
+        return [gap]
+    return [symbols[0] - root for root in roots(gap, symbols[0]) if root.is_real and tree_size(root) < _LARGEST_FORMULA]
 
 
 def _of_input(subject: Subject, symbol: sp.Symbol) -> Iterator[Gauge]:

@@ -11,6 +11,7 @@ from whyloss.derive.base.errors import WhylossError, did_you_mean, quoted
 from whyloss.derive.distributions.completion import density_from, search_tails, survival_from_hazard
 from whyloss.derive.distributions.definition import Definition
 from whyloss.derive.distributions.definition_checks import check_definition, parameters_in_missing_factor
+from whyloss.derive.distributions.supports import interval_where, is_condition
 from whyloss.derive.symbolic import functions as fn
 from whyloss.derive.symbolic.domains import read_domain
 from whyloss.derive.symbolic.expressions import RESERVED, read_expression, real_symbol
@@ -154,15 +155,25 @@ class Distribution:
             return expr.xreplace(exact | {symbol: lookup(symbol.name) for symbol in expr.free_symbols})
 
         parameters = {meanings[name]: read_domain(text, lookup) for name, text in listed.items()}
-        support = read_domain(self.support, lookup)
-        mean = None if self.mean is None else read(self.mean)
+
+        def read_in(variable: sp.Symbol) -> None:
+            meanings[names[0]] = variable
+            for name, formula in self.let.items():
+                meanings[name] = read(formula)
+
         alternatives = {}
         for keyword, equation in self.alternatives.items():
             target, _, value = equation.partition("=")
             alternatives[keyword] = lookup(target.strip()), read_expression(value, real_symbol)
-        meanings[names[0]] = variable = support.symbol(names[0])
-        for name, formula in self.let.items():
-            meanings[name] = read(formula)
+        if is_condition(self.support):  # which may use the abbreviations, before the variable's sign is known
+            read_in(real_symbol(names[0]))
+            support = interval_where(self.support, meanings[names[0]], lookup, parameters)
+        else:
+            support = read_domain(self.support, lookup)
+        read_in(variable := support.symbol(names[0]))
+        mean = None if self.mean is None else read(self.mean)
+        if mean is not None and mean.has(variable):
+            raise WhylossError(f"mean depends on the variable {variable}. Write it in the parameters alone.")
         formulas = {key: read(formula) for key, formula in given.items()}
         if any(formula.has(fn.softmax) for formula in formulas.values()):
             raise WhylossError("softmax is for Categorical alone. Write the probability of one value.")

@@ -182,7 +182,15 @@ class Applied(Law):
         values = self.bindings | {self.distribution.definition.variable: y}
         costly = [power.exp for power in formula.atoms(sp.Pow)] + list(formula.atoms(*fn.GAMMA_FAMILY))
         delicate = set().union(*(part.free_symbols for part in costly))
-        return formula.xreplace({name: fn.held(value) if name in delicate else value for name, value in values.items()})
+        values = {name: fn.held(value) if name in delicate else value for name, value in values.items()}
+        return formula.xreplace(values | self._collapsed_sums(formula))
+
+    def _collapsed_sums(self, formula: sp.Expr) -> dict[sp.Expr, sp.Expr]:
+        """The sums of parameters that are one fraction here, as r + mu is r/p where mu = r·(1 - p)/p."""
+        sums = (total for total in formula.atoms(sp.Add) if set(total.args) <= set(self.bindings))
+        typed = {total: total.xreplace(self.bindings) for total in sums}
+        joined = {total: sp.together(value) for total, value in typed.items() if sp.denom(sp.together(value)) != 1}
+        return {total: value for total, value in joined.items() if not value.has(sp.Add)}
 
     @property
     def support(self) -> Domain:

@@ -69,7 +69,18 @@ def infer_domains(needs: Collection[Requirement], unknowns: Collection[sp.Symbol
                     if not exponent.is_even:
                         zero_allowed = need.domain.lower_closed and exponent.is_positive
                         narrow(base, NON_NEGATIVE if zero_allowed else POSITIVE, need.label)
+            elif (shares := _where_odds_are_positive(powers, need.domain.lower_closed)) is not None:
+                narrow(*shares, need.label)
     return domains
+
+
+def _where_odds_are_positive(powers: list[tuple[sp.Expr, sp.Expr]], closed: bool) -> tuple[sp.Symbol, Domain] | None:
+    """p/(1 - p) and its inverse are positive just where p is between 0 and 1."""
+    exponents = dict(powers)
+    for p in (base for base in exponents if type(base) is sp.Symbol):
+        if set(exponents) == {p, 1 - p} and all(exponent.is_odd for exponent in exponents.values()):
+            return p, Domain(sp.S.Zero, sp.S.One, *(closed and exponents[end].is_positive for end in (p, 1 - p)))
+    return None
 
 
 def undecided(needs: Iterable[Requirement], domains: Mapping[sp.Symbol, Domain]) -> tuple[Requirement, ...]:

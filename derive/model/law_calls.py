@@ -120,7 +120,7 @@ class LawReader:
         if entry.name in WITH_COVARIANCE and last.keyword is None and self._covariances(last.tree, of_weights):
             return self._built(WITH_COVARIANCE[entry.name].__name__, node)
         shown: list[tuple[str | None, sp.Expr]] = []
-        values, of_vector = [], False
+        of_vector = False
         for name in names:
             keyword, tree = _usual_keyword(entry, given[name].keyword), given[name].tree
             variance, by_position = _variance_keyword(entry, name), given[name].keyword is None
@@ -135,12 +135,7 @@ class LawReader:
                     typed = _as_typed(node), _as_typed(tree)
                     self._spreads.append(_Spread(*typed, name, variance, is_square, bool(keyword), is_reciprocal))
             shown.append((keyword, value))
-            if keyword:
-                value = alternatives[keyword][1].xreplace({real_symbol(keyword): value})
-                if value.has(sp.I, sp.zoo):
-                    raise WhylossError(f"{keyword} of {entry.name} must be {POSITIVE}, and {shown[-1][1]} never is.")
-            values.append(value)
-        law = Applied(entry.name, tuple(shown), entry, tuple(values))
+        law = Applied(entry.name, tuple(shown), entry, _parameter_values(entry, shown))
         if of_vector:
             self.of_vectors.append(law)
         return law
@@ -182,6 +177,22 @@ def _factors(tree: ast.expr) -> list[ast.expr]:
 
 def _as_typed(tree: ast.expr) -> str:
     return ast.unparse(tree).replace(" ** ", "^")
+
+
+def _parameter_values(entry: Distribution, shown: Sequence[tuple[str | None, sp.Expr]]) -> tuple[sp.Expr, ...]:
+    """Each parameter from what was typed for it. An alternative may use the parameters that were given as they are."""
+    definition = entry.definition
+    names = (real_symbol(keyword or own.name) for own, (keyword, _) in zip(definition.parameters, shown, strict=True))
+    typed = {name: value for name, (_, value) in zip(names, shown, strict=True)}
+    values = []
+    for keyword, value in shown:
+        formula = definition.alternatives[keyword][1] if keyword else None
+        if formula is not None and (missing := formula.free_symbols - set(typed)):
+            raise WhylossError(f"{keyword}= of {entry.name} goes with {min(map(str, missing))}=. Give that too.")
+        values.append(value if formula is None else formula.xreplace(typed))
+        if values[-1].has(sp.I, sp.zoo):
+            raise WhylossError(f"{keyword} of {entry.name} must be {POSITIVE}, and {value} never is.")
+    return tuple(values)
 
 
 def _variance_keyword(entry: Distribution, parameter: str) -> str | None:

@@ -177,19 +177,19 @@ class Reader:
         if node.keywords or (len(node.args) != arity if arity else len(node.args) < 2):
             raise WhylossError(f"{name} takes {arity or '2 or more'} argument(s), by position; got {_shown(node)}.")
         if name == "where":
-            return build(self._condition(node.args[0]), *map(self.number_valued, node.args[1:]))
+            return build(self.condition(node.args[0]), *map(self.number_valued, node.args[1:]))
         arguments = [self.number_valued(argument) for argument in node.args]
         return build(*(map(fn.held, arguments) if build in fn.GAMMA_FAMILY else arguments))
 
-    def _condition(self, node: ast.expr) -> sp.Basic:
+    def condition(self, node: ast.expr) -> sp.Basic:
         match node:
             case ast.Compare(left=left, ops=ops, comparators=rest) if all(type(op) in _COMPARISONS for op in ops):
                 sides = [self.number_valued(side) for side in (left, *rest)]
                 return sp.And(*(_COMPARISONS[type(op)](*sides[i : i + 2]) for i, op in enumerate(ops)))
             case ast.BoolOp(op=op, values=values):
-                return (sp.And if isinstance(op, ast.And) else sp.Or)(*map(self._condition, values))
+                return (sp.And if isinstance(op, ast.And) else sp.Or)(*map(self.condition, values))
             case ast.BinOp(left=left, op=ast.BitAnd() | ast.BitOr() as op, right=right):
-                return (sp.And if isinstance(op, ast.BitAnd) else sp.Or)(self._condition(left), self._condition(right))
+                return (sp.And if isinstance(op, ast.BitAnd) else sp.Or)(self.condition(left), self.condition(right))
         raise WhylossError(f"where needs a comparison first, such as y < 0; got {_shown(node)}.")
 
     def _predictor(self, node: ast.BinOp) -> sp.Expr:

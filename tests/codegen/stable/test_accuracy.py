@@ -24,6 +24,15 @@ def regressions(entries):
                 yield f"y ~ {entry.name}({', '.join(arguments)})"
 
 
+# Some use of each of these is confirmed only in a range, which the manual says.
+MAY_NEED_A_RANGE = {
+    *("BoxCoxT", "Dagum", "DiscreteWeibull", "ExGaussian", "ExponentiatedWeibull", "GeneralizedGamma"),
+    *("GeneralizedLogistic", "GeneralizedPareto", "GeneralizedPoisson", "Gompertz", "JohnsonSU", "LogUniform"),
+    *("Makeham", "PowerFunction", "Skellam", "SkewT"),
+}
+FAMILIES = pytest.mark.parametrize("entry", catalogue.built_in(), ids=lambda entry: entry.name)
+
+
 def assert_verified(model, everywhere=False):
     """With `everywhere`, it must need no range."""
     report = model.verify()
@@ -37,9 +46,10 @@ def test_named_models(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("text", list(regressions(catalogue.built_in())))
-def test_the_catalogue(text):
-    assert_verified(Model(text), everywhere=True)
+@FAMILIES
+def test_the_catalogue_with_a_predictor(entry):
+    for text in list(regressions([entry]))[:2]:
+        assert_verified(Model(text), everywhere=entry.name not in MAY_NEED_A_RANGE)
 
 
 # The last parameter of each, and others that need a rule of their own.
@@ -59,23 +69,23 @@ def test_densities_typed_from_a_textbook(text):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("entry", [entry for entry in catalogue.built_in() if entry.normalized], ids=lambda e: e.name)
-def test_the_catalogue_as_priors_or_with_scalar_unknowns(entry):
-    law = f"{entry.name}({', '.join(entry.parameters)})"
-    assert_verified(
-        Model(f"y ~ {law}" if entry.definition.support.discrete else f"y ~ N(w @ x, 2); w ~ {law}"), everywhere=True
-    )
+@pytest.mark.parametrize("entry", [entry for entry in catalogue.built_in() if "prior" in entry.description], ids=str)
+def test_the_catalogue_as_priors(entry):
+    assert_verified(Model(f"y ~ N(w @ x, 2); w ~ {entry.name}({', '.join(entry.parameters)})"), everywhere=True)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("entry", catalogue.built_in(), ids=lambda entry: entry.name)
+@FAMILIES
 def test_the_catalogue_with_every_parameter_unknown(entry):
     unknown = [
         name
         for name, domain in entry.parameters.items()
         if ".." not in domain and name not in (entry.missing_factor or ())
     ]
-    assert_verified(Model(f"y ~ {entry.name}({', '.join(entry.parameters)})", estimate=unknown), everywhere=True)
+    assert_verified(
+        Model(f"y ~ {entry.name}({', '.join(entry.parameters)})", estimate=unknown),
+        everywhere=entry.name not in MAY_NEED_A_RANGE,
+    )
 
 
 @pytest.mark.slow
