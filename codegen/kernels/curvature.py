@@ -11,6 +11,7 @@ from whyloss.derive.analysis.fisher import fisher_information
 from whyloss.derive.base.multiprecision import mp
 from whyloss.derive.steps.derivation import Derivation
 from whyloss.derive.symbolic.calculus import derivative, symbols_of
+from whyloss.derive.symbolic.domains import POSITIVE, Requirement
 from whyloss.derive.symbolic.knowledge import Knowledge
 from whyloss.derive.symbolic.precise import Point, Undefined
 
@@ -27,14 +28,17 @@ def curvatures(derivation: Derivation) -> dict[sp.Symbol, Curvature]:
     """The exact one where that is provably positive, else the Fisher information, else a bound."""
     data, assumptions = derivation.data, derivation.assumptions
     information = cache(lambda: fisher_information(derivation))
+    # A row with no exposure or no trials has no slope either, so it does not count against the exact curvature.
+    knowledge = assumptions.knowledge
+    for constant in assumptions.likelihood_constants:
+        if constant.domain.lower == 0 and not constant.domain.values and not constant.domain.upper.is_finite:
+            knowledge = knowledge.given(Requirement(constant.symbol, POSITIVE, ""))
     found = {}
     for position, slot in enumerate(data.factor.slots):
         if not slot.is_predictor:
             continue
-        terms = differentiate(
-            data.nll, (slot.symbol,), assumptions.knowledge, response=assumptions.response, orders=(1, 2)
-        )
-        positive = _positive(terms, assumptions.knowledge)
+        terms = differentiate(data.nll, (slot.symbol,), knowledge, response=assumptions.response, orders=(1, 2))
+        positive = _positive(terms, knowledge)
         matrix = information() if not positive or _fades(derivation, slot.symbol) else None
         entry = None if matrix is None else matrix[position, position]
         # A Fisher information that moves with the predictor may fade just as the exact curvature does.

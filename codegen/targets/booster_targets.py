@@ -1,26 +1,31 @@
-"""The xgboost and lightgbm modules: an objective and a metric around the numpy module's per-row functions."""
+"""The xgboost and lightgbm modules: an objective, a metric and a start, with trees in place of the predictors."""
 
 import textwrap
+from dataclasses import replace
 from functools import cached_property
-from typing import ClassVar
 
 import sympy as sp
 
 from whyloss.codegen.kernels.curvature import Curvature, curvatures
-from whyloss.codegen.kernels.ranges import Ranges
+from whyloss.codegen.kernels.kernel import Kernel
 from whyloss.codegen.stable.primitives import Digamma, Trigamma
-from whyloss.codegen.targets.borrowing import BorrowingModule
-from whyloss.codegen.targets.input_checks import call_lines, text
+from whyloss.codegen.targets.formulas import Formula
 from whyloss.codegen.targets.library import RUNTIME, Library
-from whyloss.codegen.targets.printer import wrapped
+from whyloss.codegen.targets.numpy_arguments import Arguments
+from whyloss.codegen.targets.numpy_chain import Chain
+from whyloss.codegen.targets.numpy_target import context, definitions, kernel_code, runtime
+from whyloss.codegen.targets.plan import Plan
+from whyloss.codegen.targets.printer import text
+from whyloss.codegen.targets.rendering import render
 from whyloss.derive.base.errors import WhylossError
 from whyloss.derive.distributions.combinators import Censored, RightCensored
-from whyloss.derive.distributions.laws import Law
-from whyloss.derive.steps.derivation import Derivation
+from whyloss.derive.model.assumptions import Factor
 from whyloss.derive.symbolic.calculus import symbols_of
 from whyloss.derive.symbolic.expressions import tree_size
 
-_IMPORTS = {"Self": ("typing", "Self")}
+_FROM_NUMPY = ("nll", "nll_derivatives", "check_data")
+_CENSORING = (Censored, RightCensored)
+_WIDTH, _LARGEST_SHOWN = 110, 30
 _BOUND = "the bound max(|h|, g²/(1 + 2·max(L, 0))), from the row's loss L and its exact derivatives g and h"
 _MEANINGS = {
     "exact": "the exact second derivative, which is always positive.",
@@ -30,158 +35,274 @@ _MEANINGS = {
 }
 
 
-def _computable(information: sp.Expr) -> sp.Expr:
-    return information.replace(sp.polygamma, lambda order, a: (Trigamma if order else Digamma)(a))
+def write_xgboost(plan: Plan) -> str:
+    return _Booster(plan, "xgboost").source()
 
 
-class BoosterModule(BorrowingModule):
+def write_lightgbm(plan: Plan) -> str:
+    return _Booster(plan, "lightgbm").source()
+
+
+def mean_before_censoring(likelihood: Factor) -> sp.Expr | None:
+    law = likelihood.law
+    while isinstance(law, _CENSORING):
+        law = law.base
+    return None if law.mean is None or law.mean.has(likelihood.variable) else law.mean
+
+
+class _Booster:
     """The pieces that `templates/code/boosters.py.j2` lays out."""
 
-    template = "code/boosters.py.j2"
-    target: ClassVar[str]
-
-    def __init__(self, derivation: Derivation, name: str | None, ranges: Ranges) -> None:
-        super().__init__(derivation, name, ranges)
-        if not self.kinds & {"linear", "chosen"}:
+    def __init__(self, plan: Plan, library: str) -> None:
+        self.plan, self.library, self._ours = plan, library, plan.names.ours
+        self._arguments, self._chain = Arguments(plan), Chain(plan)
+        boosted = [operand for operand in plan.operands if operand.map.per_row]
+        if not boosted:
             raise WhylossError(
-                f"{self.target} needs a linear predictor, such as w @ x, for its trees to replace; this model has none."
+                f"{library} needs a predictor, such as w @ x or f(x), for its trees to replace; this model has none."
             )
-        self.eta, self.by_class = self.names.ours("eta"), "chosen" in self.kinds
-        self.boosted = self.spelled(slot.symbol for slot in self.layout.slots if slot.is_predictor) or [self.eta]
+        self.predictors = [operand.name for operand in boosted]
+        self.classes = any(operand.is_vector for operand in boosted)  # then there is a score for each class
         # Trees cannot learn an unknown scalar or cutpoints, so the caller gives them with the constants.
-        others = [name for name in self.predictors if name not in self.boosted]
-        self.given = others + self.spelled(self.likelihood_constants)
+        shared = [operand for operand in plan.operands if not operand.map.per_row]
+        self.given = [operand.name for operand in shared] + plan.spelled(plan.assumptions.likelihood_constants)
+        self.shared_vectors = [operand.name for operand in shared if operand.is_vector]
         self.passed = [f"{name}={name}" for name in self.given]
-        self.pair = [self.y, *self.predictors, *self.spelled(self.likelihood_constants)]
+        self._moving = [slot.symbol for slot in plan.layout.slots if slot.map.operand.per_row]
 
-    def library(self) -> Library:
-        own = Library.of([RUNTIME / "boosters.py"])
-        borrowed = [
-            self.borrowed(name) for name in self.numpy_functions if name.startswith("_") or name == "check_data"
-        ]
-        borrowed += [self.borrowed("mean", "_checked_mean")] if self.mean is not None else []
-        return self.library_with([*borrowed, *own.routines], own.imports | _IMPORTS)
+    def source(self) -> str:
+        plan, of_numpy = self.plan, definitions(self.plan)
+        own = Library.written(render("code/boosters.py.j2", **context(plan), booster=self))
+        per_row = Library(tuple(one for one in of_numpy.routines if one.name in _FROM_NUMPY), of_numpy.imports)
+        library = of_numpy | Library.of([RUNTIME / "boosters.py"]) | runtime()
+        return plan.module(f'"""{self._docstring}\n"""', own | per_row, library)
 
-    @cached_property
-    def uncensored(self) -> Law:
-        law = self.assumptions.likelihood.law
-        while isinstance(law, (Censored, RightCensored)):
-            law = law.base
-        return law
-
-    @cached_property
-    def mean(self) -> sp.Expr | None:
-        mean = self.uncensored.mean
-        return None if mean is None or mean.has(self.layout.response) else mean
-
-    @cached_property
-    def _unused_by_mean(self) -> list[str]:
-        if self.by_class or self.cuts:
-            return []
-        used = self.spelled([*self.slots, *self.mean_constants])
-        return [name for name in self.given if name not in used]
+    # Words
 
     @property
-    def mean_keywords(self) -> list[str]:
-        """It accepts every constant, but needs only those in its formula: new rows have no censoring limit."""
-        listed = [f"{name}: Values" + " = None" * (name in self._unused_by_mean) for name in self.given]
-        return ["*", *listed] if listed else []
+    def _docstring(self) -> str:
+        plan, about = self.plan, self.plan.about
+        title = "An XGBoost objective" if self.library == "xgboost" else "A LightGBM objective"
+        scores = f"The trees' raw score takes the place of {self.predictors[0]}"
+        if self.classes:
+            scores = "The trees give a raw score for each of K classes"
+        elif len(self.predictors) > 1:
+            scores = f"The trees' raw scores have the columns {', '.join(self.predictors)}"
+        paragraphs = [f"{title} for {about.title}. Generated by whyloss from these assumptions:", about.statements]
+        if len(loss := about.formula(plan.nll.expr)) < 2 * _WIDTH and not plan.summaries:
+            paragraphs += [f"{scores}, and a row's loss is -log of its density:", _filled(f"nll = {loss}", 4)]
+        else:
+            paragraphs.append(f"{scores}, and a row's loss is -log of its density.")
+        paragraphs += ["The curvature that the booster divides by is, for", self._curvature_notes]
+        paragraphs.append(_filled(" ".join(self._usage)))
+        if plan.ranges:
+            paragraphs.append("Accuracy was confirmed only in this range. Outside it, a function raises a ValueError:")
+            paragraphs.append("\n".join(_filled(line, 4) for line in about.range_lines))
+        return "\n\n".join(paragraphs)
 
     @property
-    def mean_lines(self) -> list[str]:
-        arguments = ["0.0" if name in self._unused_by_mean else name for name in self.spelled(self._row_symbols)]
-        return call_lines("return _checked_mean", arguments)
+    def _usage(self) -> list[str]:
+        sentences = []
+        if self.given:
+            sentences.append("A constant is a number, or has a value for each row of one data set; see `with_rows`.")
+        if self.classes or len(self.predictors) > 1:
+            others = 'metric="None"'
+            if self.library == "xgboost":
+                others = 'objective="reg:squarederror" (for xgboost.train) and disable_default_eval_metric=True'
+            sentences.append(f"Set num_class={'K' if self.classes else len(self.predictors)}, with {others}.")
+        if self.plan.derivation.penalties:
+            sentences.append("The priors play no part, since trees have no weights; use the library's regularisation.")
+        again = "and again when you predict" if self.library == "xgboost" else "and add it to the raw predictions"
+        return [*sentences, f"Pass an initial score when you train, {again}."]
+
+    @property
+    def _curvature_notes(self) -> str:
+        notes = []
+        for name, choice in self.curvatures.items():
+            is_short = choice.information is not None and tree_size(choice.information) < _LARGEST_SHOWN
+            formula = f", {self.plan.about.formula(choice.information)}" if is_short else ""
+            notes.append(_filled(f"{name}: {_MEANINGS[choice.kind].format(formula)}", 4))
+        return "\n".join(notes)
+
+    # The objective
 
     @cached_property
     def curvatures(self) -> dict[str, Curvature]:
-        if self.by_class:  # p·(1 - p)
-            return {self.eta: Curvature("exact")}
-        return {self.names(symbol): choice for symbol, choice in curvatures(self.derivation).items()}
+        if self.classes:  # p·(1 - p)
+            return {self.predictors[0]: Curvature("exact")}
+        return {self.plan.names(symbol): choice for symbol, choice in curvatures(self.plan.derivation).items()}
 
     @property
-    def curvature_notes(self) -> str:
-        notes = []
-        for name, choice in self.curvatures.items():
-            short = choice.information is not None and tree_size(choice.information) < 30
-            formula = f", {self.about.formula(choice.information)}" if short else ""
-            notes.append(f"{name}: {_MEANINGS[choice.kind].format(formula)}")
-        return "\n".join(textwrap.fill(note, 110, initial_indent=" " * 4, subsequent_indent=" " * 8) for note in notes)
+    def _needs_loss(self) -> bool:
+        """Whether every step needs each row's loss, which is then computed with the derivatives."""
+        return any(choice.kind == "bound" for choice in self.curvatures.values())
 
     @property
-    def _row_symbols(self) -> list[sp.Symbol]:
-        return [*self.slots, *(constant.symbol for constant in self.likelihood_constants)]
+    def _kernel_name(self) -> str:
+        if self._needs_loss:
+            return "_loss_and_derivatives"
+        return "_nll_derivatives" if self._moving == self.plan.slots else "_score_derivatives"
 
-    def information_sources(self) -> list[str]:
-        sources = []
+    def _information_name(self, predictor: str) -> str:
+        return "_information" if len(self.predictors) == 1 else f"_information_in_{predictor}"
+
+    @cached_property
+    def _informations(self) -> dict[str, Formula]:
+        """The Fisher information of each predictor that takes it as its curvature."""
+        found = {}
         for name, choice in self.curvatures.items():
             if choice.information is not None:
-                kernel = self.layout.kernel(
-                    _computable(choice.information), self.unconstrained, (0,), result="information"
-                )
-                doc = f"The Fisher information in {name}."
-                sources += self.kernel_source(f"_information_{name}", kernel, self._row_symbols, doc, False)
-        return sources
+                expr = choice.information.replace(sp.polygamma, lambda order, a: (Trigamma if order else Digamma)(a))
+                formula = self.plan.expectation(expr, self._information_name(name), "information")
+                about = f"The Fisher information in {name}"
+                found[name] = replace(formula, about=about, factor=replace(formula.factor, requirements=()))
+        return {name: _with_used_inputs(formula) for name, formula in found.items()}
 
-    def predictor_split(self, rows: str) -> list[str]:
-        count = len(self.boosted)
-        return call_lines(f"{', '.join(self.boosted)} = _scores", [self.eta, rows, str(count)]) * (count > 1)
+    @property
+    def kernels(self) -> str:
+        plan, orders = self.plan, (0, 1, 2) if self._needs_loss else (1, 2)
+        sources = [kernel_code(plan, plan.nll, self._kernel_name, orders, self._moving)]
+        sources += [kernel_code(plan, formula, formula.name, (0,)) for formula in self._informations.values()]
+        return "\n\n\n".join(sources)
+
+    @property
+    def _split_lines(self) -> list[str]:
+        if len(self.predictors) == 1:
+            return []
+        return [f"{', '.join(self.predictors)} = _score_columns({self._ours('eta')}, {len(self.predictors)})"]
+
+    @property
+    def _restoring_lines(self) -> list[str]:
+        """Put back on its limit a label that float32 has moved."""
+        plan, law = self.plan, self.plan.assumptions.likelihood.law
+        ends = (law.support.lower, law.support.upper, *(end for part in law.family() for end in part.own_limits))
+        limits = [
+            plan.plain(end)
+            for end in dict.fromkeys(ends)
+            if plan.assumptions.variables.isdisjoint(symbols_of(end))
+            and not (end.is_infinite or (end.is_Integer and abs(end) < 2**24))
+        ]
+        return [f"{plan.response} = _restored({plan.response}, {', '.join(limits)})"] if limits else []
 
     @property
     def input_lines(self) -> list[str]:
         """From what a booster passes to what `nll` takes."""
-        law = self.assumptions.likelihood.law
-        ends = (law.support.lower, law.support.upper, *(end for part in law.family() for end in part.own_limits))
-        limits = [
-            self.plain(end)
-            for end in dict.fromkeys(ends)
-            if self.assumptions.variables.isdisjoint(symbols_of(end))
-            and not (end.is_infinite or (end.is_Integer and abs(end) < 2**24))
-        ]
-        converted = [name for name in self.given if name != self.cuts]
-        lines = [f"{name} = _per_row({text(name)}, {name}, {self.rows})" for name in converted]
-        lines += call_lines(f"{self.y} = _restored", [self.y, *limits]) * bool(limits)
-        return lines + self.predictor_split(self.rows)
+        return self._split_lines + self._arguments.pair() + self._restoring_lines
+
+    @property
+    def check_lines(self) -> list[str]:
+        check = f"check_data({', '.join(self.plan.signatures['check_data'])})"
+        return [check, *self._arguments.finite_operands, *self._chain.summary_call]
+
+    @property
+    def _is_brief(self) -> bool:
+        """Whether the module has only an objective, whose one formula is too short to gain from blocks of rows."""
+        if self.plan.functions != ("make_objective",) or self._informations or self._needs_loss:
+            return False
+        return isinstance(self.plan.nll.kernel((1, 2), self._moving), Kernel)
+
+    def _each_row(self, function: str, formula: Formula) -> str:
+        return f"_each_row({', '.join([function, *self.plan.spelled(formula.inputs)])})"
 
     @property
     def step_lines(self) -> list[str]:
-        """The slope in each boosted predictor, and its curvature."""
-        if self.by_class:
-            kernel = ["_checked_rows", "5", "rows", "_nll_derivatives", self.y, *self.spelled(self._row_symbols)]
-            return [
-                *self.pair_lines,
-                *self.summary_lines,
-                *call_lines("terms = _map_blocks", kernel),
-                "return _class_slopes(terms, gradients), _class_diagonal(terms, gradients)",
+        """The slope in each predictor, and its curvature."""
+        plan, ours, terms = self.plan, self._ours, self._each_row(self._kernel_name, self.plan.nll)
+        if self.classes:
+            jacobians = f"_jacobians({', '.join(self._chain.jacobian_parameters)})"
+            return ['with np.errstate(all="ignore"):', f"    return _class_steps({terms}, {jacobians})"]
+        suffixes = [name.removeprefix("eta") for name in self.predictors]
+        slopes, seconds = ([ours(noun + suffix) for suffix in suffixes] for noun in ("slope", "curvature"))
+        # A kernel gives the Hessian's upper triangle, of which a booster takes the diagonal.
+        triangle = [name for at, second in enumerate(seconds) for name in (second, *("_" for _ in seconds[at + 1 :]))]
+        results = [ours("loss"), *slopes, *triangle] if self._needs_loss else [*slopes, *triangle]
+        lines = [f"{', '.join(results)} = {terms}"]
+        if self._is_brief:
+            call = f"{self._kernel_name}({', '.join(plan.spelled(plan.nll.inputs))})"
+            lines = [
+                'with np.errstate(all="ignore"):',
+                f"    {', '.join(results)} = _in_every_row({call}, len({plan.response}))",
             ]
-        lines = call_lines("first, second = nll_derivatives", self.pair)
-        kinds = {choice.kind for choice in self.curvatures.values()}
-        if kinds != {"exact"}:
-            lines += call_lines("losses = partial", ["nll", *self.pair])
-        if "fisher" in kinds:
-            lines += [f"{name} = _per_row({text(name)}, {name}, {self.rows})" for name in self.boosted]
-        order, slopes, seconds = list(self.predictors), list[str](), []
-        for name, choice in self.curvatures.items():
-            at = order.index(name)
-            at -= len(order) * (self.cuts in order[:at])  # the number of cutpoints is not known yet
-            slope, second = (f"first[:, {at}]", f"second[:, {at}, {at}]") if len(order) > 1 else ("first", "second")
-            if choice.kind != "exact":
-                arguments = ["losses", slope, second]
-                if choice.kind == "fisher":
-                    lines += call_lines(f"(information,) = _information_{name}", self.spelled(self._row_symbols))
-                    arguments.append("information")
-                second = "curvature" + f"_{len(slopes) + 1}" * (len(self.boosted) > 1)
-                lines += call_lines(f"{second} = _stand_in", arguments)
-            slopes.append(slope)
-            seconds.append(second)
+        if self._informations:
+            lines.append(f"{ours('losses')} = partial(nll, {', '.join(plan.signatures['nll'])})")
+        for (name, choice), slope, second in zip(self.curvatures.items(), slopes, seconds, strict=True):
+            if choice.kind == "bound":
+                lines.append(f"{second} = _curvature_bound({ours('loss')}, {slope}, {second})")
+            elif formula := self._informations.get(name):
+                lines.append(f"({ours('information')},) = {self._each_row(formula.name, formula)}")
+                arguments = ", ".join([ours("information"), ours("losses"), slope, second])
+                lines.append(f"{second} = _information_or_bound({arguments})")
         if len(slopes) == 1:
-            return lines + wrapped(f"return {slopes[0]}, {seconds[0]}", "")
-        joined = (f"np.column_stack([{', '.join(columns)}])" for columns in (slopes, seconds))
-        return lines + wrapped(f"return {', '.join(joined)}", "")
+            return [*lines, f"return {slopes[0]}, {seconds[0]}"]
+        return [*lines, f"return np.column_stack([{', '.join(slopes)}]), np.column_stack([{', '.join(seconds)}])"]
+
+    # The start
+
+    @property
+    def start_lines(self) -> list[str]:
+        """The body of `initial_score`. Bad input is refused first, since the search passes over a ValueError."""
+        plan, ours, y = self.plan, self._ours, self.plan.response
+        count = f"max(int({y}.max(initial=0.0)) + 1, 2)" if self.classes else str(len(self.predictors))
+        numbers = [name for name in self.given if name not in self.shared_vectors]
+        lines = [self._arguments.shaped(y, "(None,)"), *([self._arguments.rows([y, *numbers])] if numbers else [])]
+        lines += [*self._restoring_lines, f"check_data({', '.join(plan.signatures['check_data'])})"]
+        for operand in plan.operands:
+            if operand.name in self.shared_vectors:
+                lines.append(f"_require_class({text(y)}, {y}, np.size({operand.name}) + {operand.extra_classes})")
+        for name in ("losses", "steps"):
+            lines.append(f"{ours(name)} = partial({', '.join([f'_{name}', y, *self.passed])})")
+        lines.append(f"{plan.weights} = _sample_weights({plan.weights}, len({y}))")
+        search = f"_best_constant({ours('losses')}, {ours('steps')}, {y}, {plan.weights}, {count})"
+        if self.classes:  # only their differences matter
+            return [*lines, f"{ours('scores')} = {search}", f"return {ours('scores')} - {ours('scores')}.mean()"]
+        return [*lines, f"return {search}" if len(self.predictors) > 1 else f"return float({search}[0])"]
+
+    # The mean
+
+    @property
+    def is_censored(self) -> bool:
+        return isinstance(self.plan.assumptions.likelihood.law, _CENSORING)
+
+    @cached_property
+    def mean(self) -> Formula | None:
+        mean = mean_before_censoring(self.plan.assumptions.likelihood)
+        return None if mean is None else _with_used_inputs(self.plan.expectation(mean), kept=self._moving)
+
+    @property
+    def mean_keywords(self) -> list[str]:
+        """It accepts every constant, but needs only those in its formula: new rows have no censoring limit."""
+        needed = self.given if self.plan.summaries else self.plan.spelled(self.mean.inputs if self.mean else ())
+        listed = [f"{name}: ArrayLike" if name in needed else f"{name}: ArrayLike | None = None" for name in self.given]
+        return ["*", *listed] if listed else []
+
+    @property
+    def mean_lines(self) -> list[str]:
+        plan, ours, eta = self.plan, self._ours, self._ours("eta")
+        if plan.summaries:
+            vector = next(operand for operand in plan.operands if operand.is_vector)
+            classes = f"np.shape({vector.name})[-1]" + (f" + {vector.extra_classes}" if vector.extra_classes else "")
+            losses = f"_losses({', '.join([plan.response, eta, *self.given])})"
+            return [
+                f"{ours('rows')} = len(np.atleast_1d({eta}))",
+                f"{ours('labels')} = (np.full({ours('rows')}, {ours('k')}) for {ours('k')} in range({classes}))",
+                f"return np.exp(-np.column_stack([{losses} for {plan.response} in {ours('labels')}]))",
+            ]
+        if self.mean is None:
+            return ['raise ValueError("This distribution states no mean. Give it one, or use the raw scores.")']
+        names = plan.spelled(self.mean.inputs)
+        checks = [self._arguments.finite(name) for name in names]
+        rows = self._arguments.rows(names)
+        return [*self._split_lines, rows, *checks, f"return {self._each_row('_mean', self.mean)}[0]"]
 
 
-class XGBoostModule(BoosterModule):
-    target = "xgboost"
+def _with_used_inputs(formula: Formula, kept: list[sp.Symbol] | None = None) -> Formula:
+    """The formula with only the inputs that it uses, and the requirements on those. It keeps at least one."""
+    used = symbols_of(formula.expr).union(kept or (), *(bound.symbols for bound in formula.bounds))
+    inputs = tuple(symbol for symbol in formula.inputs if symbol in used) or formula.inputs[:1]
+    needs = tuple(need for need in formula.factor.requirements if need.free_symbols <= used)
+    return replace(formula, inputs=inputs, factor=replace(formula.factor, requirements=needs))
 
 
-class LightGBMModule(BoosterModule):
-    target = "lightgbm"
+def _filled(words: str, indent: int = 0) -> str:
+    margins = {"initial_indent": " " * indent, "subsequent_indent": " " * 2 * indent}
+    return textwrap.fill(words, _WIDTH, break_on_hyphens=False, **margins)  # type: ignore[arg-type]

@@ -35,7 +35,7 @@ class XGBoost:
 
     def native(self, objective, y, start, metric=None, valid=None, **settings):
         custom, history = callable(objective), {}
-        settings |= self.settings | ({} if custom else {"objective": objective})
+        settings = self.settings | settings | ({} if custom else {"objective": objective})
         rows = self.rows(y, WEIGHTS, start)
         watched = [(rows, "train")] + ([(self.rows(valid, start=start), "valid")] if valid is not None else [])
         options = {"obj": objective if custom else None, "custom_metric": metric, "evals_result": history}
@@ -119,7 +119,7 @@ def test_argument_order_and_weights(booster):
 
 def test_several_predictors(booster):
     module = named("learned_variance").compile(booster.target)
-    y = X[:, 0] + np.exp(X[:, 1]) * rng.normal(size=300)
+    y = X[:, 0] + np.exp(X[:, 1] / 2) * np.random.default_rng(1).normal(size=300)
     start = np.tile(module.initial_score(y, WEIGHTS), (300, 1))
     arguments = module.make_objective(), y, start, module.make_metric()
     native, _ = booster.native(*arguments, num_class=2)
@@ -201,3 +201,72 @@ def test_an_objective_can_be_saved_and_loaded_elsewhere():
     objective = named("negative_binomial").compile("lightgbm").make_objective(r=1.0)
     script = "import pickle, sys; assert pickle.load(sys.stdin.buffer)([3.0], [0.0])[0] == -1.0"
     subprocess.run([sys.executable, "-c", script], input=pickle.dumps(objective), check=True, timeout=100)
+
+
+def test_an_objective_refuses_other_rows_of_the_same_length(booster):
+    t = rng.uniform(1, 2, 300)
+    y, other, start = 1.0 * rng.poisson(t), 1.0 * rng.poisson(t), np.zeros(300)
+    objective = Model("y ~ Poisson(t * exp(w @ x))", per_row="t").compile(booster.target).make_objective(t=t)
+    first, _ = booster.native(objective, y, start)
+    with pytest.raises(ValueError, match="t is for other rows.*with_rows"):
+        booster.native(objective, other, start)
+    booster.native(objective.with_rows(other, t=t), other, start)
+    assert booster.native(objective, y, start)[0].tolist() == first.tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "built_in", "y"),
+    [
+        ("poisson", ("count:poisson", "poisson"), 1.0 * rng.poisson(np.exp(X[:, 0]))),
+        ("cross_entropy", ("binary:logistic", "binary"), 1.0 * (X[:, 0] > rng.logistic(size=300))),
+    ],
+)
+def test_the_metric_refuses_a_built_in_objectives_predictions(booster, name, built_in, y):
+    module = named(name).compile(booster.target)
+    metric, start = module.make_metric(), np.full(300, module.initial_score(y, WEIGHTS))
+    # Raw scores that start from the labels' mean look just like predictions, but come with the module's objective.
+    booster.native(module.make_objective(), y, np.full(300, y.mean()), metric, learning_rate=1e-3)
+    with pytest.raises(ValueError, match="needs raw scores"):
+        booster.native(built_in[booster.target == "lightgbm"], y, start, metric)
+
+
+def test_the_metric_takes_a_built_in_objective_that_transforms_nothing(booster):
+    y, metric = 9 + X[:, 0], named("lad").compile(booster.target).make_metric(b=1)
+    built_in = "regression" if booster.target == "lightgbm" else "reg:squarederror"
+    eta, history = booster.native(built_in, y, np.full(300, 9.0), metric)
+    assert history["train"]["nll"][-1] == pytest.approx(np.average(abs(y - eta), weights=WEIGHTS) + np.log(2), abs=1e-5)
+
+
+def test_a_start_separates_the_components_of_a_mixture_with_kinks():
+    module = Model("y ~ Mixture(1/2, Laplace(w @ x, 1), Laplace(v @ x, 1))").compile("lightgbm")
+    y = np.concatenate([np.arange(-2, 3) - 10.0, np.arange(-2, 3) + 10.0])
+    assert sorted(module.initial_score(y)) == pytest.approx([-10, 10])
+
+
+def test_an_unspecified_function_is_boosted():
+    module = Model("y ~ Normal(f(x), exp(g(x)))").compile("lightgbm")
+    assert np.hstack(module.make_objective()([3.0], [[1.0, 0.0]])).tolist() == [[-2.0, -3.0, 1.0, 2.0]]
+
+
+def test_a_module_of_only_the_objective_gives_the_same_steps():
+    model = named("least_squares")
+    modules = model.compile("lightgbm", functions=["make_objective"]), model.compile("lightgbm")
+    brief, whole = (module.make_objective(sigma=2)([1.0, 2.0], [0.0, 0.0]) for module in modules)
+    assert np.array_equal(brief, whole) and not hasattr(modules[0], "make_metric")
+
+
+@pytest.mark.parametrize(
+    ("statement", "function"),
+    [
+        ("y ~ Censored(Normal(w @ x, 1), upper=u)", "mean"),
+        ("y ~ Categorical(softmax(W @ x))", "mean"),
+        ("y ~ Normal(w @ x, exp(v @ x))", "initial_score"),
+    ],
+)
+def test_verification_finds_a_planted_fault(statement, function, monkeypatch):
+    model = Model(statement)
+    module = model.compile("lightgbm")
+    assert model.verify("lightgbm").ok
+    right = getattr(module, function)
+    monkeypatch.setattr(module, function, lambda *arguments, **named: 1.01 * right(*arguments, **named))
+    assert {one.quantity for one in model.verify("lightgbm").comparisons if not one.ok} == {function}
