@@ -14,8 +14,8 @@ TARGETS = {
     "numba": "numba_target:write",
     "jax": "tensor_targets:JaxModule",
     "torch": "tensor_targets:TorchModule",
-    "xgboost": "booster_targets:XGBoostModule",
-    "lightgbm": "booster_targets:LightGBMModule",
+    "xgboost": "booster_targets:write_xgboost",
+    "lightgbm": "booster_targets:write_lightgbm",
 }
 IMPORT_THEIR_LIBRARY = ("numba", "jax", "torch")
 

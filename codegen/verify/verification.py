@@ -1,6 +1,7 @@
 """Compare every function of the module that is written with mpmath evaluation of the original densities."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from types import ModuleType
 from typing import Any
@@ -10,8 +11,9 @@ import numpy as np
 from whyloss.codegen.kernels.ranges import bounds_on
 from whyloss.codegen.loading import load_module
 from whyloss.codegen.targets.description import Description
+from whyloss.codegen.verify.boosters import mean_claims, start_claim
 from whyloss.codegen.verify.constant_claims import constant_claims
-from whyloss.codegen.verify.numpy_views import as_numpy, at_initial_score, elementwise_view
+from whyloss.codegen.verify.numpy_views import as_numpy, elementwise_view
 from whyloss.codegen.verify.probes import Probe, compared, evaluated, judged, reason_for
 from whyloss.codegen.verify.reference import Effort
 from whyloss.codegen.verify.report import Comparison, Report
@@ -42,6 +44,8 @@ def verify(survey: Survey, whole: ModuleType, target: str = "numpy", part: Modul
     if hasattr(module, "initial_score"):
         for trial in (several, *survey.trials.spare):
             verifier.on_initial_score(module, WholeData(survey, view, trial))
+        for trial in survey.trials.all:
+            verifier.on_booster_mean(module, WholeData(survey, view, trial))
     verifier.on_probes(elementwise_view(module, target))
     ranges = Description(survey.layout, None, survey.ranges).range_lines
     statements = survey.layout.assumptions.statements
@@ -114,17 +118,15 @@ class _Verifier:
                     )
 
     def on_initial_score(self, module: Any, whole: WholeData) -> None:
-        """No small step from a booster's start may lower its metric, which has just been verified."""
         try:
-            start, metric = at_initial_score(module, whole.trial.weights, *whole.row_arguments)
-            if len(start) > 1:
-                raise ValueError("a start for several scores is only approximate")
-            step, least = 1e-3 * (np.abs(start) + 1.0), metric(start)
-            lowest = min(least, metric(start + step), metric(start - step))
+            self.comparisons += _compared(whole, [start_claim(module, whole)])
         except ValueError as error:  # a few rows need not have a best constant
             self.passed_over[f"initial_score at {whole.point}"] = str(error)
-        else:
-            self.comparisons += _compared(whole, [Claim("initial_score", lambda: least, lowest, 1e-10 * abs(lowest))])
+
+    def on_booster_mean(self, module: Any, whole: WholeData) -> None:
+        if whole.trial.feasible and whole.is_in_range:
+            with suppress(OverflowError, Undefined):  # float64 cannot hold the answer
+                self.comparisons += _compared(whole, mean_claims(module, whole))
 
     def on_probes(self, module: Any) -> None:
         survey = self.survey
