@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -31,6 +33,17 @@ _NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 class StatedLevels(NamedTuple):
     levels: list[Any]
     ordered: bool
+
+
+@dataclass(frozen=True)
+class CodedCells:
+    """A column of text, in which each cell is a position among the distinct `texts`."""
+
+    codes: np.ndarray
+    texts: np.ndarray
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return self.texts[self.codes]
 
 
 @dataclass(frozen=True)
@@ -144,8 +157,8 @@ class CellReader:
 
 def distinct(cells: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """Each cell's position among the distinct texts, in order of appearance; -1 for a missing value."""
-    raw: dict[str, int] = {}
-    codes = np.fromiter((raw.setdefault(cell, len(raw)) for cell in cells), np.intp, len(cells))
+    raw = defaultdict[str, int](count().__next__)
+    codes = np.fromiter(map(raw.__getitem__, cells), np.intp, len(cells))
     texts: dict[str, int] = {}
     merged = [-1 if text.casefold() in MISSING else texts.setdefault(text, len(texts)) for text in map(tidy, raw)]
     return np.array(merged, np.intp)[codes], list(texts)

@@ -1,5 +1,6 @@
-"""CSV and TSV files. The standard library and numpy parse them."""
+"""CSV and TSV files. The standard library reads their first records, and all of an irregular one."""
 
+import codecs
 import csv
 import io
 import re
@@ -12,10 +13,11 @@ from typing import TextIO
 import numpy as np
 
 from whyloss.derive.base.errors import WhylossError, quoted
-from whyloss.tables.cells import TEXT, decimal_marks, is_number, tidy
+from whyloss.tables.cells import TEXT, CodedCells, decimal_marks, is_number, tidy
 from whyloss.tables.files import File
 from whyloss.tables.layout import Record, evenness, has_row_names, header_position, short_header_position
 from whyloss.tables.quotes import are_rows, is_malformed
+from whyloss.tables.regular import Body, Parsed, plain_number
 
 _DELIMITERS = "\t;|, "  # in order of preference: a comma or a space may also be part of a number
 _HEAD = 200  # records that are enough to find the header
@@ -24,7 +26,9 @@ _TOTALS = re.compile(r"((grand|sub) ?)?totals?:?|sum:?|average:?|mean:?", re.IGN
 
 
 class DelimitedFile:
-    def __init__(self, file: File) -> None:
+    """`decimal` is the decimal mark, if the user has stated it."""
+
+    def __init__(self, file: File, decimal: str | None = None) -> None:
         self.file, self.path = file, file.path
         heads = {delimiter: self._with_row_names(self._head(delimiter), delimiter) for delimiter in _DELIMITERS}
         self.delimiter = max(heads, key=lambda delimiter: evenness(heads[delimiter], delimiter))
@@ -44,6 +48,9 @@ class DelimitedFile:
                 "Put one name above each column."
             )
         self.marks = decimal_marks([tidy(cell) for _, cells in head[start + 1 :] for cell in cells])
+        evident = len(self.marks) == 1 and self.delimiter not in self.marks
+        self.decimal = decimal or (min(self.marks) if evident else None)
+        self._first_rows = [cells for _, cells in head[start + 1 :]]
 
     @contextmanager
     def _opened(self) -> Iterator[TextIO]:
@@ -112,19 +119,41 @@ class DelimitedFile:
     def place(self, row: int) -> str:
         return f"row {row + 1} (line {next(islice(self._body(), row, None))[0]} of {self.path.name})"
 
+    def column(self, at: int) -> Parsed:
+        return self.cells[:, at] if self._regular is None else self._regular[at]
+
+    def labels(self, at: int) -> Parsed:
+        """A column that holds categories. Beside text, 007 stays as it was typed; among numbers alone it is 7."""
+        if self._regular is None or isinstance(self._regular[at], CodedCells):
+            return self.column(at)
+        if all(isinstance(column, np.ndarray) and not np.isnan(column).any() for column in self._regular):
+            return self.column(at)
+        numeric = [other != at and isinstance(column, np.ndarray) for other, column in enumerate(self._regular)]
+        again = self._read_regular(numeric)
+        return self.cells[:, at] if again is None else again[at]
+
     @cached_property
-    def numbers(self) -> np.ndarray | None:
-        """The whole table, if every cell is a plain number. This is several times faster than `cells`."""
+    def _regular(self) -> list[Parsed] | None:
+        """The columns of a regular file. This is many times faster than `cells`."""
         if next(self._body(), None) is None:
             raise WhylossError(f"{self.path} has column names but no rows. Add the data.")
+        mark = self.decimal or self.usual_decimal
+        if mark is None or any(len(cells) != len(self.names) for cells in self._first_rows):
+            return None
+        numeric = [_are_numbers([cells[at] for cells in self._first_rows], mark) for at in range(len(self.names))]
+        # Spaces between cells may come in runs, and a row of one cell may be a comment.
+        if not all(numeric) and (self.delimiter == " " or len(numeric) == 1):
+            return None
+        columns = self._read_regular(numeric)
+        last = [column.texts[column.codes[-1]] for column in columns or () if isinstance(column, CodedCells)]
+        return None if any(_TOTALS.fullmatch(cell.strip()) for cell in last) else columns
+
+    def _read_regular(self, numeric: list[bool]) -> list[Parsed] | None:
         with self._opened() as file:
-            try:
-                table = np.loadtxt(
-                    file, delimiter=self.delimiter, skiprows=self.header_line, comments=None, quotechar='"', ndmin=2
-                )
-            except ValueError:
-                return None
-        return table if table.shape[1] == len(self.names) else None
+            offset = len("".join(islice(file, self.header_line)).encode())
+        if self.file.read(len(codecs.BOM_UTF8)) == codecs.BOM_UTF8:
+            offset += len(codecs.BOM_UTF8)
+        return Body(self.file, offset, self.delimiter, self.decimal or ".").columns(numeric)
 
     @cached_property
     def cells(self) -> np.ndarray:
@@ -151,6 +180,15 @@ class DelimitedFile:
                 "Give every row one cell for each column, and remove any notes."
             )
         return (cells + [""] * width)[:width]
+
+
+def _are_numbers(cells: list[str], decimal: str) -> bool:
+    try:
+        for cell in cells:
+            plain_number(cell, decimal)
+    except ValueError:
+        return False
+    return True
 
 
 def _is_comment(cells: list[str], after: int) -> bool:

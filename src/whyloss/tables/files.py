@@ -34,6 +34,10 @@ class File:
             return stream.read(count)
 
     @property
+    def size(self) -> int:
+        return self.path.stat().st_size if self.content is None else len(self.content)
+
+    @property
     def is_parquet(self) -> bool:
         return self.path.suffix.lower() in (".parquet", ".pq") or self.read(5) == b"PAR1\x15"
 

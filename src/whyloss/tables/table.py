@@ -3,8 +3,8 @@
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import replace
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -12,7 +12,18 @@ import numpy as np
 from scipy import sparse
 
 from whyloss.derive.base.errors import WhylossError, did_you_mean, quoted
-from whyloss.tables.cells import TEXT, CellReader, Column, Labels, StatedLevels, distinct, recoded, sorted_labels, tidy
+from whyloss.tables.cells import (
+    TEXT,
+    CellReader,
+    CodedCells,
+    Column,
+    Labels,
+    StatedLevels,
+    distinct,
+    recoded,
+    sorted_labels,
+    tidy,
+)
 from whyloss.tables.delimited import DelimitedFile
 from whyloss.tables.files import File, from_path, from_stream
 
@@ -26,6 +37,17 @@ def _row(row: int) -> str:
 
 def _loosely(name: Any) -> str:
     return re.sub(r"[ _]", "", tidy(name).casefold())
+
+
+@dataclass(frozen=True)
+class _FileColumn:
+    """It is read once it is known whether it holds categories."""
+
+    file: DelimitedFile
+    position: int
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.file.column(self.position))
 
 
 class Table:
@@ -104,6 +126,10 @@ class Table:
         return Table(found, lambda at: self.raw(sources[at]), self._reader)
 
     def _converted(self, name: str, raw: Any, categorical: bool) -> Column:
+        if isinstance(raw, _FileColumn):
+            raw = raw.file.labels(raw.position) if categorical else raw.file.column(raw.position)
+        if isinstance(raw, CodedCells):
+            return self._decoded(name, raw, categorical)
         if type(raw) is not np.ndarray and sparse.issparse(raw):
             return sparse.csr_array(cast(Any, raw), dtype=float)
         values, stated = _values(name, raw)
@@ -132,6 +158,13 @@ class Table:
             return Labels(recoded(codes, texts, levels), tuple(levels), stated.ordered, stated=True)
         return sorted_labels(*distinct(cells)) if categorical else replace(self._reader, name=name).read(cells)
 
+    def _decoded(self, name: str, cells: CodedCells, categorical: bool) -> Column:
+        """Read each distinct text once. An error names the first row that holds it."""
+        read = self.placed(lambda at: self.place(int(np.argmax(cells.codes == at))))._converted(
+            name, cells.texts, categorical
+        )
+        return replace(read, codes=read.codes[cells.codes]) if isinstance(read, Labels) else read[cells.codes]
+
 
 def truth_values(labels: Labels) -> np.ndarray:
     return np.array([0.0, 1.0, np.nan])[labels.codes]
@@ -143,7 +176,7 @@ def _texts(values: np.ndarray) -> np.ndarray:
             return str(int(value))
         return "" if value is None else value.decode() if isinstance(value, bytes) else str(value)
 
-    return np.array([text(value) for value in values.tolist()], TEXT)
+    return np.array([value if type(value) is str else text(value) for value in values.tolist()], TEXT)
 
 
 def _values(name: str, raw: Any) -> tuple[np.ndarray, StatedLevels | None]:
@@ -173,14 +206,8 @@ def _from_file(source: File, decimal: str | None) -> Table:
         from whyloss.tables.frames import read_parquet
 
         return open_table(read_parquet(source), decimal)
-    file = DelimitedFile(source)
-    known = decimal or (min(file.marks) if len(file.marks) == 1 and file.delimiter not in file.marks else None)
-    plain = (known or file.usual_decimal) == "."
-
-    def fetch(at: int) -> np.ndarray:
-        return (file.numbers if plain and file.numbers is not None else file.cells)[:, at]
-
-    return Table(file.names, fetch, CellReader("", file.place, known, file.usual_decimal))
+    file = DelimitedFile(source, decimal)
+    return Table(file.names, partial(_FileColumn, file), CellReader("", file.place, file.decimal, file.usual_decimal))
 
 
 def open_table(source: Any, decimal: str | None = None) -> Table:
