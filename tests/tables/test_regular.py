@@ -60,6 +60,19 @@ def test_a_late_row_is_read_as_it_is_record_by_record(reader, after, tmp_path, m
             assert outcome(path) == expected, row
 
 
+@pytest.mark.parametrize(
+    ("values", "levels", "codes"),
+    [
+        ([10, 2, 2, 0, 7, 7], ("0", "2", "7", "10"), [3, 1, 1, 0, 2, 2]),
+        ([-5, 10**12, -5], ("-5", "1000000000000"), [0, 1, 0]),
+        ([2.5, np.nan, 1.0, np.nan], ("1", "2.5"), [1, -1, 0, -1]),
+    ],
+)
+def test_numbers_as_labels_keep_their_order(values, levels, codes):
+    column = open_table({"g": np.array(values)}).column("g", categorical=True)
+    assert (column.levels, column.codes.tolist()) == (levels, codes)
+
+
 def test_decimal_commas_are_read_at_once(reader, tmp_path, monkeypatch):
     (path := tmp_path / "table.csv").write_text("y;site\n1,5;a\n;b\n-2,25;a\n")
     monkeypatch.delattr(DelimitedFile, "cells")

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import click
@@ -14,25 +16,52 @@ from whyloss.derive.base.errors import WhylossError, did_you_mean, quoted
 if TYPE_CHECKING:
     from whyloss.derive.distributions.distribution import Distribution
 
-Entry = tuple[str, Sequence[str]]  # a name, and the lines under it
+
+@dataclass(frozen=True)
+class Entry:
+    heading: str
+    summary: str  # what a brief list says of it
+    lines: Sequence[str]
+    aliases: Sequence[str] = ()
+
+    @property
+    def name(self) -> str:
+        return self.heading.partition("(")[0]
+
+    def is_called(self, word: str) -> bool:
+        return _plain(word) in map(_plain, (self.name, *self.aliases))
+
+    def mentions(self, words: Sequence[str]) -> bool:
+        text = _plain(" ".join([self.heading, *self.lines]))
+        return all(_plain(word) in text for word in words)
+
+
+def _plain(text: str) -> str:
+    """So that log-normal finds LogNormal."""
+    return re.sub(r"(?<=\w)[-_](?=\w)", "", text.casefold())
 
 
 def _distribution(entry: Distribution) -> Entry:
     """In the notation of the files, so that a line can be copied into one's own."""
     from whyloss.derive.distributions.distribution import FORMULA_KEYS
 
-    definition = entry.definition
-    key = next(key for key in FORMULA_KEYS if key in definition.formulas)
+    key = next(key for key in FORMULA_KEYS if getattr(entry, key) is not None)
     formula = f"{key}{'' if entry.normalized else ', up to a factor'}: {getattr(entry, key)}"
     formula += "".join(f", where {name} = {value}" for name, value in entry.let.items())
-    domains = [(definition.variable, definition.support), *definition.parameters.items()]
-    lines = [
-        " ".join(formula.split()),
-        "; ".join(f"{name} {'' if str(domain).isalpha() else 'in '}{domain}" for name, domain in domains),
-        f"gives: {entry.description or _loss(entry)}",
+    domains = [
+        _domain(name, str(domain)) for name, domain in [(entry.variable, entry.support), *entry.parameters.items()]
     ]
-    others = [*entry.aliases, *(f"{keyword}=" for keyword in entry.alternatives)]
-    return f"{entry.name}({', '.join(entry.parameters)})", lines + [f"also: {', '.join(others)}"] * bool(others)
+    gives = entry.description or _loss(entry)
+    lines = [" ".join(formula.split()), "; ".join(domains), f"gives: {gives}"]
+    if others := [*entry.aliases, *(f"{keyword}=" for keyword in entry.alternatives)]:
+        lines.append(f"also: {', '.join(others)}")
+    return Entry(f"{entry.name}({', '.join(entry.parameters)})", f"{domains[0]}; {gives}", lines, [*entry.aliases])
+
+
+def _domain(name: str, domain: str) -> str:
+    if re.search("[<>]", domain):
+        return domain
+    return f"{name} {domain}" if domain.isalpha() else f"{name} in {domain}"
 
 
 def _loss(entry: Distribution) -> str:
@@ -61,60 +90,66 @@ def _groups(files: tuple[str, ...]) -> dict[str, list[Entry]]:
 
     def in_code(table: Iterable[tuple[str, tuple[type, tuple[str, ...], int, str]]]) -> list[Entry]:
         return [
-            (f"{name}({', '.join([*names[:needed], *(f'{key}=' for key in names[needed:])])})", [words])
+            Entry(f"{name}({', '.join([*names[:needed], *(f'{key}=' for key in names[needed:])])})", words, [words])
             for name, (_, names, needed, words) in table
         ]
 
-    models = [
-        (
-            name,
-            [
-                "; ".join(arguments["statements"])
-                + "".join(f"  (scale {value})" for key, value in arguments.items() if key == "scale")
-            ],
-        )
-        for name, arguments in named_models().items()
-    ]
+    models = []
+    for name, arguments in named_models().items():
+        others = "".join(f"  ({key} {value})" for key, value in arguments.items() if key != "statements")
+        line = "; ".join(arguments["statements"]) + others
+        models.append(Entry(name, line, [line]))
     return {
         "Your distributions": [_distribution(entry) for entry in own],
         "Distributions": [_distribution(entry) for entry in built_in() if in_force[entry.name.lower()] is entry],
         "Vector-valued distributions": in_code(VECTOR_LAWS.items()),
         "Built from any distribution D": in_code(COMBINATORS.items()),
-        "Named models": list(models),
+        "Named models": models,
     }
 
 
+def _laid_out(entry: Entry, brief: bool, width: int) -> list[tuple[str, str]]:
+    """The pieces of text of an entry, each with its style."""
+    from whyloss.codegen.documents.typesetting.escaping import printable
+
+    if brief:
+        summary = printable(entry.summary)
+        room = max(width - len(entry.heading) - 4, 20)
+        return [(f"  {entry.heading}", "bold"), (f"  {textwrap.shorten(summary, room, placeholder=' ...')}\n", "")]
+    wrapper = textwrap.TextWrapper(width, initial_indent=" " * 6, subsequent_indent=" " * 10)
+    return [(f"  {entry.heading}\n", "bold"), *((wrapper.fill(printable(line)) + "\n", "") for line in entry.lines)]
+
+
 @click.command("list")
-@click.argument("word", required=False)
+@click.argument("words", nargs=-1)
+@click.option("--brief", "-b", is_flag=True, help="One line for each entry.")
 @distributions_option
-def listing(word: str | None, distributions: tuple[str, ...]) -> None:
+def listing(words: tuple[str, ...], brief: bool, distributions: tuple[str, ...]) -> None:
     """Show the distributions, with their densities, domains and losses, and the named models.
 
-    With WORD, show only the entries that mention it.
+    With WORDS, show only the entries that mention them all. An entry of that very name comes first.
     """
     from rich.console import Console
     from rich.text import Text
 
-    from whyloss.codegen.documents.typesetting.escaping import printable
-
-    groups = _groups(distributions)
-    wanted = {
-        title: [entry for entry in entries if (word or "").lower() in " ".join([entry[0], *entry[1]]).lower()]
+    groups, typed = _groups(distributions), " ".join(words)
+    everything = [entry for entries in groups.values() for entry in entries]
+    named = [entry for entry in everything if entry.is_called("".join(words))]
+    wanted = {f"Called {typed}": named} | {
+        title: [entry for entry in entries if entry.mentions(words) and entry not in named]
         for title, entries in groups.items()
     }
     if not any(wanted.values()):
-        names = [entry[0].partition("(")[0] for entries in groups.values() for entry in entries]
-        raise WhylossError(
-            f"Nothing mentions {quoted(word)}.{did_you_mean(word or '', names)} `whyloss list` shows all."
-        )
-    console = Console()
+        names = [entry.name for entry in everything]
+        raise WhylossError(f"Nothing mentions {quoted(typed)}.{did_you_mean(typed, names)} `whyloss list` shows all.")
+    console, text = Console(soft_wrap=True), Text()
     for title, entries in wanted.items():
         if entries:
-            console.print(Text(title, "bold underline"))
-            for name, lines in entries:
-                console.print(Text(f"  {name}", "bold"))
-                for line in map(printable, lines):
-                    console.print(
-                        Text(textwrap.fill(line, console.width, initial_indent=" " * 6, subsequent_indent=" " * 10))
-                    )
-            console.print()
+            text.append(f"{title}\n", "bold underline")
+            for entry in entries:
+                # Beside an entry that was asked for by name, the rest are only pointers.
+                text.append_tokens(_laid_out(entry, brief or (bool(named) and entries is not named), console.width))
+            text.append("\n")
+    if not (words or brief):
+        text.append("`whyloss list --brief` gives a line for each, and `whyloss list WORD` searches.\n", "dim")
+    console.print(text, end="")

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, NamedTuple, TypeAlias
@@ -20,6 +20,7 @@ _TRUTHS = (("false", "true"), ("no", "yes"), ("f", "t"), ("n", "y"))
 _NEARLY_A_NUMBER = re.compile(r"[-+(<>~'=\"]*[$€£¥]? ?[-+]?[.,]?\d[\d.,' /:TZ+-]*(%|[$€£¥]| [^\W\d]{1,3}|°\w?)?[)\"]?")
 # 1.234 is 1234 in much of the world.
 _GROUPED_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_PLAIN_NUMBER, _DIGITS = re.compile(r"[-+]?\d*\.?\d+"), re.compile(r"(\d+)")
 
 
 def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
@@ -41,6 +42,12 @@ class CodedCells:
 
     codes: np.ndarray
     texts: np.ndarray
+
+    @staticmethod
+    def of(cells: Collection[str]) -> "CodedCells":
+        known = defaultdict[str, int](count().__next__)
+        codes = np.fromiter(map(known.__getitem__, cells), np.intp, len(cells))
+        return CodedCells(codes, np.array(list(known), TEXT))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return self.texts[self.codes]
@@ -157,20 +164,39 @@ class CellReader:
 
 def distinct(cells: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """Each cell's position among the distinct texts, in order of appearance; -1 for a missing value."""
-    raw = defaultdict[str, int](count().__next__)
-    codes = np.fromiter(map(raw.__getitem__, cells), np.intp, len(cells))
+    raw = CodedCells.of(cells)
     texts: dict[str, int] = {}
-    merged = [-1 if text.casefold() in MISSING else texts.setdefault(text, len(texts)) for text in map(tidy, raw)]
-    return np.array(merged, np.intp)[codes], list(texts)
+    tidied = map(tidy, raw.texts.tolist())
+    merged = [-1 if text.casefold() in MISSING else texts.setdefault(text, len(texts)) for text in tidied]
+    return np.array(merged, np.intp)[raw.codes], list(texts)
+
+
+def cell_text(value: Any) -> str:
+    """A value from an array as a file would hold it."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, bytes):
+        return value.decode()
+    return "" if value is None else str(value)
+
+
+def numbered_labels(values: np.ndarray) -> Labels:
+    """Numbers as labels, in their own order."""
+    if values.dtype.kind == "i" and len(values) and values.min() >= 0 and values.max() <= 2 * len(values):
+        present = np.bincount(values) > 0
+        numbers, codes = np.flatnonzero(present), (np.cumsum(present) - 1)[values]
+    else:
+        numbers, codes = np.unique(values, return_inverse=True)
+        codes[np.isnan(values)] = -1
+        numbers = numbers[~np.isnan(numbers)]
+    return Labels(codes, tuple(map(cell_text, numbers.tolist())))
 
 
 def level_order(text: str) -> list[tuple[float, str]]:
     """Alphabetical, with numbers in their own order."""
-    if re.fullmatch(r"[-+]?\d*\.?\d+", text):
+    if _PLAIN_NUMBER.fullmatch(text):
         return [(float(text), "")]
-    return [
-        (float(run), "") if run.isdecimal() else (np.inf, run.casefold()) for run in re.split(r"(\d+)", text) if run
-    ]
+    return [(float(run), "") if run.isdecimal() else (np.inf, run.casefold()) for run in _DIGITS.split(text) if run]
 
 
 def sorted_labels(codes: np.ndarray, texts: list[str]) -> Labels:

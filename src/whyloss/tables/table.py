@@ -19,7 +19,9 @@ from whyloss.tables.cells import (
     Column,
     Labels,
     StatedLevels,
+    cell_text,
     distinct,
+    numbered_labels,
     recoded,
     sorted_labels,
     tidy,
@@ -151,18 +153,22 @@ class Table:
             return Labels.of_truths(values.view(np.int8))
         if values.dtype.kind in "fiu" and not categorical:
             return values
-        cells = values if values.dtype == TEXT else _texts(values)
-        if stated:
-            codes, texts = distinct(cells)
-            levels = distinct(_texts(np.fromiter(stated.levels, object)))[1]
-            return Labels(recoded(codes, texts, levels), tuple(levels), stated.ordered, stated=True)
-        return sorted_labels(*distinct(cells)) if categorical else replace(self._reader, name=name).read(cells)
+        if values.dtype.kind in "fiu" and not stated:
+            return numbered_labels(values)
+        return self._decoded(name, CodedCells.of(_texts(values)), categorical, stated)
 
-    def _decoded(self, name: str, cells: CodedCells, categorical: bool) -> Column:
+    def _decoded(self, name: str, cells: CodedCells, categorical: bool, stated: StatedLevels | None = None) -> Column:
         """Read each distinct text once. An error names the first row that holds it."""
-        read = self.placed(lambda at: self.place(int(np.argmax(cells.codes == at))))._converted(
-            name, cells.texts, categorical
-        )
+        read: np.ndarray | Labels
+        if stated:
+            codes, texts = distinct(cells.texts)
+            levels = distinct(np.array(_texts(np.fromiter(stated.levels, object)), TEXT))[1]
+            read = Labels(recoded(codes, texts, levels), tuple(levels), stated.ordered, stated=True)
+        elif categorical:
+            read = sorted_labels(*distinct(cells.texts))
+        else:
+            reader = replace(self._reader, name=name, place=lambda at: self.place(int(np.argmax(cells.codes == at))))
+            read = reader.read(cells.texts)
         return replace(read, codes=read.codes[cells.codes]) if isinstance(read, Labels) else read[cells.codes]
 
 
@@ -170,13 +176,10 @@ def truth_values(labels: Labels) -> np.ndarray:
     return np.array([0.0, 1.0, np.nan])[labels.codes]
 
 
-def _texts(values: np.ndarray) -> np.ndarray:
-    def text(value: Any) -> str:
-        if isinstance(value, float) and value.is_integer():
-            return str(int(value))
-        return "" if value is None else value.decode() if isinstance(value, bytes) else str(value)
-
-    return np.array([value if type(value) is str else text(value) for value in values.tolist()], TEXT)
+def _texts(values: np.ndarray) -> list[str]:
+    if values.dtype.kind in "UT":
+        return values.tolist()
+    return [value if type(value) is str else cell_text(value) for value in values.tolist()]
 
 
 def _values(name: str, raw: Any) -> tuple[np.ndarray, StatedLevels | None]:
