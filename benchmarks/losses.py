@@ -1,4 +1,4 @@
-"""Generated losses beside scikit-learn's Cython losses and jitted float64 JAX."""
+"""Generated losses: numpy's beside careful hand-written numpy, and numba's beside Cython and jitted float64 JAX."""
 
 import argparse
 import tracemalloc
@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from handwritten_numpy import HANDWRITTEN, nll_derivatives, value_and_gradient
 from harness import Race, duration, machine, race, report, summarise
 from jax.scipy.special import log_ndtr
 from sklearn._loss import AbsoluteError, HalfBinomialLoss, HalfPoissonLoss, HalfSquaredError
@@ -152,8 +153,11 @@ def whole_data(name: str, targets: list[str], shapes: Any = SHAPES) -> Iterator[
             target: partial(module.value_and_gradient, w, X, y, **case.whole)
             for target, module in modules(case, targets).items()
         }
-        peers = {"JAX": on_device(jax.value_and_grad(objective), w, X, y)}
-        peers |= {f"scikit-learn ×{n}": cython_whole(case, n, w, X, y) for n in (1, 2) if case.cython}
+        if targets == ["numpy"]:
+            peers = {"by hand": partial(value_and_gradient, HANDWRITTEN[name], w, X, y, case.whole.get("lam"))}
+        else:
+            peers = {"JAX": on_device(jax.value_and_grad(objective), w, X, y)}
+            peers |= {f"scikit-learn ×{n}": cython_whole(case, n, w, X, y) for n in (1, 2) if case.cython}
         yield race(f"{name}, {rows:,} × {columns}, {order}", ours, peers)
 
 
@@ -169,8 +173,11 @@ def per_row(name: str, targets: list[str], counts: Any = ROW_COUNTS) -> Iterator
             target: partial(module.nll_derivatives, y, eta, **case.per_row)
             for target, module in modules(case, targets).items()
         }
-        peers = {"JAX": on_device(both, y, eta)}
-        peers |= {f"scikit-learn ×{n}": cython_rows(case, n, y, eta) for n in (1, 2) if case.cython}
+        if targets == ["numpy"]:
+            peers = {"by hand": partial(nll_derivatives, HANDWRITTEN[name], y, eta)}
+        else:
+            peers = {"JAX": on_device(both, y, eta)}
+            peers |= {f"scikit-learn ×{n}": cython_rows(case, n, y, eta) for n in (1, 2) if case.cython}
         trimmed = [
             {label: lambda call=call: tuple(call())[kept] for label, call in side.items()} for side in (ours, peers)
         ]
@@ -202,11 +209,14 @@ def main(arguments: list[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     names, targets = [name for name in CASES if options.only in name], options.targets.split(",")
     print(machine())
-    done = []
-    for title, work in (("value_and_gradient (rows × columns, order)", whole_data), ("nll_derivatives", per_row)):
-        done += report(title, (result for name in names for result in work(name, targets)), targets)
-    print("\n## Both together")
-    summarise(done, targets)
+    for target in targets:  # each has peers of its own
+        done = []
+        for title, work in (("value_and_gradient (rows × columns, order)", whole_data), ("nll_derivatives", per_row)):
+            done += report(
+                f"{target}: {title}", (result for name in names for result in work(name, [target])), [target]
+            )
+        print(f"\n## {target}: both together")
+        summarise(done, [target])
     growth(targets)
 
 

@@ -6,10 +6,10 @@ import linecache
 import os
 import sys
 import tempfile
-from functools import lru_cache
+from functools import lru_cache, partial, update_wrapper
 from importlib.machinery import ModuleSpec
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from whyloss.codegen.targets.registry import IMPORT_THEIR_LIBRARY
@@ -27,6 +27,15 @@ class GeneratedModule(ModuleType):
         return load_module, self.__arguments
 
 
+class _ModuleFunction(partial[Any]):
+    """A function that pickles as its module and its name, since numba's helpers cannot be pickled one by one."""
+
+    module: ModuleType
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self.module, self.func.__name__)
+
+
 @lru_cache(maxsize=256)
 def load_module(source: str, target: str) -> ModuleType:
     if target in IMPORT_THEIR_LIBRARY:
@@ -41,11 +50,28 @@ def load_module(source: str, target: str) -> ModuleType:
     if target in IMPORT_THEIR_LIBRARY:
         sys.modules[module.__name__] = module  # numba's cache and torch.compile look it up by name
     exec(compile(source, filename, "exec"), vars(module))
-    for kind in vars(module).values():
-        if isinstance(kind, type) and kind.__module__ == module.__name__ and not kind.__name__.startswith("_"):
-            # A booster that is saved, or sent to a worker, takes its objective along.
-            copyreg.pickle(kind, lambda one: (_blank_instance, (module, type(one).__name__), vars(one)))
+    _make_portable(module, target)
     return module
+
+
+def _make_portable(module: ModuleType, target: str) -> None:
+    """Let what a module defines be sent to a process that has no module of its name."""
+    own = {
+        name: item
+        for name, item in vars(module).items()
+        if isinstance(item, (type, FunctionType)) and item.__module__ == module.__name__
+    }
+    for name, item in own.items():
+        is_public = not name.startswith("_")
+        if isinstance(item, type) and is_public:
+            # A booster that is saved, or sent to a worker, takes its objective along.
+            copyreg.pickle(item, lambda one: (_blank_instance, (module, type(one).__name__), vars(one)))
+        if target == "numba" and is_public:
+            portable = _ModuleFunction(item)
+            portable.module = module
+            setattr(module, name, update_wrapper(portable, item))
+        elif target != "numba" and module.__name__ in sys.modules:
+            item.__module__ = f"<{module.__name__}>"  # cloudpickle sends whole what it cannot import
 
 
 def _blank_instance(module: ModuleType, name: str) -> Any:

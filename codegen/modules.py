@@ -1,5 +1,6 @@
 """A model's modules. The numpy one is drafted and surveyed first, and all of them keep to the range that it finds."""
 
+import keyword
 from collections.abc import Iterable
 from functools import cached_property, lru_cache, partial
 from types import ModuleType
@@ -23,7 +24,9 @@ def _surveys(draft: str, densities: tuple[sp.Expr, ...]) -> list[Survey]:
     return []
 
 
-def _chosen(functions: Iterable[str] | str) -> tuple[str, ...]:
+def _chosen(functions: Iterable[str] | str | None) -> tuple[str, ...] | None:
+    if functions is None:
+        return None
     names = list(functions) if isinstance(functions, Iterable) and not isinstance(functions, str) else [functions]
     if not names or not all(isinstance(name, str) for name in names):
         raise WhylossError(f'`functions` must list one or more names, as in ["nll"]; got {names!r}.')
@@ -35,8 +38,8 @@ class Modules:
         self.derivation, self.name = derivation, name
         self._sources: dict[tuple[str, bool, tuple[str, ...] | None], str] = {}
 
-    def drafted(self, target: str) -> str:
-        return self._written(target, {})
+    def drafted(self, target: str, functions: Iterable[str] | str | None = None) -> str:
+        return self._written(target, {}, _chosen(functions))
 
     def draft(self, target: str = "numpy") -> ModuleType:
         """With no range, for a search whose trial steps may stray. Its answer must still pass the real module."""
@@ -52,8 +55,8 @@ class Modules:
 
     def source(self, target: str, functions: Iterable[str] | str | None = None) -> str:
         """With `functions`, only those and what they need."""
-        chosen = None if functions is None else _chosen(functions)
-        self._written(target, {}, chosen)  # a target that cannot serve this model says so before any survey
+        chosen = _chosen(functions)
+        self.drafted(target, chosen)  # a target that cannot serve this model says so before any survey
         if faults := self.survey.faults:
             raise WhylossError(
                 f"This model's module is not accurate even at ordinary values: {faults[0]}. "
@@ -70,6 +73,15 @@ class Modules:
             return self.report(self.draft(target), target)
         part = None if functions is None else self.compiled(target, functions)
         return self.report(self.compiled(target), target, part)
+
+    def tests(self, name: str, target: str, functions: Iterable[str] | str | None = None) -> str:
+        """A pytest file for the module that `source` writes, saved as `name`.py."""
+        from whyloss.codegen.verify.pytest_file import pytest_source
+
+        if not all(part.isidentifier() and not keyword.iskeyword(part) for part in str(name).split(".")):
+            raise WhylossError(f"Tests import their module by name, and {name!r} cannot be imported.")
+        modules = self.compiled(), self.compiled(target, functions)
+        return bounded(partial(pytest_source, self.survey, *modules, target, name), "Writing this module's tests")
 
     def report(self, module: ModuleType, target: str, part: ModuleType | None = None) -> Report:
         return bounded(partial(verify, self.survey, module, target, part), "Verifying this model's module")

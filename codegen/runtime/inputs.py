@@ -12,13 +12,13 @@ Array = NDArray[np.float64]
 def _shaped(name: str, value: ArrayLike, shape: tuple[int | None, ...]) -> Array:
     """Float64 values of this shape, in which None is any length. A number or a column may stand for a vector."""
     try:
-        if np.iscomplexobj(value) or np.ma.is_masked(value):
+        if not isinstance(value, float) and (np.iscomplexobj(value) or np.ma.is_masked(value)):
             raise TypeError("it is complex or masked")
         array = np.asarray(value, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a dense array of real numbers: {error}") from None
     array = array.reshape(-1) if len(shape) == 1 and array.shape[1:] in ((), (1,)) else array
-    if array.ndim == len(shape) and all(map(lambda size, found: size in (None, found), shape, array.shape)):
+    if array.shape == shape or (array.ndim == len(shape) and all(map(lambda a, b: a in (None, b), shape, array.shape))):
         return array[()]
     wanted = f"must have shape {shape}" if shape else "is one number for all rows, unless derived with per_row"
     raise ValueError(f"{name} {wanted}, but has shape {np.shape(value)}.")
@@ -28,9 +28,10 @@ def _require(holds: ArrayLike, name: str, value: ArrayLike, wanted: str, hint: s
     """Raise an error that shows the first value for which `holds` is false."""
     if holds is not True and holds is not np.True_ and np.count_nonzero(holds) < np.size(holds):
         place = np.unravel_index(np.argmin(holds), np.shape(holds))
-        found = np.broadcast_to(value, np.shape(holds))[place]
         at = f" at index {', '.join(map(str, place))}" if place else ""
-        raise ValueError(f"{name} must be {wanted}, but is {found:.15g}{at}.{hint}")
+        raise ValueError(
+            f"{name} must be {wanted}, but is {np.broadcast_arrays(value, holds)[0][place]:.15g}{at}.{hint}"
+        )
 
 
 def _array(name: str, value: ArrayLike, shape: tuple[int | None, ...]) -> Array:
@@ -47,8 +48,9 @@ def _per_row(name: str, value: ArrayLike, rows: int) -> Array:
 
 def _rows(**named: ArrayLike) -> list[Array]:
     """The arguments as numbers, or as vectors of one length."""
-    rows = next((np.shape(value)[0] for value in named.values() if np.ndim(value)), 1)
-    return [_shaped(name, value, (rows,) if np.ndim(value) else ()) for name, value in named.items()]
+    shapes = {name: np.shape(value)[:1] for name, value in named.items() if not isinstance(value, float)}
+    rows = next(filter(None, shapes.values()), ())
+    return [_shaped(name, value, rows if shapes.get(name) else ()) for name, value in named.items()]
 
 
 def _total_weight(weights: Array | None, rows: int) -> float:

@@ -106,18 +106,24 @@ class Description:
             paragraphs += [f"The objective is the negative log-{density}, less its constant terms and rescaled:"]
             paragraphs += [self.objective]
         else:
-            paragraphs += ["Each row is seen through:", self._indented(self._definitions(self.layout.slots))]
+            paragraphs += [
+                "The per-row functions take these in place of the unknowns:",
+                self._indented(self._definitions(self.layout.slots)),
+            ]
         paragraphs += [self._symbols(arguments, whole_data), *self.notes]
         return "\n\n".join(filter(None, paragraphs))
 
     @property
     def objective(self) -> str:
         terms = [self._term(term) for term in self.derivation.terms if term.body != 0 or term is self.derivation.data]
-        lines = [f"J = {terms[0]}", *(f"  + {term}" for term in terms[1:])]
+        lines = [f"J = {' + '.join(terms)}"]
+        if len(lines[0]) > _WIDTH - 4:
+            lines = [f"J = {terms[0]}", *(f"  + {term}" for term in terms[1:])]
         slots = [slot for factor in self.assumptions.factors for slot in factor.slots]
-        lines += self._definitions([slot for slot in slots if isinstance(slot.symbol, Auxiliary)])
-        lines += [f"{self.formula(lam)} = {self.formula(value)}" for lam, value in self.derivation.lambdas.items()]
-        return self._indented(lines)
+        definitions = self._definitions([slot for slot in slots if isinstance(slot.symbol, Auxiliary)])
+        definitions += [f"{self.formula(lam)} = {self.formula(to)}" for lam, to in self.derivation.lambdas.items()]
+        on_one_line = ",    ".join(definitions)
+        return self._indented(lines + ([on_one_line] if 0 < len(on_one_line) < _WIDTH // 2 else definitions))
 
     def _definitions(self, slots: Collection[Slot]) -> list[str]:
         lines = []
@@ -125,7 +131,7 @@ class Description:
             name, form = self.formula(slot.symbol), self.formula(slot.map.form)
             if slot.is_predictor and slot.row is not None:
                 form = slot.map.code(self.formula(slot.unknown), self.layout.designs.__getitem__)
-            meaning = f", the {slot.map.meaning}" if slot.is_summary else ""
+            meaning = f": the {slot.map.meaning}" if slot.is_summary else ""
             lines.append(f"{name} = {form}{meaning}" if name != form else f"{name}, an {slot.map.meaning}")
         return lines
 

@@ -1,19 +1,20 @@
 """The numba module: compiled loops do the work on the rows, and numpy's functions do the rest."""
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache
 
 import sympy as sp
 
-from whyloss.codegen.targets.dialects import Dialect, primitives
 from whyloss.codegen.targets.formulas import Formula, Prior
-from whyloss.codegen.targets.library import RUNTIME, Library, Routine, names_used
+from whyloss.codegen.targets.library import PRIMITIVE_FILES, RUNTIME, Library, Routine, names_used
 from whyloss.codegen.targets.numpy_arguments import Arguments
 from whyloss.codegen.targets.numpy_target import context, definitions, runtime
 from whyloss.codegen.targets.plan import Plan
+from whyloss.codegen.targets.printer import Printer
 from whyloss.codegen.targets.rendering import render
+from whyloss.codegen.targets.respelling import renamed, respelled
 from whyloss.derive.maps.slots import Slot
 
 _ARITHMETIC_WORK, _FUNCTION_WORK, _QUADRATURE_WORK = 1, 2, 700
@@ -22,23 +23,54 @@ _OWN = {
     **{f"special.{name}": f"_{name}_scalar" for name in ("erf", "erfc", "gammaln", "digamma", "ive")},
 }
 _NOTE = "numba compiles each loop at its first call, and keeps it on disk if this module was imported from a file."
+_ON_NODES = {"np.where": "_where", "_across": "np.float64", "_over_nodes": "np.sum"}
 
 
-class _Scalars(Dialect):
-    """One row at a time."""
+@cache
+def _primitives() -> list[Routine]:
+    return [one for one in Library.of(RUNTIME / name for name in PRIMITIVE_FILES).routines if one.is_function]
 
-    suffix = "_scalar"
-    spellings = _OWN | {"np.where": "_where"}
+
+@cache
+def _spellings(on_nodes: bool) -> dict[str, str]:
+    """The compiled names. The primitives gain a suffix, since a module may use numpy's too."""
+    suffixed = {routine.name: f"{routine.name}_scalar" for routine in _primitives()}
+    return suffixed | (_ON_NODES if on_nodes else _OWN | {"np.where": "_where"})
+
+
+def _choice(condition: str, if_true: str, if_false: str, arguments: Sequence[str]) -> str:
+    listed = ", ".join(arguments)
+    return f"{if_true}({listed}) if {condition} else {if_false}({listed})"
+
+
+@cache
+def _compiled_primitives() -> tuple[Routine, ...]:
+    return tuple(map(_compiled, _primitives()))
+
+
+def _compiled(routine: Routine) -> Routine:
+    """A primitive for one row at a time: on a single number, or on all the nodes of a quadrature rule at once."""
+    on_nodes = "_across" in names_used(routine.source) or routine.name.startswith("_node_")
+    spellings = _spellings(on_nodes)
+
+    def spelling(node: ast.expr, part: Callable[[ast.expr], str]) -> str | None:
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "_branch":
+            condition, if_true, if_false, *arguments = map(part, node.args)
+            return _choice(condition, if_true, if_false, arguments)
+        return spellings.get(ast.unparse(node)) if isinstance(node, (ast.Name, ast.Attribute)) else None
+
+    routine = renamed(respelled(routine, spelling), {routine.name: spellings[routine.name]})
+    return replace(routine, source=f"@{'_called' if on_nodes else '_inlined'}\n{routine.source}")
+
+
+class _Scalars(Printer):
+    """Prints a kernel for one row at a time."""
+
+    def call(self, function: str, *arguments: str) -> str:
+        return super().call(_spellings(on_nodes=False).get(function, function), *arguments)
 
     def branch(self, condition: str, if_true: str, if_false: str, arguments: Sequence[str]) -> str:
-        listed = ", ".join(arguments)
-        return f"{if_true}({listed}) if {condition} else {if_false}({listed})"
-
-
-class _Nodes(_Scalars):
-    """One row, on all the nodes of a quadrature rule at once."""
-
-    spellings = {"np.where": "_where", "_across": "np.float64", "_over_nodes": "np.sum"}
+        return _choice(condition, if_true, if_false, arguments)
 
 
 def write(plan: Plan) -> str:
@@ -47,7 +79,7 @@ def write(plan: Plan) -> str:
     own = Library.written(render("code/numba.py.j2", **context(plan) | quick))
     on_host = definitions(plan, {"data_term": "_unfused_term"} if loops.fuses else {})
     compiled = Library.of(RUNTIME / name for name in ("numba_scalars.py", "numba_loops.py", "threads.py"))
-    library = runtime() | compiled | Library(tuple(loops.primitives), {})
+    library = runtime() | compiled | Library(_compiled_primitives(), {})
     # A decorator must be defined before the functions that it is applied to.
     decorators = Library(tuple(routine for routine in library.routines if routine.name == "_compiled"), {})
     return plan.module(f'"""{plan.docstring}\n\n{_NOTE}\n"""', decorators | own | on_host, library)
@@ -60,22 +92,13 @@ class _Loops:
         self.plan, self._ours = plan, plan.names.ours
         self._scalars = _Scalars(plan.names, plan.assumptions.per_row)
 
-    @cached_property
-    def primitives(self) -> list[Routine]:
-        return [self._compiled(routine) for routine in primitives().routines if routine.is_function]
-
-    def _compiled(self, routine: Routine) -> Routine:
-        on_nodes = "_across" in names_used(routine.source) or routine.name.startswith("_node_")
-        routine = (_Nodes(self.plan.names) if on_nodes else self._scalars).translated(routine)
-        return replace(routine, source=f"@{'_called' if on_nodes else '_inlined'}\n{routine.source}")
-
     def kernel(self, formula: Formula, name: str, orders: Sequence[int], doc: str) -> str:
         *cases, whole = self._scalars.functions(name, formula.kernel(orders), formula.inputs, doc)
         return "\n\n\n".join(f"@_inlined\n{function}" for function in [whole, *reversed(cases)])
 
     def work(self, kernel: str) -> int:
         """Roughly what a row costs. It only decides from how many rows threads pay."""
-        return _ARITHMETIC_WORK + _work(kernel, {routine.name: routine.source for routine in self.primitives})
+        return _ARITHMETIC_WORK + _work(kernel, {routine.name: routine.source for routine in _compiled_primitives()})
 
     def validity(self, formula: Formula) -> str:
         return self._scalars(formula.valid)

@@ -91,9 +91,12 @@ class Arguments:
     # The per-row functions
 
     @staticmethod
-    def rows(names: Sequence[str]) -> str:
+    def rows_call(names: Sequence[str]) -> str:
+        return f"_rows({', '.join(f'{name}={name}' for name in names)})"
+
+    def rows(self, names: Sequence[str]) -> str:
         head = ", ".join(names) if len(names) > 1 else f"({names[0]},)"
-        return f"{head} = _rows({', '.join(f'{name}={name}' for name in names)})"
+        return f"{head} = {self.rows_call(names)}"
 
     def pair(self, response: bool = True) -> list[str]:
         """Convert the arguments of `nll`, or without the response, those of `mean`."""
