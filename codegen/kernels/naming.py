@@ -11,7 +11,7 @@ from whyloss.derive.symbolic.functions import Auxiliary
 # What the bodies of generated functions take from outside, and so no argument may hide.
 _GLOBALS = re.compile(
     r"np|special|linalg|sparse|numba|torch|jax|jnp|partial|len|float|int|bool|list|tuple|map|zip|range|slice|ValueError"
-    r"|objective|nll|nll_derivatives|check_data|row_loss|prior_loss\d*|data_term|penalty_term"
+    r"|objective|nll|nll_derivatives|check_data|row_loss|prior_loss\d*|data_term|penalty_term|_(\w*[^\W_])?"
 )
 
 

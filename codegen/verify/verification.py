@@ -25,6 +25,7 @@ from whyloss.derive.symbolic.precise import Undefined
 
 _MOST_SECOND_LOOKS, _MOST_REFUSALS = 20, 12
 _SMALL_BLOCK = 100  # rows: more than a batch of quadratures
+_SOLVED_ROWS = 4_100  # more than a block of least squares
 _OUTSIDE = "outside the confirmed range"
 
 
@@ -76,7 +77,8 @@ def _on_many_rows(modules: Sequence[Any], target: str, trial: Trial) -> Iterator
         rows = max(2 * getattr(whole, "_SHARED_ROWS", 0), 2 * whole._PIECE_WORK // whole._ROW_WORK)
         subject = _overlaid(modules)
     elif hasattr(whole, "_BLOCK_ROWS"):
-        rows, subject = _SMALL_BLOCK, _overlaid([_with_small_blocks(module) for module in modules])
+        rows = _SOLVED_ROWS if hasattr(whole, "solve") else _SMALL_BLOCK
+        subject = _overlaid([_with_small_blocks(module) for module in modules])
     else:
         return
     for weights in (None, trial.weights):

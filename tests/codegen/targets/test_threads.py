@@ -1,4 +1,4 @@
-"""The threads that generated modules and fits share their rows among."""
+"""The threads that a numba module shares its rows among."""
 
 import os
 import subprocess

@@ -19,24 +19,22 @@ def with_fault(model, right, wrong, target="numpy"):
         ("ridge", "slope = 2.0 * w", "slope = w", "gradient", "w in the upper tail"),
         ("ridge", "sigma**2 / sigma_w**2", "sigma / sigma_w", "objective", SEVERAL),
         ("ridge", "0.9189385332046728", "0.91893853", "nll", "ordinary"),
-        ("ridge", "return term * weights if", "return term * weights**2 if", "hessian", SEVERAL),
+        ("ridge", "term * weights, 0.0", "term * weights**2, 0.0", "hessian", SEVERAL),
         ("ridge", "np.sqrt(curvature)", "curvature", "solve", SEVERAL),
         ("ridge", "return solution", "return solution * (1 + 1e-8)", "solve", SEVERAL),
         ("ridge", "if not lengths.all() or", "if True or", "solve", SEVERAL),
         ("ridge", "roots[start : start + step, None], triangle]", "roots[start : start + step, None]]", "solve", MANY),
-        ("coin", 'return _unknowns("The estimate"', 'raise ValueError("The estimate"', "solve", SEVERAL),
+        ("coin", 'return _array("The estimate"', 'raise ValueError("The estimate"', "solve", SEVERAL),
         ("poisson", "expected = np.exp(eta)", "expected = np.exp(-eta)", "mean", "ordinary"),
-        ("poisson", "total + term for", "total - term for", "gradient", MANY),
-        ("poisson", "whole[blocks[number]] = part", "whole[blocks[number]] = part * 1.001", "nll", MANY),
+        ("poisson", "map(np.add, totals, terms)", "map(np.subtract, totals, terms)", "gradient", MANY),
+        ("poisson", "result[block] = term", "result[block] = term * (1 + 1e-6 * block.start)", "nll", MANY),
         ("poisson", "product.toarray()", "2 * product.toarray()", "data_term", SEVERAL),
-        ("poisson", "if holds is np.True_ or", "if True or", "check_data", SEVERAL),
+        ("poisson", "if holds is not True", "if False and holds is not True", "check_data", SEVERAL),
         ("poisson", " > 300.0", " > 3e20", "nll", "y large"),
-        ("ridge", "_zeros(order, len(w)), order", "_zeros(order, len(w)), 0 * order", "penalty_term", SEVERAL),
-        ("logistic", "reshape(16, -1))", "reshape(16, -1)[1:])", "objective", MANY),
-        ("logistic", "lost /= u", "lost += 1e-6", "nll", MANY),
+        ("ridge", "+= factor * derivative", "+= derivative", "penalty_term", SEVERAL),
         (
             "logistic",
-            "_pooled_log1p(decay, pooled)",
+            "np.log1p(decay)",
             "np.log(1.0 + decay + 1e-12)",
             "objective",
             "eta in the upper tail",
@@ -45,8 +43,9 @@ def with_fault(model, right, wrong, target="numpy"):
         ("probit", "(t < -7.0, _log_ndtr_far", "(t < -7e9, _log_ndtr_far", "nll", "eta in the lower tail"),
         ("student_t", "_branch(t < _STIRLING_FROM", "_branch(t < 99.0", "nll", "nu large"),
         ("lad", "np.sign(residual)", "np.where(residual < 0, -1.0, 1.0)", "gradient", "eta = y"),
-        ("learned_variance", "totals[2][b[0], a[0]] += block.T", "pass", "hessian", "ordinary"),
-        ("softmax", "(a == b) - share_b", "(a == b)", "nll_derivatives, second", "ordinary"),
+        ("learned_variance", "links[a].span] += block.T", "links[a].span] += 0.0", "hessian", "ordinary"),
+        ("softmax", ", shared=-slope_of_eta_others", "", "nll_derivatives, second", "ordinary"),
+        ("ordinal", "_picks(y - 1.0,", "_picks(y,", "gradient", "ordinary"),
     ],
 )
 def test_a_planted_fault_is_found_and_located(name, right, wrong, quantity, region):
@@ -54,6 +53,21 @@ def test_a_planted_fault_is_found_and_located(name, right, wrong, quantity, regi
     assert not report.ok
     assert (quantity, region) in {(miss.quantity, miss.region) for miss in report.misses}
     assert "NOT verified" in str(report)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "region"),
+    [
+        ("lam * slope", "lam * slope / 2", SEVERAL),
+        ("np.abs(eta))", "np.abs(np.clip(eta, -15, 15)))", "eta in the upper tail"),
+    ],
+)
+def test_a_fault_in_a_module_of_one_function_is_found(right, wrong, region):
+    model = Model.load("logistic_ridge")
+    source = model.source(functions=["value_and_gradient"])
+    assert right in source and model.verify(functions=["value_and_gradient"]).ok
+    report = model.modules.report(model.compile(), "numpy", load_module(source.replace(right, wrong), "numpy"))
+    assert region in {miss.region for miss in report.misses}
 
 
 def test_a_case_that_no_ordinary_draw_reaches_is_compared():
