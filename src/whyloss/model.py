@@ -191,6 +191,10 @@ class Model(Documents):
         """Compare the module with mpmath evaluation of the original densities."""
         return self.modules.verified(target, functions)
 
+    def tests(self, module: str, target: str = "numpy", functions: Iterable[str] | None = None) -> str:
+        """The text of a pytest file for `source`, saved as `module`.py. It holds mpmath's values."""
+        return self.modules.tests(module, target, functions)
+
     def check(
         self,
         loss: Callable[..., Any] | None = None,

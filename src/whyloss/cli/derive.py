@@ -120,6 +120,13 @@ def _write(files: Files, force: bool, notice: str) -> None:
     metavar="TARGET",
     help="numpy (the default), numba, jax, torch, xgboost or lightgbm. Repeatable.",
 )
+@click.option(
+    "--functions",
+    multiple=True,
+    metavar="NAMES",
+    help="Write only these functions, with commas between, and what they need. Default: all.",
+)
+@click.option("--tests", is_flag=True, help="Also write test_NAME.py: pytest cases that hold mpmath's values.")
 @click.option("--figure", is_flag=True, help="Add a figure of the density beside its loss (needs matplotlib).")
 @click.option("--report", is_flag=True, help="Also save each verification report, as NAME.verification.txt.")
 @click.option("--quiet", "-q", is_flag=True, help="Do not show the derivation.")
@@ -127,6 +134,8 @@ def _write(files: Files, force: bool, notice: str) -> None:
 def derive(
     model: Model,
     targets: tuple[str, ...],
+    functions: tuple[str, ...],
+    tests: bool,
     figure: bool,
     report: bool,
     quiet: bool,
@@ -150,21 +159,24 @@ def derive(
     options["symbols"] = _symbols(options["symbols"])
     files, notice = _documents(model, out / stem, formats, options | {"figure": figure})
     modules = {target: stem if target == "numpy" else f"{stem}_{target}" for target in _listed(targets) or ["numpy"]}
+    chosen = " ".join(functions).replace(",", " ").split() if functions else None
     for target in modules:  # one that cannot serve this model says so before anything is shown
-        model.modules.drafted(target)
+        model.modules.drafted(target, chosen)
     if not quiet:
         console = Console(soft_wrap=True)
         lines = model.styled_lines(min(console.width, 120), **options)
         console.print(Text("\n").join(Text(line, style) for line, style in lines), end="\n\n")
     for target, module in modules.items():
-        verification = model.verify(target)
+        verification = model.verify(target, chosen)
         if not verification.ok:
             click.echo(
                 f"{verification}\nThe {target} module failed its verification, so nothing was written.", err=True
             )
             raise SystemExit(1)
         click.echo(verification.summary)
-        files[out / f"{module}.py"] = model.source(target)
+        files[out / f"{module}.py"] = model.source(target, chosen)
+        if tests:
+            files[out / f"test_{module}.py"] = model.tests(module, target, chosen)
         if report:
             files[out / f"{module}.verification.txt"] = verification.full_text
     _write(files, force, notice)
