@@ -11,6 +11,7 @@ from whyloss.derive.solutions.results import Estimate, Quantile, QuantileOver, T
 from whyloss.derive.solutions.signs import above_zero, open_questions, sign_of
 from whyloss.derive.symbolic.calculus import derivative, switches, symbols_of
 from whyloss.derive.symbolic.equations import roots
+from whyloss.derive.symbolic.knowledge import Knowledge
 from whyloss.derive.symbolic.tidying import factored, rebuilt
 
 
@@ -34,10 +35,12 @@ def quantile(question: Question) -> Estimate | None:
     within = question.inside(totals.certain)
     if not totals.varies(sides.kink) or totals.varies(level) or x in symbols_of(level) | symbols_of(weight):
         return None
-    if not all(map(within.positive, (-sides.below, sides.above, weight))):
+    if not (within.nonnegative(weight) and all(map(within.positive, (-sides.below / weight, sides.above / weight)))):
         return None
     value = totals.symbol(QuantileOver(sides.kink, weight, level, ROWS))
-    return confined(Estimate(x, value, Quantile(sides.kink, sides.below, sides.above, weight, level)), question, True)
+    needs = open_questions([above_zero(totals.sum(weight))], totals.certain)
+    argument = Quantile(sides.kink, sides.below, sides.above, weight, level)
+    return confined(Estimate(x, value, argument, needs), question, clips=True)
 
 
 def soft_threshold(question: Question) -> Estimate | None:
@@ -63,7 +66,7 @@ def _sides(term: sp.Expr, question: Question) -> _Sides | None:
     """None unless the term is continuous, and everything that switches in it does so once, at the same place."""
     x, within = question.unknown, question.inside(question.totals.certain)
     slope = derivative(term, x)
-    directions = {one: sign_of(derivative(one, x), within) for one in switches(slope, frozenset({x}))}
+    directions = {one: _direction(one, slope, x, within) for one in switches(slope, frozenset({x}))}
     if not directions or 0 in directions.values():
         return None
     places = {tuple(roots(switch, x)) for switch in directions}
@@ -78,8 +81,24 @@ def _sides(term: sp.Expr, question: Question) -> _Sides | None:
                 return node.func(side * directions[node.lhs - node.rhs], 0)
             return node
 
-        return factored(rebuilt(expr, rule))
+        return rebuilt(factored(rebuilt(expr, rule)), _sizes_joined)
 
     if factored((on(1, term) - on(-1, term)).xreplace({x: place[0]})) != 0:
         return None
     return _Sides(place[0], on(-1, slope), on(1, slope))
+
+
+def _direction(switch: sp.Expr, slope: sp.Expr, x: sp.Symbol, knowledge: Knowledge) -> sp.Expr:
+    """1 if a switch rises with x, and -1 if it falls. In |y - θ·z| that is the sign of z; elsewhere 0 if unknown."""
+    rate = derivative(switch, x)
+    if (known := sign_of(rate, knowledge)) or x in symbols_of(rate) or slope.has(sp.Piecewise):
+        return sp.Integer(known)
+    return sp.sign(rate)
+
+
+def _sizes_joined(node: sp.Basic) -> sp.Basic:
+    """z·sign(z) = |z|."""
+    for factor in node.args if node.is_Mul else ():
+        if isinstance(factor, sp.sign) and factor.args[0] in node.args:
+            return node / factor / factor.args[0] * sp.Abs(factor.args[0])
+    return node

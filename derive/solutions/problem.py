@@ -1,16 +1,19 @@
 """What the solver minimises: a term for each row, and any penalties, over a region."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import sympy as sp
 
 from whyloss.derive.maps.slots import Slot
 from whyloss.derive.model.assumptions import Unknown
+from whyloss.derive.solutions.signs import is_met
 from whyloss.derive.steps.derivation import Derivation
 from whyloss.derive.symbolic.calculus import symbols_of
-from whyloss.derive.symbolic.domains import NON_NEGATIVE, POSITIVE, Domain, Requirement
+from whyloss.derive.symbolic.domains import NON_NEGATIVE, POSITIVE, REAL, Domain, Requirement
 from whyloss.derive.symbolic.knowledge import Knowledge
+
+_HALF_LINES = (POSITIVE, NON_NEGATIVE)
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Problem:
     requirements: tuple[Requirement, ...] = ()
     penalties: tuple[Penalty, ...] = ()
     slots: tuple[Slot, ...] = ()  # of `row`; a scalar that stands for itself needs none
+    presumed: tuple[tuple[sp.Symbol, Requirement], ...] = ()  # conditions on the data, by the unknown that needs each
 
     @staticmethod
     def of(derivation: Derivation) -> "Problem":
@@ -45,6 +49,23 @@ class Problem:
             penalties=tuple(Penalty(term.coefficient * term.body, term.factor.slots) for term in derivation.penalties),
             slots=data.factor.slots,
         )
+
+    def with_positive_multipliers(self) -> "Problem":
+        """A constraint θ·x > 0 is θ > 0 if x is positive, as an exposure is. That then becomes a condition."""
+        presumed, domains = [], dict(self.domains)
+        for need in self.gaps:
+            multiplier, name = need.expr.as_independent(*self.scalars, as_Add=False)
+            if name in self.scalars and symbols_of(multiplier) & self.per_row and not self.unknowns_in(multiplier):
+                if self.domains[name] == REAL and not self.data_knowledge.nonnegative(-multiplier):
+                    presumed.append((name, replace(need, expr=multiplier)))
+                    domains[name] = need.domain
+        if not presumed:
+            return self
+        implied = {name * need.expr for name, need in presumed}
+        kept = [need for need in self.requirements if not (need.expr in implied and need.domain in _HALF_LINES)]
+        requirements = (*kept, *(need for _, need in presumed))
+        unproved = [(name, need) for name, need in presumed if not is_met(need, self.data_knowledge)]
+        return replace(self, domains=domains, requirements=requirements, presumed=tuple(unproved))
 
     @cached_property
     def owners(self) -> dict[sp.Symbol, sp.Symbol]:
@@ -88,6 +109,15 @@ class Problem:
                 (need.expr - domain.lower, domain.lower_closed),
                 (domain.upper - need.expr, domain.upper_closed),
             ):
-                if not gap.has(sp.oo, -sp.oo) and self.unknowns_in(gap):
-                    found[gap, closed] = Requirement(gap, NON_NEGATIVE if closed else POSITIVE, need.label)
+                for part in self._cases(gap) if not gap.has(sp.oo, -sp.oo) else ():
+                    if self.unknowns_in(part):
+                        found[part, closed] = Requirement(part, NON_NEGATIVE if closed else POSITIVE, need.label)
         return tuple(found.values())
+
+    def _cases(self, gap: sp.Expr) -> list[sp.Expr]:
+        """Where a flag chooses between shared formulas, each of them must meet the constraint."""
+        folded = sp.piecewise_fold(gap) if gap.has(sp.Piecewise) else gap
+        if isinstance(folded, sp.Piecewise) and not self.unknowns_in(*(case.cond for case in folded.args)):
+            if not any(symbols_of(case.expr) & self.per_row for case in folded.args):
+                return [case.expr for case in folded.args]
+        return [gap]

@@ -29,11 +29,12 @@ class Stationary:
 
 @dataclass(frozen=True)
 class Direction:
-    """The derivative of J is `score`, a positive multiple of cosine·sin θ - sine·cos θ."""
+    """The derivative of J is `score`, a positive multiple of cosine·sin(turns·θ) - sine·cos(turns·θ)."""
 
     score: sp.Expr
     sine: sp.Expr
     cosine: sp.Expr
+    turns: sp.Expr
 
 
 @dataclass(frozen=True)

@@ -44,15 +44,18 @@ def mean_direction(question: Question) -> Estimate | None:
     x = question.unknown
     if not question.row_slope.has(sp.sin, sp.cos) or (cleared := _cleared(question)) is None:
         return None
+    rates = {abs(derivative(call.args[0], x)) for call in cleared.atoms(sp.sin, sp.cos) if x in symbols_of(call)}
+    if len(rates) != 1 or not (turns := rates.pop()).is_number:
+        return None
     sine, cosine = Auxiliary("sine"), Auxiliary("cosine")
-    linear = cleared.xreplace({sp.sin(x): sine, sp.cos(x): cosine})
+    linear = cleared.xreplace({sp.sin(turns * x): sine, sp.cos(turns * x): cosine})
     linear = rebuilt(linear, lambda node: _angle_opened(node, x, sine, cosine))
     across, along = -derivative(linear, cosine), derivative(linear, sine)
     rest = linear.xreplace({sine: 0, cosine: 0})
     if rest != 0 or symbols_of(sp.Tuple(across, along)) & {x, sine, cosine}:
         return None
     needs = (above_zero(across**2 + along**2),)
-    estimate = Estimate(x, sp.atan2(across, along), Direction(question.score, across, along), needs)
+    estimate = Estimate(x, sp.atan2(across, along) / turns, Direction(question.score, across, along, turns), needs)
     return confined(estimate, question, clips=False)
 
 
@@ -69,11 +72,11 @@ def at_estimate(expr: sp.Expr, x: sp.Symbol, value: sp.Expr) -> sp.Expr:
 
 
 def _angle_opened(node: sp.Basic, x: sp.Symbol, sine: sp.Symbol, cosine: sp.Symbol) -> sp.Basic:
-    """sin(±x + c), as a prior's slope has it, in the sine and cosine of x."""
-    if not isinstance(node, sp.sin) or abs(rate := derivative(node.args[0], x)) != 1:
+    """sin(±kx + c), as a prior's slope has it, in the sine and cosine of kx."""
+    if not isinstance(node, sp.sin) or x not in symbols_of(node):
         return node
-    shift = node.args[0] - rate * x
-    return rate * sine * sp.cos(shift) + cosine * sp.sin(shift)
+    shift = node.args[0].xreplace({x: 0})
+    return sp.sign(derivative(node.args[0], x)) * sine * sp.cos(shift) + cosine * sp.sin(shift)
 
 
 def _cleared(question: Question) -> sp.Expr | None:

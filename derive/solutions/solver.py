@@ -68,7 +68,7 @@ def solution_of(derivation: Derivation) -> Solution:
 
 def solve(problem: Problem) -> Solution:
     """What the rules find, not yet checked."""
-    search = _Search(problem)
+    search = _Search(problem.with_positive_multipliers())
     if not any(need.domain.also or need.domain.values for need in problem.constraints):
         while stage := search.next_stage():
             search.accept(stage)
@@ -149,15 +149,9 @@ class _Search:
         question = self._question(name)
         if tree_size(question.row_slope) + tree_size(question.penalty_slope) > _LARGEST_SLOPE:
             return None
-        rules = (on_an_edge,) if self.problem.domains[name].discrete else RULES
-        found = next(filter(None, (rule(question) for rule in rules)), None)
-        if found is None or (self.problem.domains[name].discrete and not self._is_whole(found.value)):
+        if (found := next(filter(None, (rule(question) for rule in RULES)), None)) is None:
             return None
         return replace(self._spelt(found), eliminated=tuple(one.unknown for one in self.eliminated))
-
-    def _is_whole(self, value: sp.Expr) -> bool:
-        extreme = self.totals.spelt(value)
-        return isinstance(value, sp.Symbol) and bool(extreme.args) and self.totals.certain.integer(extreme.args[0])
 
     def _spelt(self, item: Any) -> Any:
         """A record with the totals of all its formulas written out."""
@@ -171,6 +165,11 @@ class _Search:
 
     def solution(self) -> Solution:
         self._attach_remaining_constraints()
+        for place, stage in enumerate(self.found):
+            if isinstance(stage, Estimate):
+                presumed = [need for name, need in self.problem.presumed if name == stage.unknown]
+                least = [replace(need, expr=MinOver(need.expr, ROWS)) for need in presumed]
+                self.found[place] = replace(stage, conditions=(*least, *stage.conditions))
         places = {name: place for place, stage in enumerate(self.found) for name in stage.unknowns}
         uses = {
             place: sorted(
@@ -208,7 +207,7 @@ class _Search:
         moving = frozenset({*self.waiting, *(one.unknown for one in estimates)})
         question = Question(name, problem.row, problem.scalar_penalty, moving, (), self.totals)
         edges = any(self.totals.varies(need.expr) and name in need.free_symbols for need in problem.gaps)
-        if edges or problem.domains[name].discrete or tree_size(question.row_slope) > _LARGEST_PROFILE:
+        if edges or tree_size(question.row_slope) > _LARGEST_PROFILE:
             return None
         if switches(problem.row + problem.scalar_penalty, frozenset({name})):
             return None

@@ -69,8 +69,9 @@ class Argument:
         point = ts.bracketed(
             ts.joined(ts.COMMA, (self.formulas.inline(part, False) for part in (argument.cosine, argument.sine)))
         )
-        why = "It vanishes at the angle of the point {}, where {} is least, and opposite it, where it is greatest."
-        return [*self._set_to_zero(argument.score), say(why, point, self.objective)]
+        why = "It vanishes where {} is the angle of the point {}. There {} is least, and opposite it is greatest."
+        angle = self.formulas.inline(argument.turns * self.estimate.unknown)
+        return [*self._set_to_zero(argument.score), say(why, angle, point, self.objective)]
 
     def _limits(self) -> list[ts.Math]:
         """Each with the unknown on the left."""

@@ -78,7 +78,8 @@ class _Writer:
     def _result(self, estimate: Estimate) -> Row:
         """A standard deviation is given as its square."""
         factors = sp.Mul.make_args(estimate.value)
-        power = 2 if all(abs(factor.as_base_exp()[1]) == sp.S.Half for factor in factors) else 1
+        rooted = [abs(factor.as_base_exp()[1]) == sp.S.Half for factor in factors if not factor.is_number]
+        power = 2 if rooted and all(rooted) else 1
         return equation(self.page.math(estimate.unknown**power), self.formulas.math(estimate.value**power))
 
     def _names(self, unknowns: tuple[sp.Symbol, ...]) -> Paragraph:
