@@ -55,10 +55,11 @@ class Problem:
         presumed, domains = [], dict(self.domains)
         for need in self.gaps:
             multiplier, name = need.expr.as_independent(*self.scalars, as_Add=False)
-            if name in self.scalars and symbols_of(multiplier) & self.per_row and not self.unknowns_in(multiplier):
-                if self.domains[name] == REAL and not self.data_knowledge.nonnegative(-multiplier):
-                    presumed.append((name, replace(need, expr=multiplier)))
-                    domains[name] = need.domain
+            is_data = symbols_of(multiplier) & self.per_row and not self.unknowns_in(multiplier)
+            unsigned = name in self.scalars and self.domains[name] == REAL
+            if is_data and unsigned and not self.data_knowledge.nonnegative(-multiplier):
+                presumed.append((name, replace(need, expr=multiplier)))
+                domains[name] = need.domain
         if not presumed:
             return self
         implied = {name * need.expr for name, need in presumed}
@@ -96,7 +97,12 @@ class Problem:
     @cached_property
     def data_knowledge(self) -> Knowledge:
         """What holds of valid data, whether or not any value of the unknowns fits them."""
-        return Knowledge(self.domains, [need for need in self.requirements if need not in self.constraints])
+        plain = Knowledge(self.domains)
+        signs = [need for need in self.requirements if need.domain == POSITIVE and not need.expr.is_Atom]
+        bare = [replace(need, expr=_sign_carrier(need.expr, plain)) for need in signs]
+        return plain.given(
+            *(need for need in (*self.requirements, *bare) if not need.free_symbols & self.owners.keys())
+        )
 
     @cached_property
     def gaps(self) -> tuple[Requirement, ...]:
@@ -117,7 +123,15 @@ class Problem:
     def _cases(self, gap: sp.Expr) -> list[sp.Expr]:
         """Where a flag chooses between shared formulas, each of them must meet the constraint."""
         folded = sp.piecewise_fold(gap) if gap.has(sp.Piecewise) else gap
-        if isinstance(folded, sp.Piecewise) and not self.unknowns_in(*(case.cond for case in folded.args)):
-            if not any(symbols_of(case.expr) & self.per_row for case in folded.args):
-                return [case.expr for case in folded.args]
-        return [gap]
+        if not isinstance(folded, sp.Piecewise) or self.unknowns_in(*(case.cond for case in folded.args)):
+            return [gap]
+        values = [case.expr for case in folded.args]
+        return [gap] if any(symbols_of(value) & self.per_row for value in values) else values
+
+
+def _sign_carrier(expr: sp.Expr, knowledge: Knowledge) -> sp.Expr:
+    """The part of a positive formula that must then be positive: the k of √(σ²/k)."""
+    if expr.is_Pow and expr.exp.is_Rational and expr.exp.p % 2:
+        return _sign_carrier(expr.base, knowledge)
+    doubtful = [factor for factor in expr.args if not knowledge.positive(factor)] if expr.is_Mul else []
+    return _sign_carrier(doubtful[0], knowledge) if len(doubtful) == 1 else expr
