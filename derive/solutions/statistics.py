@@ -82,8 +82,8 @@ class Statistics:
         return expr
 
     def _symbol(self, statistic: Statistic) -> sp.Symbol:
-        known = next((symbol for symbol, entry in self.entries.items() if entry == statistic), None)
-        symbol = known or Auxiliary(f"statistic{len(self.entries):02}", real=True)
+        """It is named by its formula, so that every part of a document has the same symbol for it."""
+        symbol = Auxiliary(f"statistic {statistic.value}", real=True)
         self.entries[symbol] = statistic
         return symbol
 

@@ -4,11 +4,12 @@ import sympy as sp
 
 from whyloss.codegen.documents.sections.solution.formulas import Formulas
 from whyloss.codegen.documents.typesetting import typeset as ts
-from whyloss.codegen.documents.typesetting.blocks import Block, Row, equation, in_words, say
+from whyloss.codegen.documents.typesetting.blocks import Block, Paragraph, Row, equation, in_words, say
 from whyloss.derive.maps.plates import ROWS
 from whyloss.derive.model.totals import SumOver
 from whyloss.derive.solutions.results import Direction, Edge, Estimate, Level, Quantile, Stationary, Threshold
-from whyloss.derive.symbolic.calculus import symbols_of
+from whyloss.derive.solutions.separation import digammas_cancelled
+from whyloss.derive.symbolic.calculus import derivative, symbols_of
 from whyloss.derive.symbolic.tidying import Indicator, as_polynomials, reading_cost
 
 
@@ -43,7 +44,16 @@ class Argument:
         lead = say("Set the derivative of {} in {} to zero:", self.objective, self.unknown)
         if self.estimate.eliminated:
             lead = say("Put that into {}, and set the derivative in {} to zero:", self.objective, self.unknown)
-        return [lead, *self.formulas.explained([equation(self.slope, self._tidy(score) + ts.EQUALS + ts.ZERO)])]
+        vanishing = equation(self.slope, self._tidy(score) + ts.EQUALS + ts.ZERO)
+        return [self._gamma_ratio(), lead, *self.formulas.explained([vanishing])]
+
+    def _gamma_ratio(self) -> Paragraph:
+        page, x = self.formulas.page, self.estimate.unknown
+        slopes = [derivative(term.body, x) for term in page.derivation.terms]
+        if all(digammas_cancelled(slope) == slope for slope in slopes):
+            return Paragraph()
+        recurrence = page.inline(sp.gamma(x + 1)) + ts.EQUALS + page.inline(x * sp.gamma(x))
+        return say("The gamma functions cancel, by {}.", recurrence)
 
     def _stationary(self, argument: Stationary) -> list[Block]:
         formulas, x = self.formulas, self.estimate.unknown

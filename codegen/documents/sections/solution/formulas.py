@@ -12,7 +12,7 @@ from whyloss.codegen.documents.typesetting.blocks import Block, Row, display, eq
 from whyloss.codegen.documents.typesetting.notation import MOVING
 from whyloss.codegen.documents.typesetting.typeset import Math, atom
 from whyloss.derive.maps.plates import ROW_COUNT
-from whyloss.derive.solutions.results import QuantileOver, Solution
+from whyloss.derive.solutions.results import QuantileOver
 from whyloss.derive.solutions.signs import is_met
 from whyloss.derive.solutions.statistics import Statistic, Statistics, for_one_row
 from whyloss.derive.symbolic.calculus import symbols_of
@@ -22,9 +22,10 @@ from whyloss.derive.symbolic.tidying import with_indicators
 
 
 class Formulas:
-    def __init__(self, page: Page, solution: Solution) -> None:
+    """Any section may make one. A statistic has one look in a document, and is defined where it first appears."""
+
+    def __init__(self, page: Page, formulas: Iterable[sp.Expr]) -> None:
         self.page, self.notation, assumptions = page, page.notation, page.assumptions
-        formulas = [formula for stage in solution.stages for formula in stage.formulas]
         self.statistics = Statistics(formulas, assumptions.per_row, assumptions.response)
         self.objective = self.notation.own("J").math()
         self._undefined: list[sp.Symbol] = []

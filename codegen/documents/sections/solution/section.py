@@ -28,7 +28,8 @@ def solution_sections(page: Page) -> list[Section]:
 
 class _Writer:
     def __init__(self, page: Page, solution: Solution) -> None:
-        self.page, self.solution, self.formulas = page, solution, Formulas(page, solution)
+        self.page, self.solution = page, solution
+        self.formulas = Formulas(page, (formula for stage in solution.stages for formula in stage.formulas))
         self.solved = [name for stage in solution.found for name in stage.unknowns]
         self.blocks = {
             stage: NormalEquations(self.formulas, stage) for stage in solution.found if isinstance(stage, LeastSquares)
