@@ -85,7 +85,7 @@ class Trials:
         for number in range(2 if few else _ORDINARY_ROWS):
             yield self._one_row("ordinary", self._draw({}, number))
         yield self.several_rows()
-        # A closed form may have a condition that one data set fails.
+        # A few rows need not have a best constant score.
         self.spare = [self.several_rows() for _ in range(0 if self._design_rows else _SPARE_DATA_SETS)]
         y = self.assumptions.response
         for position, slot in enumerate(dict.fromkeys((*self.slots, *self.elements))):
@@ -157,20 +157,25 @@ class Trials:
             trial, unpenalized=tuple(k for unknown in vectors for k in trial.spans[unknown.symbol] if k not in spare)
         )
 
-    def several_rows(self) -> Trial:
+    def to_solve(self) -> Iterator[Trial]:
+        """Data sets with many more rows than unknowns. A closed form may have a condition that some of them fail."""
+        return (self.several_rows(16 + 4 * len(self.slots)) for _ in range(_SPARE_DATA_SETS))
+
+    def several_rows(self, count: int | None = None) -> Trial:
         """Weighted rows, full design matrices and every prior: the test of the chain rule."""
+        count = count or (2 if len(self.slots) > 4 else _JOINT_ROWS)
         first = self._draw({}, 0)
         of_shared_vectors = {slot.symbol for slot in self.slots if not slot.map.operand.per_row}
         varying = (self.assumptions.per_row - of_shared_vectors) | {slot.symbol for slot in self.elements}
         shared = {symbol: value for symbol, value in first.items() if symbol not in varying}
         linear = [slot for slot in self.slots if slot.is_predictor]
         width = len(linear) + 2
-        drawn = [first, *(self._draw(shared, number) for number in range(1, max(_JOINT_ROWS, width * CLASS_COUNT)))]
+        drawn = [first, *(self._draw(shared, number) for number in range(1, max(count, width * CLASS_COUNT)))]
         # Each case of the density comes first once, since a module has code of its own for each.
         density = Formula(self.assumptions.likelihood.density, frozenset())
         cases = [(density.case_at(row), self.classed and row[self.assumptions.response]) for row in drawn]
         by_novelty = sorted(range(len(drawn)), key=lambda at: cases[:at].count(cases[at]))
-        rows, parts = [drawn[at] for at in by_novelty[: 2 if len(self.slots) > 4 else _JOINT_ROWS]], {}
+        rows, parts = [drawn[at] for at in by_novelty[:count]], {}
         for unknown in self.assumptions.unknowns:
             size = width * self._predictor_count(unknown.symbol)
             parts[unknown.symbol] = np.array([row.get(unknown.symbol, self.random.normal()) for row in drawn[:size]])

@@ -21,11 +21,13 @@ from whyloss.codegen.verify.subjects import Output, Subject
 from whyloss.codegen.verify.survey import Survey
 from whyloss.codegen.verify.trials import Trial
 from whyloss.codegen.verify.whole_data import Claim, WholeData
+from whyloss.derive.solutions.solver import solution_of
 from whyloss.derive.symbolic.precise import Undefined
 
 _MOST_SECOND_LOOKS, _MOST_REFUSALS = 20, 12
 _SMALL_BLOCK = 100  # rows: more than a batch of quadratures
 _SOLVED_ROWS = 4_100  # more than a block of least squares
+_SOLVED_ROWS = 9_001  # more than two blocks of a QR factorisation
 _OUTSIDE = "outside the confirmed range"
 
 
@@ -41,7 +43,7 @@ def verify(survey: Survey, whole: ModuleType, target: str = "numpy", part: Modul
     for data in large:
         verifier.on_whole_data(data)
     if hasattr(view, "solve"):
-        verifier.on_closed_form([WholeData(survey, view, trial) for trial in (several, *survey.trials.spare)], large)
+        verifier.on_closed_form(view)
     if hasattr(module, "initial_score"):
         for trial in (several, *survey.trials.spare):
             verifier.on_initial_score(module, WholeData(survey, view, trial))
@@ -106,11 +108,16 @@ class _Verifier:
         except (OverflowError, Undefined) as error:
             self.passed_over[whole.point] = reason_for(error)
 
-    def on_closed_form(self, small: list[WholeData], large: list[WholeData]) -> None:
-        """A closed form in scalars may refuse data that fail its condition, but not every data set."""
-        may_refuse = not small[0].designs
-        solvable = next((whole for whole in small if _solves(whole)), small[0])
-        for whole in [solvable, *(whole for whole in large if not may_refuse or _solves(whole))]:
+    def on_closed_form(self, module: Any) -> None:
+        """A closed form may refuse data that fail its condition, but not every data set."""
+        for trial in self.survey.trials.to_solve():
+            if _solves(WholeData(self.survey, module, trial)):
+                break
+        repeats = np.random.default_rng(2).integers(len(trial.data), size=_SOLVED_ROWS)
+        many = replace(trial, region="many rows", weights=None, repeats=repeats)
+        for whole in (WholeData(self.survey, module, one) for one in (trial, many)):
+            if whole.trial is many and not _solves(whole) and not whole.designs:
+                continue  # the condition may depend on the weights
             try:
                 self.comparisons += _compared(whole, _minimises(whole, np.asarray(whole.call("solve"))))
             except Exception as error:
@@ -186,7 +193,8 @@ def _minimises(whole: WholeData, best: Any) -> list[Claim]:
     )
     slope = np.abs(whole.call("gradient", whole.trial.unknowns)).max()
     claims = [Claim("solve", lambda: least, lowest, 1e-13 * (abs(lowest) + slope))]
-    if whole.designs:  # J is quadratic, so one Newton step finds the minimiser
+    estimates = solution_of(whole.layout.derivation).estimates
+    if whole.designs and not any(estimate.limits for estimate in estimates):  # so a Newton step must be 0
         step = np.linalg.solve(whole.call("hessian", best), whole.call("gradient", best))
         claims.append(Claim("solve", lambda: best, best - step, np.full(len(best), 1e-10 * sizes.max())))
     return claims

@@ -70,6 +70,8 @@ class _Indexing:
             built = sp.Expr.__new__(sp.Sum if isinstance(node, SumOver) else sp.Product, self(body), *spans)
             built.is_commutative = True
             return built
+        if isinstance(node, sp.Function) and node.args[-1:] == (ROWS,):  # an extreme or a quantile
+            return node.func(*map(self, node.args[:-1]), sp.Tuple(*self.span(OVER_ROWS)))
         if isinstance(node, (Applied, Dot, ElementOf, Entry, InverseForm, SumAlong, Determinant)):
             return self._of_vectors(node)
         if isinstance(node, Auxiliary):
