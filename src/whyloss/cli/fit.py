@@ -29,12 +29,17 @@ _ONE_ENTRY = "Keep one, with commas between several values."
 @click.option("--intercept/--no-intercept", default=True, help="Begin each weight vector with an intercept.")
 @click.option("--lam", metavar="NUMBER|cv", help="The penalty weight; one for each, with commas, if there are several.")
 @click.option("--folds", type=int, default=5, show_default=True, help="The folds of --lam cv.")
-@click.option("--seed", type=int, default=0, show_default=True, help="Shuffles the rows into folds.")
+@click.option("--seed", type=int, default=0, show_default=True, help="Shuffles the rows into folds and resamples.")
+@click.option("--robust", is_flag=True, help="Sandwich standard errors (HC0), which survive a wrong variance.")
+@click.option("--cluster", metavar="COLUMN", help="Allow for dependence between the rows that share a label.")
+@click.option("--bootstrap", type=int, metavar="N", help="Standard errors and intervals from N resamples.")
 @click.option("--drop-missing", is_flag=True, help="Leave out rows with missing values, and say how many.")
 @click.option("--categorical", multiple=True, metavar="COLUMN[=LEVELS]", help="Read a column as labels, base first.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where a file is ambiguous.")
 @click.option("--level", type=click.FloatRange(0, 1, True, True), default=0.95, help="The intervals' coverage.")
-@click.option("--intervals", type=click.Choice(["profile", "wald", "none"]), help="Default: profile, unless slow.")
+@click.option(
+    "--intervals", type=click.Choice(["profile", "wald", "percentile", "none"]), help="Default: profile, unless slow."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 @click.option(
     "--report",

@@ -16,13 +16,15 @@ from whyloss.fitting.analysis.penalty_weights import plan_penalties
 from whyloss.fitting.analysis.problems import main_chain, problem_of, stated_penalty
 from whyloss.fitting.analysis.structure import Structure, structure_of
 from whyloss.fitting.data.binding import Binding, bind_symbols, bound_model, given_arrays, is_number
-from whyloss.fitting.data.coding import Categorical
-from whyloss.fitting.data.sources import open_source
+from whyloss.fitting.data.coding import Categorical, Columns
+from whyloss.fitting.data.sources import LocalSource, open_source
 from whyloss.fitting.derived_model import DerivedModel
 from whyloss.fitting.objective.centring import Centring
 from whyloss.fitting.results.diagnosis import explained
 from whyloss.fitting.results.live_fit import LiveFit
 from whyloss.fitting.results.result import Fit
+from whyloss.fitting.results.robust.request import Request, cluster_codes
+from whyloss.fitting.results.robust.robust_fit import RobustFit
 from whyloss.fitting.solvers.outcomes import Failure
 from whyloss.fitting.solvers.search.cross_validation import Folding
 from whyloss.fitting.solvers.search.estimation import Estimator
@@ -43,6 +45,9 @@ def fit(
     folds: int = 5,
     seed: int = 0,
     progress: bool | None = None,
+    robust: bool = False,
+    cluster: Any = None,
+    bootstrap: int | None = None,
 ) -> Fit:
     """Estimate a model's unknowns.
 
@@ -56,23 +61,32 @@ def fit(
     categorical: columns to dummy-code although they look numeric; a dict also states the levels, base first.
     decimal: "." or ",", where the text of a number is ambiguous.
     folds, seed, progress: cross-validation's folds, their shuffling, and its progress bar (default: on a terminal).
+    robust: take the standard errors from the sandwich (HC0), which holds even if the model's variance is wrong.
+    cluster: a column or an array of labels. The sandwich, or the bootstrap, then allows for dependence within each.
+    bootstrap: how many resamples, drawn with `seed`, to take standard errors and percentile intervals from.
     """
     for name, value in (("bind", bind), ("start", start)):
         if not (value is None or isinstance(value, Mapping)):
             raise WhylossError(f"{name} must be a dict from symbols to values; got {quoted(value)}.")
     _refuse_unspecified(model)
     folding = Folding(folds, seed, progress).checked()
+    request = Request(robust, cluster, bootstrap, seed, progress)
     table, bind = _without_numbers(model, table, bind or {})
     bind, weights, arrays = given_arrays(model, bind, weights)
-    source = open_source(table, arrays, decimal)
-    binding = bind_symbols(model, source.table, bind, weights)
+    source = open_source(table, arrays | request.arrays, decimal)
+    if (cluster is not None or bootstrap) and not isinstance(source, LocalSource):
+        raise WhylossError("cluster and bootstrap need the rows in memory. Call .compute() first, or use robust=True.")
+    cluster = request.column and source.table.find(request.column)
+    binding = bind_symbols(model, source.table, bind, weights, cluster)
     penalties = plan_penalties(bound_model(model, binding), binding, lam)
     structure = structure_of(penalties.model)
     refuse_hierarchical_scales(structure.assumptions)
     _check_numbers(structure, binding)
     intercept = bool(intercept) and not structure.has_cutpoints
     with np.errstate(all="ignore"):
-        loaded = source.load(structure, binding, _levels(source.table, categorical), intercept, drop_missing)
+        levels = _levels(source.table, categorical)
+        loaded = source.load(structure, binding, levels, intercept, drop_missing)
+        clusters = cluster_codes(Columns(source.table, binding, levels, drop_missing), cluster) if cluster else None
         parameters, data = Parameters(structure, loaded.coding, intercept, loaded.classes), loaded.data
         given = parameters.given(start or {})
         kernels = row_kernels(penalties.model, data, folding.folds if penalties.searched else 0)
@@ -88,7 +102,8 @@ def fit(
             if isinstance(error, Failure):
                 raise explained(error, problem, parameters, bool(start)) from None
             raise
-    return LiveFit(parameters, penalties, estimator, found, centring, loaded.dropped, decimal)
+    fitted = parameters, penalties, estimator, found, centring, loaded.dropped, decimal
+    return LiveFit(*fitted) if request.is_empty else RobustFit(*fitted, request=request, clusters=clusters)
 
 
 def _refuse_unspecified(model: DerivedModel) -> None:

@@ -99,7 +99,9 @@ def given_arrays(
     return {symbol: named(symbol, value) for symbol, value in bind.items()}, named("weights", weights), columns
 
 
-def bind_symbols(model: DerivedModel, table: Table, bind: Mapping[str, Any], weights: Any) -> Binding:
+def bind_symbols(
+    model: DerivedModel, table: Table, bind: Mapping[str, Any], weights: Any, cluster: str | None = None
+) -> Binding:
     assumptions = model.assumptions
     rows, response = [row.name for row in assumptions.rows], assumptions.response.name
     constants = {constant.symbol.name: constant for constant in assumptions.constants}
@@ -126,7 +128,7 @@ def bind_symbols(model: DerivedModel, table: Table, bind: Mapping[str, Any], wei
             _bind(binding, table, name, column, name in rows)
             binding.automatic.append(name)
     if len(rows) == 1 and rows[0] not in binding and response in binding:
-        bound = [*binding.columns.items(), ("weights", binding.weights)]
+        bound = [*binding.columns.items(), ("weights", binding.weights), ("cluster", cluster)]
         binding.designs[rows[0]] = spare_columns(table, bound, response, rows[0])
         binding.automatic.append(rows[0])
     for name in required:

@@ -140,6 +140,19 @@ class Chain:
             self.regressors(design, block).scaled(slope, jacobian[:, span])
         return jacobian
 
+    def scores(self, theta: np.ndarray, block: Block) -> np.ndarray:
+        """Each row's gradient of the data term, times its weight, with a column for each position of `theta`."""
+        slots = self.slots(theta, block)
+        if self.elementwise:
+            return self.jacobian(self.row_derivatives(1, block.y, slots, block).first, block)
+        slopes, _ = self.module.nll_derivatives(block.y, *slots, *self.constants(block, self.likelihood_constants))
+        scores, columns = np.zeros((len(block.y), self.size)), iter(slopes.T)
+        for span, design, _ in self.operands:
+            regressors = self.regressors(design, block)
+            for start in range(span.start, span.stop, regressors.width):
+                regressors.scaled(weighted(next(columns), block), scores[:, start : start + regressors.width])
+        return scores
+
     def nll(self, theta: np.ndarray, block: Block) -> np.ndarray:
         return self.module.nll(block.y, *self.slots(theta, block), *self.constants(block, self.likelihood_constants))
 

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from whyloss.derive.base.errors import WhylossError, quoted
+from whyloss.derive.base.errors import WhylossError
 from whyloss.fitting.data.binding import symbol_named
 from whyloss.fitting.results.estimate import Estimate
 from whyloss.fitting.results.prediction import Predictor
+from whyloss.fitting.results.uncertainty import Uncertainty
 from whyloss.fitting.solvers.search.cross_validation import Path
 
 MOST_SAVED_COVARIANCES = 1000  # unknowns; the covariance of this many is 30 MB of JSON
@@ -51,6 +52,7 @@ class Findings(ABC):
 
     _errors: np.ndarray  # the standard errors, laid out like the estimate's `theta`
     _log_likelihood: float
+    _uncertainty = Uncertainty()
 
     def _hold(self, estimate: Estimate, record: Record) -> None:
         self._estimate, self._record = estimate, record
@@ -77,14 +79,14 @@ class Findings(ABC):
         """Standard errors, shaped like `estimates`; NaN where they are `withheld`."""
         return self._estimate.by_name(self._errors)
 
-    def interval(self, name: str, level: float = 0.95, method: str = "profile") -> Any:
+    def interval(self, name: str, level: float = 0.95, method: str | None = None) -> Any:
         """(lower, upper) for a scalar, and an array with those two on its last axis otherwise.
 
         `name` is an unknown, or one label from `names`. `method` is "profile", or "wald" for estimate ± z·stderr.
+        The default is a profile, but Wald's with `robust` or `cluster`, and "percentile" with `bootstrap`.
         If a profile comes upon a better optimum, the whole fit moves there, and `moves` counts that.
         """
-        if method not in ("profile", "wald"):
-            raise WhylossError(f'method must be "profile" or "wald"; got {quoted(method)}.')
+        method = self._uncertainty.interval_method(method)
         if not 0 < level < 1:
             raise WhylossError(f"level must lie between 0 and 1, as 0.95 does; got {level}.")
         parameters = self._estimate.parameters
@@ -93,11 +95,14 @@ class Findings(ABC):
         else:
             at = np.array(parameters.labels.index(name))
         if self.withheld:
-            raise WhylossError(f"Intervals are withheld, because {self.withheld}. Resample the rows to get some.")
+            remedy = "" if method == "percentile" else " Resample the rows to get some: bootstrap=200."
+            raise WhylossError(f"Intervals are withheld, because {self.withheld}.{remedy}")
         reach, limits = NormalDist().inv_cdf((1 + level) / 2), []
         for position in at.ravel():
             value, error = self._estimate.theta[position], self._errors[position]
-            if method == "wald" or error == 0:
+            if method == "percentile":
+                limits.append(self._uncertainty.percentiles(position, level))
+            elif method == "wald" or error == 0:
                 limits.append([value - reach * error, value + reach * error])
             elif profiled := self._profile_limits(position, reach):
                 limits.append(profiled)

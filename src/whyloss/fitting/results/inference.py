@@ -51,7 +51,7 @@ class Inference:
         value, _, hessian, _ = self.problem.data_term(self.theta, 2)
         penalty, _, prior_hessian, breaks = self.problem.penalty.one_sided(self.theta, 2)
         free = self.parameters.free
-        self._refuse_changed_data()
+        self.refuse_changed_data()
         return (
             value + penalty,
             hessian,
@@ -59,7 +59,7 @@ class Inference:
             free if breaks is None else free[~breaks.resting(self.theta)[free]],
         )
 
-    def _refuse_changed_data(self) -> None:
+    def refuse_changed_data(self) -> None:
         if self.checkpoint is None:
             return
         problem, solution = self.checkpoint
@@ -77,7 +77,7 @@ class Inference:
     @cached_property
     @np.errstate(all="ignore")
     def log_likelihood(self) -> float:
-        self._refuse_changed_data()
+        self.refuse_changed_data()
         return -float(self.problem.data.total(partial(self.problem.chain.total_nll, self.theta))[0])
 
     @cached_property
@@ -118,20 +118,20 @@ class Inference:
         return None if self._inverse_root is not None else "the Hessian at the optimum is not positive definite"
 
     @cached_property
-    def _root(self) -> np.ndarray:
+    def root(self) -> np.ndarray:
         root = np.zeros((self.parameters.size, len(self.parameters.free)))
         root[self.parameters.free] = np.nan if self.withheld else self._inverse_root / math.sqrt(self.unit)  # type: ignore[operator]
         return root
 
     @cached_property
     def covariance(self) -> np.ndarray:
-        root = self.centring.undone(self._root)
+        root = self.centring.undone(self.root)
         return root @ root.T
 
     @property
     def log_determinant(self) -> float:
         """That of the covariance of the free coordinates. Their root is triangular, and centring keeps volumes."""
-        return float(2 * np.log(abs(self._root[self.parameters.free].diagonal())).sum())
+        return float(2 * np.log(abs(self.root[self.parameters.free].diagonal())).sum())
 
     @cached_property
     def degrees_of_freedom(self) -> float:
@@ -145,7 +145,7 @@ class Inference:
     @np.errstate(all="ignore")
     def profile_limit(self, at: int, reach: float) -> float:
         """Where the signed root of twice the rise of the profile equals `reach`."""
-        problem, centre, root = self.problem, self.theta, self._root
+        problem, centre, root = self.problem, self.theta, self.root
         if uncentred := any(at == moved for moved, _ in self.centring.moves):
             problem = replace(problem, data=self.centring.original)
             centre, root = self.centring.undone(centre), self.centring.undone(root)

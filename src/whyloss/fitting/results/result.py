@@ -98,6 +98,8 @@ class Fit(Findings):
             "stderr": plain_numbers(self._errors[shown]),
             "covariance": plain_numbers(self.covariance) if len(shown) <= MOST_SAVED_COVARIANCES else None,
         }
+        if self._uncertainty.source != "hessian":
+            results["uncertainty"] = self._uncertainty.plain()
         if self.model.derivation.assumptions.priors:
             with suppress(WhylossError):  # a loaded fit finds the same cause, and gives it when it is asked
                 results["posterior"] = self._posterior_data()._asdict()

@@ -13,6 +13,7 @@ from whyloss.fitting.results.findings import MOST_SAVED_COVARIANCES, Record
 from whyloss.fitting.results.plain.numbers import by_name_from, numbers_from
 from whyloss.fitting.results.posterior_data import PosteriorData
 from whyloss.fitting.results.result import Fit
+from whyloss.fitting.results.uncertainty import Uncertainty
 from whyloss.fitting.solvers.search.cross_validation import Path
 
 
@@ -34,6 +35,8 @@ class SavedFit(Fit):
         self.penalty_weights = by_name_from(results["penalty_weights"])
         self.prior_scales = by_name_from(results["prior_scales"])
         self._saved_posterior = PosteriorData(**results["posterior"]) if "posterior" in results else None
+        if "uncertainty" in results:
+            self._uncertainty = Uncertainty.from_plain(results["uncertainty"])
         self.cross_validation = {
             name: Path(numbers_from(path["values"]), numbers_from(path["losses"]))
             for name, path in results["cross_validation"].items()

@@ -45,15 +45,18 @@ class Summary:
         self, fit: Findings, parameters: Parameters, record: Record, derived: Any, level: float, intervals: str | None
     ) -> None:
         """`derived` is the Model whose derivation a report shows."""
-        if intervals not in (None, "profile", "wald", "none"):
+        if intervals not in (None, "profile", "wald", "percentile", "none"):
             raise WhylossError(f'intervals must be "profile", "wald" or "none"; got {quoted(intervals)}.')
         if intervals == "profile" and not fit.has_data:
             raise WhylossError('A profile needs the training data, which a saved fit lacks. Use intervals="wald".')
         self.fit, self.record, self.derived, self.level = fit, record, derived, level
         self.structure, self.coding, size = parameters.structure, parameters.coding, len(fit.names)
         work = (fit.rows + 4000) * size * (size + 20) * 3
-        self.too_slow = fit.has_data and intervals is None and work > _PROFILE_WORK
-        usual = "profile" if fit.has_data and not self.too_slow else "wald"
+        self.uncertainty = fit._uncertainty
+        usual = self.uncertainty.interval_method(None if intervals == "none" else intervals)
+        self.too_slow = usual == "profile" and fit.has_data and intervals is None and work > _PROFILE_WORK
+        if usual == "profile" and (self.too_slow or not fit.has_data):
+            usual = "wald"
         self.method = None if fit.withheld or intervals == "none" else intervals or usual
         self.has_covariance = not fit.withheld and (fit.has_data or size <= MOST_SAVED_COVARIANCES)
         self.normalized = self.structure.assumptions.likelihood.law.normalized
@@ -151,9 +154,14 @@ class Summary:
             yield f"Standard errors and intervals are withheld, because {self.fit.withheld}."
         elif self.method:
             target = "posterior" if self.structure.penalized else "likelihood"
-            how = f"the profile {target}" if self.method == "profile" else "the standard errors (Wald)"
+            ways = {"profile": f"the profile {target}", "percentile": "their percentiles"}
+            how, source = ways.get(self.method, "the standard errors (Wald)"), self.uncertainty.words
             slow = ' Profiles would be slow here; ask for them with intervals="profile" (--intervals profile).'
-            yield f"Standard errors are from the Hessian, and intervals from {how}.{slow if self.too_slow else ''}"
+            yield f"Standard errors are from {source}, and intervals from {how}.{slow if self.too_slow else ''}"
+        elif self.uncertainty.source != "hessian":
+            yield f"Standard errors are from {self.uncertainty.words}."
+        if not self.fit.withheld:
+            yield from self.uncertainty.cautions
 
     def text(self) -> str:
         cells = [[printable(cell) for cell in row] for row in (self.table.header, *self.table.rows)]
@@ -185,6 +193,7 @@ class Summary:
                 "estimates": fit.estimates,
                 "stderr": None if fit.withheld else fit.stderr,
                 "intervals": intervals if self.method else None,
+                "stderr_method": self.uncertainty.source,
                 "interval_method": self.method,
                 "level": self.level,
                 "covariance": fit.covariance if self.has_covariance else None,

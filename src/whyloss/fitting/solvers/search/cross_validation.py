@@ -66,7 +66,7 @@ def cross_validate(
         penalty = cache(lambda value, name=name: priced(chosen | {name: value}).penalty)
         walks = [split.losses(penalty, grids[name]) for split in splits]
         losses: list[float] = []
-        for _ in _shown(grids[name], f"Cross-validating {name}", folding.progress):
+        for _ in shown_progress(grids[name], f"Cross-validating {name}", folding.progress):
             loss = sum(map(next, walks))
             losses.append(loss / problem.full_weight if np.isfinite(loss) else np.inf)
             recent, best = losses[-_PATIENCE:], min(losses)
@@ -165,7 +165,7 @@ def _grid(priced: Pricing, given: np.ndarray, free: np.ndarray, zeros: dict[str,
     return np.geomspace(top, bottom, min(_MOST_VALUES, 1 + round(_PER_DECADE * np.log10(top / bottom))))
 
 
-def _shown(values: np.ndarray, description: str, progress: bool | None) -> Iterable[float]:
+def shown_progress(values: np.ndarray, description: str, progress: bool | None) -> Iterable[float]:
     if not (progress or (progress is None and sys.stderr is not None and sys.stderr.isatty())):
         return values
     from rich.console import Console

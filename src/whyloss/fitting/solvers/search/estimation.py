@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from whyloss.fitting.data.rows import Data
 from whyloss.fitting.objective.chain import Chain
 from whyloss.fitting.objective.penalty import Penalty
 from whyloss.fitting.objective.problem import Problem
+from whyloss.fitting.solvers.descent import descend
 from whyloss.fitting.solvers.outcomes import Failure, Solution
 from whyloss.fitting.solvers.search.cross_validation import Folding, Path, cross_validate
 from whyloss.fitting.solvers.search.solve import optimum, optimum_below
@@ -74,6 +76,13 @@ class Estimator:
             return None
         solution = replace(solution, local=True, unbounded=earlier.unbounded)
         return self._completed(main, solution, found.stated, found.paths)
+
+    def refitted(self, found: Estimation, data: Data) -> np.ndarray:
+        """The estimate on other rows, downhill from `found` and with the same λ."""
+        main, earlier = found.checkpoint
+        main = replace(main, data=data, full_weight=data.total_weight, expansion=None)
+        solution = descend(main, earlier.theta, self.first)
+        return self._with_dispersions(main, solution) if len(self.last) else solution.theta
 
     def _priced(self, stated: dict[str, float], theta: np.ndarray, chain: Chain) -> Problem:
         problem = self.problem
