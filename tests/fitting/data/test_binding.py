@@ -71,5 +71,5 @@ def test_bad_input_is_named(model, options, message):
 
 
 def test_text_that_identifies_rows_is_refused_quickly():
-    with pytest.raises(WhylossError, match="limit is 10,000. Most come from `id`"):
+    with pytest.raises(WhylossError, match="`id`, which differs in every row"):
         OLS.fit({"y": np.arange(12_000), "id": [f"row{at}" for at in range(12_000)]})

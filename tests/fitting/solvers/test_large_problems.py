@@ -8,6 +8,7 @@ from scipy import sparse, special
 
 from whyloss import Model, WhylossError
 from whyloss.fitting.objective import problem
+from whyloss.fitting.results import inference
 from whyloss.fitting.solvers.search import cross_validation
 
 MODELS = {name: Model.load(name) for name in ("ridge", "lasso", "logistic_ridge", "poisson", "softmax")}
@@ -91,3 +92,22 @@ def test_one_factorisation_gives_the_path_that_a_fit_for_each_lambda_gives(shape
     monkeypatch.setattr(cross_validation, "ridge_path", lambda *given: None)
     in_turn = model.fit(table, weights="n", lam="cv", folds=3)
     assert at_once.cross_validation["lam"].losses == pytest.approx(in_turn.cross_validation["lam"].losses, rel=1e-6)
+
+
+@pytest.mark.parametrize("wide", [True, False])
+def test_standard_errors_by_elimination_are_those_of_the_whole_inverse(wide, monkeypatch):
+    X, responses = simulated(*(30, 600) if wide else (3000, 3))
+    X[:, 0] += 1e4 if wide else 0  # so that it is centred
+    table = {"x": X, "y": responses["ridge"]} | ({} if wide else {"g": np.char.mod("g%d", np.arange(3000) % 600)})
+    model, bind = (
+        Model("y ~ Normal(w @ x, sigma)", "w ~ Normal(0, 1/10)"),
+        {"x": [name for name in table if name != "y"]},
+    )
+    quick = model.fit(table, bind | {"sigma": 2} if wide else bind)
+    found = np.hstack([*quick.stderr.values(), quick.degrees_of_freedom, quick._inference.log_determinant])
+    assert quick._inference._elimination is not None
+    monkeypatch.setattr(inference, "_LEAST_ELIMINATED", np.inf)
+    whole = model.fit(table, bind | {"sigma": 2} if wide else bind)
+    assert found == pytest.approx(
+        np.hstack([*whole.stderr.values(), whole.degrees_of_freedom, whole._inference.log_determinant]), rel=1e-7
+    )

@@ -18,7 +18,6 @@ from whyloss.fitting.data.binding import symbol_named
 from whyloss.fitting.data.coding import Coding
 from whyloss.fitting.objective.space import Space
 
-MOST_UNKNOWNS = 10_000  # standard errors need the dense Hessian
 _EVERYWHERE = np.array([[-np.inf], [np.inf]])
 
 
@@ -55,6 +54,7 @@ class Parameters(Space):
                 # Adding one vector to every class's weights changes nothing, unless a prior objects.
                 held += range(start, start + (self.intercept if name in structure.penalized else shape[-1]))
         self._refuse_misfits()
+        self.symmetries = 0
         self.free = np.delete(np.arange(self.size), held) if held else np.arange(self.size)
         self._find_ends(coding.binding.numbers)
 
@@ -69,13 +69,6 @@ class Parameters(Space):
                 raise WhylossError(
                     f"{slot.unknown} multiplies design rows of different widths. Bind equally many columns."
                 )
-        if self.size > MOST_UNKNOWNS:
-            kinds = self.coding.kinds
-            widest = max(kinds, key=lambda name: len(kinds[name].levels or ()) or kinds[name].width)
-            raise WhylossError(
-                f"The model has {self.size:,} unknowns, and the limit is {MOST_UNKNOWNS:,}. Most come from "
-                f"{quoted(widest)}. Bind fewer columns, or leave out text that only identifies rows."
-            )
 
     def _find_ends(self, numbers: Mapping[str, Any]) -> None:
         structure, priors = self.structure, self.structure.priors

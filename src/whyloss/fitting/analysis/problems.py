@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from whyloss.derive.base.errors import WhylossError
+from whyloss.derive.base.errors import WhylossError, quoted
 from whyloss.fitting.analysis.formulas import evaluated
 from whyloss.fitting.analysis.parameters import Parameters
 from whyloss.fitting.analysis.penalty_weights import Penalties
 from whyloss.fitting.data.rows import Data
 from whyloss.fitting.objective.chain import Chain, Operand
+from whyloss.fitting.objective.hessians import MOST_FORMED
 from whyloss.fitting.objective.penalty import MovingKink, Penalty
 from whyloss.fitting.objective.problem import Problem
 from whyloss.fitting.objective.protocol import Derivatives
@@ -34,7 +35,23 @@ def problem_of(parameters: Parameters, penalties: Penalties, data: Data, kernels
         except ValueError as error:
             raise WhylossError(str(error)) from None
     chain = chain_of(parameters, structure.module, kernels)
-    return Problem(structure.traits, parameters, chain, penalty, data, numbers, data.total_weight)
+    problem = Problem(structure.traits, parameters, chain, penalty, data, numbers, data.total_weight)
+    if parameters.size > MOST_FORMED:
+        _refuse_too_many(problem, parameters)
+    return problem
+
+
+def _refuse_too_many(problem: Problem, parameters: Parameters) -> None:
+    kinds = parameters.coding.kinds
+    widest = max(kinds, key=lambda name: len(kinds[name].levels or ()) or kinds[name].width)
+    size = f"The model has {parameters.size:,} unknowns, most of them from {quoted(widest)}"
+    if len(kinds[widest].levels or ()) == problem.data.count:
+        raise WhylossError(f"{size}, which differs in every row. Leave out text that only identifies rows.")
+    if not problem.implicit:
+        raise WhylossError(
+            f"{size}. Its search needs the whole Hessian, for which the limit is {MOST_FORMED:,}. "
+            "Bind fewer columns, or use a smooth, convex loss on data in memory."
+        )
 
 
 def stated_penalty(

@@ -13,7 +13,7 @@ import sympy as sp
 from whyloss.codegen.kernels.layout import Layout
 from whyloss.codegen.kernels.row_terms import has_kinks
 from whyloss.derive.analysis.convexity import constant_curvature, convexity
-from whyloss.derive.maps.plates import ROW_COUNT
+from whyloss.derive.maps.plates import OVER_CLASSES, ROW_COUNT
 from whyloss.derive.maps.slots import Slot
 from whyloss.derive.symbolic.calculus import derivative, symbols_of
 from whyloss.derive.symbolic.domains import REAL, Domain, Requirement
@@ -84,6 +84,8 @@ class Structure:
             slot_unknowns=tuple(slot.unknown.name for slot in self.slots),
             predictors=tuple(at for at, slot in enumerate(self.slots) if slot.is_predictor),
             has_design=bool(self.rows),
+            indexed=False,
+            symmetric=False,
             units=self._units(self.assumptions.response),
             column_units={column.name: self._units(column) for column in columns},
             quadratic=self._is_quadratic,
@@ -208,6 +210,15 @@ class Structure:
             return True
         main = [slot for slot in self.slots if slot.is_predictor] or self.main_slots
         return len(main) == 1 and convexity(self.derivation.data, self.assumptions, main[0]) != "not convex"
+
+    @cached_property
+    def scores_are_log_odds(self) -> bool:
+        """Whether a class's nll is the same function of the row's scores for every class, less its own score."""
+        operand, *others = self.operands
+        if others or self.likelihood_constants or not (operand.per_row and operand.along == OVER_CLASSES):
+            return False
+        scores = np.array([0.3, -1.1, 2.0, 0.7])
+        return bool(np.ptp(self.module.nll(np.arange(4), np.tile(scores, (4, 1))) + scores) < 1e-12)
 
     # Bounds, edges and kinks
 

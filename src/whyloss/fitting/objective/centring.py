@@ -20,12 +20,14 @@ class Centring:
         if not (wanted and space.intercept and products) or len(dict(products)) < len(products):
             return
         shifts = [_shift(matrix) for matrix in problem.small_sample.whole.designs]
-        for span, design, _ in operands:
+        for span, design, *_ in operands:
             if design is not None and (shift := shifts[design]) is not None:
                 self.moves += [(at, shift) for at in range(span.start, span.stop, len(shift) + 1)]
-        # Each intercept must be free to absorb its design's shift, unless the slopes are held at zero with it.
-        if any(at not in space.free and at + 1 in space.free for at, _ in self.moves):
-            self.moves = []
+        if self.moves:
+            # Each intercept must be free to absorb its design's shift, unless the slopes are held at zero with it.
+            intercepts = np.array([at for at, _ in self.moves])
+            if (np.isin(intercepts + 1, space.free) & ~np.isin(intercepts, space.free)).any():
+                self.moves = []
         if self.moves:
             self.problem = replace(problem, data=self.original.shifted(shifts))
 

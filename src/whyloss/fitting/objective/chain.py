@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,22 +10,48 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from whyloss.codegen.runtime.chain_rule import _chain_rule, _Derivatives, _gradient, _Link, _named
 from whyloss.codegen.runtime.summaries import _Jacobian
-from whyloss.fitting.data.rows import Block, Totals, with_intercept
+from whyloss.fitting.data.rows import Block, Totals, dense, with_intercept
 from whyloss.fitting.objective.loss_traits import Formula
-from whyloss.fitting.objective.regressors import Regressors, gram
+from whyloss.fitting.objective.regressors import Regressors, gram, scattered
 
 _ONES = Regressors(None, has_ones=True)
 
 
 class Operand(NamedTuple):
-    """What the per-row functions take in place of an unknown: theta[span], times a design matrix if it has one."""
+    """What the per-row functions take in place of an unknown: theta[span], times a design matrix if it has one.
+
+    With `labels`, theta[span] is a table with an axis for each of them, and a row takes the entries at its own levels.
+    With a `partner`, those entries are multiplied by the partner's and summed, as in U[u] @ V[v].
+    """
 
     span: slice
     design: int | None
     is_vector: bool  # whether each row has several entries, as it has class scores or cutpoints
+    labels: tuple[tuple[str, int], ...] = ()  # each one's name and number of levels
+    partner: Operand | None = None
+
+    @property
+    def width(self) -> int:
+        """How many entries each level has."""
+        return (self.span.stop - self.span.start) // math.prod(levels for _, levels in self.labels)
+
+    def level_of(self, block: Block) -> np.ndarray:
+        (name, _), *others = self.labels
+        level = block.constants[name]
+        for name, levels in others:
+            level = level * levels + block.constants[name]
+        return level
+
+    def positions(self, block: Block) -> np.ndarray:
+        """Where each row's entries lie within the span, with a column for each."""
+        return self.level_of(block)[:, None] * self.width + np.arange(self.width)
+
+    def entries(self, theta: np.ndarray, block: Block) -> np.ndarray:
+        return theta[self.span].reshape(-1, self.width).take(self.level_of(block), axis=0)
 
 
 @dataclass(frozen=True)
@@ -45,35 +72,64 @@ class Chain:
 
     def level(self, slot: int) -> int | None:
         """The one position that moves a slot alike in every row: a scalar's, or a predictor's intercept."""
-        span, design, is_vector = self.operands[slot]
-        return span.start if not is_vector and (design is None or self.intercept) else None
+        operand = self.operands[slot]
+        alike = not (operand.is_vector or operand.labels) and (operand.design is None or self.intercept)
+        return operand.span.start if alike else None
 
     def slopes(self, slot: int) -> slice:
         """The positions that multiply the stored columns of a predictor's design."""
-        span, design, _ = self.operands[slot]
-        return slice(0) if design is None else slice(span.start + self.intercept, span.stop)
+        operand = self.operands[slot]
+        return slice(0) if operand.design is None else slice(operand.span.start + self.intercept, operand.span.stop)
 
     def constants(self, block: Block, names: Sequence[str]) -> list[Any]:
         return [block.constants[name] if name in block.constants else self.numbers[name] for name in names]
 
-    def regressors(self, design: int | None, block: Block) -> Regressors:
-        return _ONES if design is None else Regressors(block.designs[design], self.intercept)
+    def regressors(self, operand: Operand, block: Block) -> Regressors:
+        """What multiplies theta[span] in an operand that is linear."""
+        if not operand.labels:
+            return _ONES if operand.design is None else Regressors(block.designs[operand.design], self.intercept)
+        values = np.ones((len(block.y), 1)) if operand.design is None else dense(block.designs[operand.design])
+        if operand.design is not None and self.intercept:
+            values = with_intercept(values)
+        return scattered(values, operand.positions(block), operand.span.stop - operand.span.start)
 
-    def links(self, block: Block, slots: Sequence[int]) -> list[_Link]:
-        return [_Link(self.operands[at].span, self.regressors(self.operands[at].design, block)) for at in slots]
+    def links(self, block: Block, slots: Sequence[int], theta: np.ndarray | None = None) -> list[_Link]:
+        """Each slot's slopes in the unknowns. Only those of a product of unknowns depend on `theta`."""
+        links = []
+        for operand in (self.operands[at] for at in slots):
+            if operand.partner is None:
+                links.append(_Link(operand.span, self.regressors(operand, block)))
+                continue
+            assert theta is not None
+            factors = operand, operand.partner
+            positions = np.hstack([one.span.start + one.positions(block) for one in factors])
+            values = np.hstack([one.entries(theta, block) for one in reversed(factors)])
+            links.append(_Link(slice(0, self.size), scattered(values, positions, self.size)))
+        return links
+
+    def couplings(self, rows: _Derivatives, block: Block) -> Any:
+        """What products of unknowns add to the Hessian is this sparse matrix plus its transpose. None without any."""
+        found = None
+        for slope, operand in zip(rows.first, (self.operands[at] for at in self.moving), strict=True):
+            if operand.partner is not None:
+                at = tuple((one.span.start + one.positions(block)).ravel() for one in (operand, operand.partner))
+                own = sparse.coo_array((slope.repeat(operand.width), at), (self.size, self.size))
+                found = own if found is None else found + own
+        return found
 
     def slots(self, theta: np.ndarray, block: Block) -> list[Any]:
         """What `nll` takes after the response. For classes, that is the scores or the cutpoints."""
-        values = []
-        for span, design, is_vector in self.operands:
-            regressors = self.regressors(design, block)
-            if not is_vector:
-                values.append(regressors @ theta[span])
-            elif design is None:
-                values.append(theta[span])
-            else:
-                values.append(regressors.by_entry(theta[span]).T)
-        return values
+        return [self._value(operand, theta, block) for operand in self.operands]
+
+    def _value(self, operand: Operand, theta: np.ndarray, block: Block) -> Any:
+        own = theta[operand.span]
+        if operand.is_vector:
+            return own if operand.design is None else self.regressors(operand, block).by_entry(own).T
+        if operand.partner is not None:
+            return np.einsum("ij,ij->i", operand.entries(theta, block), operand.partner.entries(theta, block))
+        if operand.labels and operand.design is None:
+            return own.take(operand.level_of(block))
+        return self.regressors(operand, block) @ own
 
     def row_losses(self, y: np.ndarray, slots: Sequence[Any], block: Block) -> Any:
         return self.module.row_loss(0, y, *slots, *self.constants(block, self.data_constants))[0]
@@ -123,7 +179,11 @@ class Chain:
             designs = map(with_intercept, block.designs) if self.intercept else block.designs
             constants = self.constants(block, self.data_constants)
             return self.module.data_term(order, theta, *designs, block.y, *constants, block.weights)
-        return self.summed(self.moving_derivatives(order, theta, block), self.links(block, self.moving), rough)
+        rows = self.moving_derivatives(order, theta, block)
+        totals = self.summed(rows, self.links(block, self.moving, theta) if order else [], rough)
+        if order == 2 and (couplings := self.couplings(rows, block)) is not None:
+            totals[2] += (couplings + couplings.T).toarray()
+        return totals
 
     def summed(self, rows: _Derivatives, links: list[_Link], rough: bool = False) -> Totals:
         """The total of the rows' values, then the gradient and the Hessian if they have the derivatives for those."""
@@ -136,8 +196,8 @@ class Chain:
     def jacobian(self, slopes: Sequence[Any], block: Block) -> np.ndarray:
         """The same for each row apart."""
         jacobian = np.zeros((len(block.y), self.size))
-        for (span, design, _), slope in zip(self.operands, slopes, strict=True):
-            self.regressors(design, block).scaled(slope, jacobian[:, span])
+        for operand, slope in zip(self.operands, slopes, strict=True):
+            self.regressors(operand, block).scaled(slope, jacobian[:, operand.span])
         return jacobian
 
     def scores(self, theta: np.ndarray, block: Block) -> np.ndarray:
@@ -147,8 +207,8 @@ class Chain:
             return self.jacobian(self.row_derivatives(1, block.y, slots, block).first, block)
         slopes, _ = self.module.nll_derivatives(block.y, *slots, *self.constants(block, self.likelihood_constants))
         scores, columns = np.zeros((len(block.y), self.size)), iter(slopes.T)
-        for span, design, _ in self.operands:
-            regressors = self.regressors(design, block)
+        for operand in self.operands:
+            span, regressors = operand.span, self.regressors(operand, block)
             for start in range(span.start, span.stop, regressors.width):
                 regressors.scaled(weighted(next(columns), block), scores[:, start : start + regressors.width])
         return scores

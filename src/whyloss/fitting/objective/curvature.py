@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 
 from whyloss.codegen.runtime.chain_rule import _Derivatives, _gradient, _hessian, _Link
@@ -25,29 +27,47 @@ def _slope_changes(rows: _Derivatives, moves: list[np.ndarray]) -> list[np.ndarr
 
 
 class RowCurvature:
-    """`rows` has the derivatives of `data`, weighted, in the slots that `links` lead to. No two links overlap."""
+    """`rows` has the derivatives of `data`, weighted, in the slots that `links` lead to. See `Chain.couplings`."""
 
-    def __init__(self, rows: _Derivatives, links: list[_Link], size: int, data: Rows) -> None:
-        self.rows, self.links, self.size, self.data = rows, links, size, data
+    def __init__(self, rows: _Derivatives, links: list[_Link], couplings: Any, size: int, data: Rows) -> None:
+        self.rows, self.links, self.couplings, self.size, self.data = rows, links, couplings, size, data
 
     @cached_property
     def diagonal(self) -> np.ndarray:
+        """It is only a scale where two slots of a row read one position, as s[a] and s[b] do if a is b."""
         diagonal = np.zeros(self.size)
         for slot, (span, regressors) in enumerate(self.links):
-            diagonal[span] = regressors.squares(self.rows.second[slot, slot])
+            diagonal[span] += regressors.squares(self.rows.second[slot, slot])
         return diagonal
 
     def product(self, vector: np.ndarray) -> np.ndarray:
         """H·v is the gradient of the change that the move v makes to the rows' slopes."""
         moves = [regressors @ vector[span] for span, regressors in self.links]
-        return _gradient(self.rows._replace(first=_slope_changes(self.rows, moves)), self.links, self.size)
+        product = _gradient(self.rows._replace(first=_slope_changes(self.rows, moves)), self.links, self.size)
+        return product if self.couplings is None else product + self.couplings @ vector + vector @ self.couplings
 
     def formed(self, index: np.ndarray) -> np.ndarray:
         links = []
         for span, regressors in self.links:
             start, stop = np.searchsorted(index, [span.start, span.stop])
             links.append(_Link(slice(start, stop), regressors.columns(index[start:stop] - span.start)))
-        return _hessian(self.rows, links, len(index), gram)
+        hessian = _hessian(self.rows, links, len(index), gram)
+        if self.couplings is not None:
+            hessian += (self.couplings + self.couplings.T).tocsr()[index][:, index].toarray()
+        return hessian
+
+    def sparse(self) -> Any:
+        """The Hessian as a sparse matrix, where no slot is a product of unknowns."""
+        jacobians = []
+        for span, regressors in self.links:
+            own = regressors.as_sparse(self.data.count)
+            placed = own.data, own.indices + span.start, own.indptr
+            jacobians.append(sparse.csr_array(placed, (self.data.count, self.size)))
+        whole = sparse.csr_array((self.size, self.size))
+        for (a, b), curvature in self.rows.second.items():
+            block = jacobians[a].T @ (sparse.diags_array(curvature) @ jacobians[b])
+            whole += block if a == b else block + block.T
+        return whole
 
     def inverse(self, index: np.ndarray, added: np.ndarray) -> Inverse | None:
         """With fewer rows than columns and one ridge on all the slopes, an n × n system gives the inverse.
@@ -58,7 +78,8 @@ class RowCurvature:
         (span, regressors), *others = self.links
         matrix, has_ones, ridge = regressors.matrix, regressors.has_ones, added[-1]
         wide = self.data.count < len(index) and (isinstance(matrix, np.ndarray) or self.data.count <= _MOST_SPARSE_ROWS)
-        whole = not others and len(index) == regressors.width and index[0] == span.start
+        is_design = len(self.data.designs) == 1 and matrix is self.data.whole.designs[0]
+        whole = is_design and not others and len(index) == regressors.width and index[0] == span.start
         if not (wide and whole and ridge > 0 and (added[has_ones:] == ridge).all()):
             return None
         root = np.sqrt(np.abs(self.rows.second[0, 0]))

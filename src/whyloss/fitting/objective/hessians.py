@@ -10,7 +10,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 Inverse = Callable[[np.ndarray], np.ndarray]  # multiplies a vector by a matrix's inverse, or nearly
-_LARGEST_FORMED = 400  # coordinates of a part that is cheaper to form than to solve by products
+MOST_FORMED = 10_000  # unknowns, whose Hessian is 0.8 GB
+_LARGEST_PART = 400  # coordinates of a part that is cheaper to form than to solve by products
 
 
 class Curvature(Protocol):
@@ -78,10 +79,12 @@ def part(hessian: Hessian, index: np.ndarray) -> Hessian:
     """The rows and columns at `index`, which rises. A small part is an array."""
     if len(index) == len(hessian):
         return hessian
+    if not len(index):
+        return np.zeros((0, 0))
     if isinstance(hessian, np.ndarray):
         return hessian.take(index, 0).take(index, 1)
     smaller = replace(hessian, index=hessian.index[index], added=hessian.added[index])
-    return formed(smaller) if len(index) <= _LARGEST_FORMED else smaller
+    return formed(smaller) if len(index) <= _LARGEST_PART else smaller
 
 
 def formed(hessian: Hessian) -> np.ndarray:

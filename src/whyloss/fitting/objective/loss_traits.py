@@ -73,6 +73,8 @@ class LossTraits:
     slot_unknowns: tuple[str, ...]
     predictors: tuple[int, ...]
     has_design: bool
+    indexed: bool  # whether some slot takes its entries of an unknown by a row's label, as mu[g] does
+    symmetric: bool  # whether some slot is a product of factors, which a rotation leaves as it is
     units: Mapping[int, Unit]  # how each slot follows the response's unit
     column_units: Mapping[str, Mapping[int, Unit]]  # and that of each per-row constant, where the model is nonlinear
 

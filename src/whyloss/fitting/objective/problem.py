@@ -16,7 +16,7 @@ from whyloss.fitting.data.rows import Block, Data, Rows
 from whyloss.fitting.data.threads import team
 from whyloss.fitting.objective.chain import Chain
 from whyloss.fitting.objective.curvature import RowCurvature, VectorCurvature
-from whyloss.fitting.objective.hessians import Curvature, Implicit
+from whyloss.fitting.objective.hessians import MOST_FORMED, Curvature, Implicit
 from whyloss.fitting.objective.loss_traits import LossTraits
 from whyloss.fitting.objective.penalty import Penalty
 from whyloss.fitting.objective.protocol import Derivatives
@@ -83,7 +83,7 @@ class Problem:
     def sample_size(self) -> int:
         """How many rows to fit first, or 0 if that would not pay."""
         size = max(1000, 20 * self.space.size, self.data.count // 24)
-        return size if 4.5 * size <= self.data.count and not self.implicit else 0
+        return size if 4.5 * size <= self.data.count and not (self.implicit or self.loss.indexed) else 0
 
     @cached_property
     def implicit(self) -> bool:
@@ -92,12 +92,13 @@ class Problem:
         if size < _LEAST_IMPLICIT or self.always_formed or not isinstance(data, Rows):
             return False
         operands = self.chain.operands
-        shared_weights = len({operand.span.start for operand in operands}) < len(operands)
-        if not loss.plain or loss.moving_corners or self.penalty.curvatures is None or shared_weights:
+        if not (loss.plain or loss.indexed) or loss.moving_corners or self.penalty.curvatures is None:
             return False
         if not loss.elementwise:
             return len(operands) == 1 and operands[0].design is not None and self.space.first_scalar == size
-        return data.count < size or not all(design.dense for design in data.designs)
+        return (
+            loss.indexed or size > MOST_FORMED or data.count < size or not all(design.dense for design in data.designs)
+        )
 
     @cached_property
     def hessian_cost(self) -> float:
@@ -111,7 +112,7 @@ class Problem:
         if self.precision:
             return self.precision
         if self.implicit:
-            return 1e-9
+            return 1e-8
         if self.loss.quadratic:
             return 1e-12
         return 1e-10 if self.hessian_cost == 0 else 1e-8
@@ -145,11 +146,14 @@ class Problem:
         block = data.whole
         if self.share != 1:
             block = block._replace(weights=self.share * (np.ones(data.count) if data.weights is None else data.weights))
-        links = chain.links(block, chain.moving)
+        links = chain.links(block, chain.moving, theta)
         curvature: Curvature
         if chain.elementwise:
             rows = chain.moving_derivatives(2, theta, block)
-            curvature, rows = RowCurvature(rows, links, chain.size, data), rows._replace(second={})
+            curvature, rows = (
+                RowCurvature(rows, links, chain.couplings(rows, block), chain.size, data),
+                rows._replace(second={}),
+            )
         else:
             rows, jacobians = chain.through_summaries(2, theta, block)
             curvature = VectorCurvature(rows, jacobians, links[0], chain.size)

@@ -48,6 +48,7 @@ class Traits:
     rough_hessians: bool = False  # whether a Hessian in single precision is worth asking for
     quadratic: bool = False  # whether it is its own second-order expansion, apart from its breaks
     has_corners: bool = False  # whether it has kinks or edges that its breaks do not list
+    has_minimum: bool = False  # whether slow progress can be put down to a narrow valley, and never to a drift
     open_ends: np.ndarray | None = None  # each coordinate's lower and upper end that it may not reach, or ±inf
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from whyloss.codegen.runtime.chain_rule import _gram
-from whyloss.fitting.data.rows import Matrix, dense
+from whyloss.fitting.data.rows import Matrix, dense, with_intercept
 
 _LEAST_SYMMETRIC = 12  # columns, from which it pays to let BLAS see that a Gram matrix is symmetric
 
@@ -59,12 +59,22 @@ class Regressors:
         has_ones = self.has_ones and 0 in index[:1]
         return Regressors(None if self.matrix is None else self.matrix[:, index[has_ones:] - self.has_ones], has_ones)
 
+    def as_sparse(self, rows: int) -> Matrix:
+        stored = np.empty((rows, 0)) if self.matrix is None else self.matrix
+        return sparse.csr_array(with_intercept(stored) if self.has_ones else stored)
+
     def scaled(self, by: np.ndarray, into: np.ndarray) -> None:
         """Add each row, times its entry of `by`, to that row of `into`."""
         if self.has_ones:
             into[:, 0] += by
         if self.matrix is not None:
             into[:, self.has_ones :] += dense(self.matrix) * np.reshape(by, (-1, 1))
+
+
+def scattered(values: np.ndarray, positions: np.ndarray, width: int) -> Regressors:
+    """The sparse design in which each row has these values at these positions."""
+    starts = np.arange(0, values.size + 1, values.shape[1])
+    return Regressors(sparse.csr_array((values.ravel(), positions.ravel(), starts), (len(values), width)), False)
 
 
 def gram(left: Regressors, middle: np.ndarray, right: Regressors, rough: bool = False) -> np.ndarray:

@@ -21,6 +21,7 @@ class Space:
     box: np.ndarray  # the ends that an estimate may rest on, and ±inf for the others
     kinks: np.ndarray  # a row for each fixed kink of a prior, with NaN at the positions that it does not cover
     neutral: np.ndarray  # a point inside every domain: 0 if that is one
+    symmetries: int  # how many directions leave the fitted distribution as it is, as rotations of factors do
     has_ends: bool
     has_breaks: bool  # whether there is any kink of a prior, or any end to rest on
 

@@ -9,6 +9,7 @@ import numpy as np
 from whyloss.derive.base.errors import WhylossError, listed
 from whyloss.fitting.analysis.parameters import Parameters
 from whyloss.fitting.data.rows import Block, Totals, dense, with_intercept
+from whyloss.fitting.objective.hessians import MOST_FORMED
 from whyloss.fitting.objective.problem import Problem
 from whyloss.fitting.solvers.linear_algebra import cholesky
 from whyloss.fitting.solvers.outcomes import Failure
@@ -100,6 +101,8 @@ def _grams(intercept: bool, block: Block) -> Totals:
 
 
 def _collinear(problem: Problem) -> bool:
+    if problem.space.size > MOST_FORMED or problem.loss.indexed:  # for all that can be told
+        return True
     grams = problem.data.total(partial(_grams, problem.space.intercept))
     return any(not cholesky(gram).regularity > 1e-9 for gram in grams)
 

@@ -18,21 +18,18 @@ _ON_CORNER = 1e-11  # a gap that is a smaller share of its terms is 0 but for ro
 def effective_unknowns(
     problem: Problem, solution: Solution, hessian: np.ndarray, prior_hessian: np.ndarray, loose: np.ndarray
 ) -> float:
-    """`hessian` is that of the data term alone. The coordinates that are not `loose` count for nothing."""
-    # A dispersion such as sigma cannot move the fitted values, so it counts apart from the unknowns that do.
-    apart = problem.space.among(problem.loss.dispersions)[loose]
-    own, rest = np.ix_(loose[apart], loose[apart]), np.ix_(loose[~apart], loose[~apart])
-    count, hessian, prior_hessian = _trace(hessian[own], prior_hessian[own]), hessian[rest], prior_hessian[rest]
-    if solution.irregular and len(normals := _corner_normals(problem, solution.theta)[:, loose[~apart]]):
+    """The Hessians, of the data term and of the priors, are in the coordinates `loose`."""
+    count = 0
+    if solution.irregular and len(normals := _corner_normals(problem, solution.theta)[:, loose]):
         # A row on its kink or its edge is infinitely stiff, so it takes up one whole unknown.
         size = sizes(normals.T @ normals)
         along = null_space(np.linalg.qr(normals / size, "r"), 1e-9) / size[:, None]
         count += len(size) - along.shape[1]
         hessian, prior_hessian = along.T @ np.nan_to_num(hessian, posinf=0) @ along, along.T @ prior_hessian @ along
-    return count + _trace(hessian, prior_hessian)
+    return count + hat_trace(hessian, prior_hessian)
 
 
-def _trace(hessian: np.ndarray, prior_hessian: np.ndarray) -> float:
+def hat_trace(hessian: np.ndarray, prior_hessian: np.ndarray) -> float:
     if not len(hessian):
         return 0.0
     size = sizes(hessian + prior_hessian)

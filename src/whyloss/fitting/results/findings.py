@@ -34,6 +34,12 @@ class Record(NamedTuple):
     cancelled: list[str]  # those of them that have cancelled from the J in which λ was stated
 
 
+def _reach(level: float) -> float:
+    if not 0 < level < 1:
+        raise WhylossError(f"level must lie between 0 and 1, as 0.95 does; got {level}.")
+    return NormalDist().inv_cdf((1 + level) / 2)
+
+
 class Findings(ABC):
     withheld: str | None
     """Why there are no standard errors or intervals; None if there are."""
@@ -72,7 +78,8 @@ class Findings(ABC):
     @property
     def names(self) -> list[str]:
         """A label for each estimate, in the order of `covariance`."""
-        return [self._estimate.parameters.labels[at] for at in self._estimate.shown]
+        labels = self._estimate.parameters.labels
+        return [labels[at] for at in self._estimate.shown.tolist()]
 
     @cached_property
     def stderr(self) -> dict[str, Any]:
@@ -87,9 +94,7 @@ class Findings(ABC):
         If a profile comes upon a better optimum, the whole fit moves there, and `moves` counts that.
         """
         method = self._uncertainty.interval_method(method)
-        if not 0 < level < 1:
-            raise WhylossError(f"level must lie between 0 and 1, as 0.95 does; got {level}.")
-        parameters = self._estimate.parameters
+        reach, parameters = _reach(level), self._estimate.parameters
         if name in parameters.spans or name not in self.names:
             at = parameters.shown(symbol_named(name, parameters.spans, "interval"))
         else:
@@ -97,7 +102,7 @@ class Findings(ABC):
         if self.withheld:
             remedy = "" if method == "percentile" else " Resample the rows to get some: bootstrap=200."
             raise WhylossError(f"Intervals are withheld, because {self.withheld}.{remedy}")
-        reach, limits = NormalDist().inv_cdf((1 + level) / 2), []
+        limits = []
         for position in at.ravel():
             value, error = self._estimate.theta[position], self._errors[position]
             if method == "percentile":
@@ -109,6 +114,11 @@ class Findings(ABC):
             else:
                 return self.interval(name, level, method)
         return np.reshape(limits, (*at.shape, 2)) if at.ndim else tuple(map(float, limits[0]))
+
+    def wald_limits(self, level: float) -> np.ndarray:
+        """Estimate ± z·stderr, with a row for each of `names`."""
+        shown = self._estimate.shown
+        return self._estimate.theta[shown, None] + np.outer(self._errors[shown], [-_reach(level), _reach(level)])
 
     @property
     def log_likelihood(self) -> float:

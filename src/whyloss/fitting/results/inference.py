@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -13,8 +15,10 @@ from whyloss.derive.base.errors import WhylossError
 from whyloss.fitting.analysis.formulas import evaluated
 from whyloss.fitting.analysis.parameters import Parameters
 from whyloss.fitting.objective.centring import Centring
+from whyloss.fitting.objective.hessians import MOST_FORMED, Diagonal, Hessian, Implicit, formed, part
 from whyloss.fitting.objective.problem import Problem
-from whyloss.fitting.results.effective_unknowns import effective_unknowns
+from whyloss.fitting.results.effective_unknowns import effective_unknowns, hat_trace
+from whyloss.fitting.results.elimination import Elimination
 from whyloss.fitting.solvers.descent import descend
 from whyloss.fitting.solvers.least_squares import triangle
 from whyloss.fitting.solvers.linear_algebra import cholesky
@@ -22,6 +26,7 @@ from whyloss.fitting.solvers.outcomes import Failure, Solution
 from whyloss.fitting.solvers.search.estimation import Estimation, stages
 
 _WIDENINGS = 40
+_LEAST_ELIMINATED = 500  # unknowns, below which the whole inverse costs little
 
 
 class LowerPoint(Exception):
@@ -29,6 +34,14 @@ class LowerPoint(Exception):
 
     def __init__(self, theta: np.ndarray) -> None:
         self.theta = theta
+
+
+def _refuse_whole_hessian(size: int) -> None:
+    if size > MOST_FORMED:
+        raise WhylossError(
+            f"A covariance or a profile needs the whole Hessian of {size:,} unknowns, and the limit is "
+            f'{MOST_FORMED:,}. Use stderr, and method="wald".'
+        )
 
 
 class Inference:
@@ -46,18 +59,37 @@ class Inference:
 
     @cached_property
     @np.errstate(all="ignore")
-    def _local(self) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
-        """The objective, the Hessians of the data and of the priors, and the coordinates not on a kink or a bound."""
-        value, _, hessian, _ = self.problem.data_term(self.theta, 2)
-        penalty, _, prior_hessian, breaks = self.problem.penalty.one_sided(self.theta, 2)
-        free = self.parameters.free
+    def _loose(self) -> np.ndarray:
+        """The free coordinates that are not on a kink or a bound."""
         self.refuse_changed_data()
-        return (
-            value + penalty,
-            hessian,
-            prior_hessian,
-            free if breaks is None else free[~breaks.resting(self.theta)[free]],
-        )
+        free, breaks = self.parameters.free, self.problem.penalty.one_sided(self.theta, 1).breaks
+        return free if breaks is None else free[~breaks.resting(self.theta)[free]]
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _hessians(self) -> tuple[Hessian, Any]:
+        """Those of the data term and of the priors, in all the coordinates."""
+        self.refuse_changed_data()
+        prior = self.problem.penalty.one_sided(self.theta, 2, self.problem.implicit)
+        return self.problem.cheapest_data_term(self.theta, 2).hessian, prior.hessian
+
+    def _formed(self, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        data, prior = self._hessians
+        prior = np.diag(prior.entries[index]) if isinstance(prior, Diagonal) else part(prior, index)
+        return formed(part(data, index)), prior
+
+    def _eliminated(self, index: np.ndarray) -> Elimination | None:
+        """A way to the inverse of a large Hessian that does not form it, if there is one."""
+        data, prior = self._hessians
+        if not isinstance(data, Implicit) or len(index) < _LEAST_ELIMINATED:
+            return None
+        with suppress(np.linalg.LinAlgError, ValueError):  # it is not positive definite, or not finite
+            return Elimination.of(part(data + prior, index))  # type: ignore[arg-type]
+        return None
+
+    @cached_property
+    def _elimination(self) -> Elimination | None:
+        return self._eliminated(self._loose)
 
     def refuse_changed_data(self) -> None:
         if self.checkpoint is None:
@@ -70,9 +102,11 @@ class Inference:
             raise WhylossError("The arrays of this fit have been changed since. Fit again, or pass the fit a copy.")
         self.checkpoint = None
 
-    @property
+    @cached_property
+    @np.errstate(all="ignore")
     def value(self) -> float:
-        return float(self._local[0])
+        self.refuse_changed_data()
+        return self.problem.value(self.theta)
 
     @cached_property
     @np.errstate(all="ignore")
@@ -84,8 +118,8 @@ class Inference:
     @np.errstate(all="ignore")
     def _inverse_root(self) -> np.ndarray | None:
         """U with U·Uᵀ the inverse Hessian in the loose coordinates. Least squares keeps the accuracy of its QR."""
-        _, hessian, prior_hessian, loose = self._local
-        whole = (hessian + prior_hessian)[loose][:, loose]
+        loose = self._loose
+        whole = np.add(*self._formed(loose))
         if not len(loose) or not np.isfinite(whole).all():
             return None
         upper, regularity = cholesky(whole)
@@ -109,16 +143,23 @@ class Inference:
         """Why the Hessian does not describe this optimum, if it does not."""
         if self.solution.irregular:
             return self.solution.irregular
-        resting = np.setdiff1d(self.parameters.free, self._local[3])
+        resting = np.setdiff1d(self.parameters.free, self._loose)
         if len(resting):
             bound = (self.theta[resting] == self.parameters.ends[:, resting]).any(axis=0)
             at = resting[np.argmax(bound)]
             place = "the boundary of its domain" if bound.any() else "a kink of its prior"
             return f"{self.parameters.labels[at]} lies on {place}"
+        if self.problem.loss.symmetric:
+            return "a rotation of the factors leaves the fit as it is"
+        if self._elimination is not None:
+            return None
+        if len(self._loose) > MOST_FORMED:
+            return f"they would need the inverse of the whole Hessian, of more than {MOST_FORMED:,} unknowns"
         return None if self._inverse_root is not None else "the Hessian at the optimum is not positive definite"
 
     @cached_property
     def root(self) -> np.ndarray:
+        _refuse_whole_hessian(len(self.parameters.free))
         root = np.zeros((self.parameters.size, len(self.parameters.free)))
         root[self.parameters.free] = np.nan if self.withheld else self._inverse_root / math.sqrt(self.unit)  # type: ignore[operator]
         return root
@@ -128,19 +169,43 @@ class Inference:
         root = self.centring.undone(self.root)
         return root @ root.T
 
+    @cached_property
+    def variances(self) -> np.ndarray:
+        variances, free = np.zeros(self.parameters.size), self.parameters.free
+        if self.withheld:
+            variances[free] = np.nan
+        elif self._elimination is None:
+            return self.covariance.diagonal()
+        else:
+            variances[free] = self._elimination.diagonal() / self.unit
+            for at, shift in self.centring.moves:
+                intercept = np.zeros(len(variances))
+                intercept[at : at + 1 + len(shift)] = 1, *-shift
+                variances[at] = self._elimination.variance(intercept[free]) / self.unit
+        return variances
+
     @property
     def log_determinant(self) -> float:
         """That of the covariance of the free coordinates. Their root is triangular, and centring keeps volumes."""
+        if self._elimination is not None:
+            return -self._elimination.log_determinant - len(self._loose) * math.log(self.unit)
         return float(2 * np.log(abs(self.root[self.parameters.free].diagonal())).sum())
 
     @cached_property
     def degrees_of_freedom(self) -> float:
         """The number of unknowns. Under a prior it is the effective number, the trace of H⁻¹·H_data."""
         if not self.problem.loss.penalized:
-            return float(len(self.parameters.free))
-        _, hessian, prior_hessian, loose = self._local
+            return float(len(self.parameters.free) - self.parameters.symmetries)
+        # A dispersion such as sigma cannot move the fitted values, so it counts apart from the unknowns that do.
+        apart = self.parameters.among(self.problem.loss.dispersions)[self._loose]
+        own, rest = self._loose[apart], self._loose[~apart]
         with np.errstate(all="ignore"):
-            return effective_unknowns(self.problem, self.solution, hessian, prior_hessian, loose)
+            count = hat_trace(*self._formed(own)) if len(own) else 0.0
+            if (elimination := self._eliminated(rest)) is not None:
+                return count + len(rest) - float(self._hessians[1].entries[rest] @ elimination.diagonal())
+            if len(rest) > MOST_FORMED or self.problem.loss.symmetric:
+                return math.nan
+            return count + effective_unknowns(self.problem, self.solution, *self._formed(rest), rest)
 
     @np.errstate(all="ignore")
     def profile_limit(self, at: int, reach: float) -> float:

@@ -108,7 +108,7 @@ class LiveFit(Fit):
 
     @cached_property
     def _errors(self) -> np.ndarray:
-        return np.sqrt(self._inference.covariance.diagonal())
+        return np.sqrt(self._inference.variances)
 
     @cached_property
     def _log_likelihood(self) -> float:

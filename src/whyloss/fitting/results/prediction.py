@@ -51,6 +51,7 @@ class Predictor:
     quantile: Centre | None = None
     location: Centre | None = None
     symmetric: bool = False
+    scores_are_log_odds: bool = False
     estimate: Estimate | None = None  # what it was made from; the pickles of version 0.1.0 do not say
 
     @staticmethod
@@ -81,6 +82,7 @@ class Predictor:
             quantile=centre(centres.quantile),
             location=centre(centres.location),
             symmetric=centres.is_symmetric,
+            scores_are_log_odds=structure.scores_are_log_odds,
             estimate=estimate,
         )
 
@@ -167,6 +169,11 @@ class Predictor:
         return predictors[0] if len(predictors) == 1 else np.column_stack(predictors)
 
     def _probabilities(self, block: Block) -> np.ndarray:
+        if self.scores_are_log_odds:  # which saves a pass over all the scores for each class
+            shares = self.chain.slots(self.theta, block)[0].T
+            shares -= shares.max(axis=0)
+            shares /= np.exp(shares, out=shares).sum(axis=0)
+            return shares.T
         each = (block._replace(y=np.full(len(block.y), outcome)) for outcome in self.outcomes)
         return np.exp(-np.column_stack([self.chain.nll(self.theta, case) for case in each]))
 

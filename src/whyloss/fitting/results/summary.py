@@ -14,6 +14,7 @@ from whyloss.codegen.documents.typesetting.blocks import Section, Table
 from whyloss.codegen.documents.typesetting.escaping import printable
 from whyloss.derive.base.errors import WhylossError, quoted
 from whyloss.fitting.analysis.parameters import Parameters
+from whyloss.fitting.objective.hessians import MOST_FORMED
 from whyloss.fitting.results.findings import MOST_SAVED_COVARIANCES, Findings, Record
 
 _PROFILE_WORK = 3e8  # about a few seconds; each interval takes a dozen fits
@@ -58,15 +59,17 @@ class Summary:
         if usual == "profile" and (self.too_slow or not fit.has_data):
             usual = "wald"
         self.method = None if fit.withheld or intervals == "none" else intervals or usual
-        self.has_covariance = not fit.withheld and (fit.has_data or size <= MOST_SAVED_COVARIANCES)
+        self.has_covariance = not fit.withheld and size <= (MOST_FORMED if fit.has_data else MOST_SAVED_COVARIANCES)
         self.normalized = self.structure.assumptions.likelihood.law.normalized
         self.limits, self.failed = np.full((size, 2), np.nan), []
         if self.method:
-            fit.interval(fit.names[0], level, "wald")
+            self.limits = fit.wald_limits(level)
+        if self.method in ("profile", "percentile"):
             for at, label in enumerate(fit.names):
                 try:
                     self.limits[at] = fit.interval(label, level, self.method)
                 except WhylossError as error:
+                    self.limits[at] = np.nan
                     self.failed.append(f"The interval of {label} is withheld. {error}")
 
     def _flat(self, by_name: dict[str, Any]) -> np.ndarray:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from whyloss.fitting.objective.hessians import Hessian
+from whyloss.fitting.objective.hessians import MOST_FORMED, Hessian
 from whyloss.fitting.objective.problem import Problem
 from whyloss.fitting.solvers.hinges import is_kinked
 from whyloss.fitting.solvers.least_squares import is_least_squares, least_squares
@@ -34,7 +34,7 @@ def descend(
         try:
             return newton_over(problem, theta, free, None, identify)
         except Failure as failure:
-            if failure.kind != "stalled":
+            if failure.kind != "stalled" or problem.space.size > MOST_FORMED:
                 raise
             problem = replace(problem, always_formed=True)  # a factorisation copes with far worse conditioning
     squares = is_least_squares(problem, free)

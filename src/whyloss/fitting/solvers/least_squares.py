@@ -38,7 +38,7 @@ def weighted_rows(chain: Chain, predictor: int, theta: np.ndarray, free: np.ndar
     rows = chain.row_derivatives(2, block.y, chain.slots(theta, block), block)
     root = np.sqrt(rows.second[predictor, predictor])
     jacobian = chain.jacobian([root if slot == predictor else 0.0 for slot in range(len(rows.first))], block)
-    return np.column_stack([jacobian[:, free], -rows.first[predictor] / root])
+    return np.column_stack([jacobian.take(free, 1), -rows.first[predictor] / root])
 
 
 def _block_triangle(chain: Chain, predictor: int, theta: np.ndarray, free: np.ndarray, block: Block) -> Totals:

@@ -47,7 +47,7 @@ def conjugate_gradients(hessian: Implicit, right: np.ndarray, accuracy: float, f
     solution, residual = np.zeros_like(right), right
     direction = hessian.rough_inverse(residual)
     square = first = residual @ direction
-    if first == 0:
+    if abs(first) <= floor:
         return Approximation(solution, 0.0)
     for _ in range(max(200, len(right) // 3)):
         image = hessian @ direction

@@ -127,7 +127,7 @@ class _Search:
             hessian = self.log_steps.transformed_hessian(hessian, point.gradient, point.theta)
         # Far from the optimum, a quadratic that is not the objective is not worth solving exactly.
         accuracy = 0.0 if self.traits.quadratic else min(0.1, math.sqrt(last_error))
-        floor = (self.traits.tolerance / 10) ** 2 * abs(point.value)
+        floor = (self.traits.tolerance / 3) ** 2 * abs(point.value)
         return newton_step(
             Derivatives(point.value, point.gradient, hessian, point.breaks), point.theta, accuracy, floor
         )
@@ -189,6 +189,8 @@ class _Search:
 
     def drifting(self, point: Point, step: Step, units: np.ndarray, shrink: float) -> bool:
         """Whether some coordinate keeps its pace, although the objective has all but stopped falling."""
+        if self.traits.has_minimum:
+            return False
         pace, size = step.move.copy(), np.abs(point.theta)
         if self.log_steps:
             at = self.log_steps.at

@@ -27,6 +27,7 @@ class Restriction:
             rough_hessians=problem.hessian_cost > 0 and len(free) > 12 and problem.data.count > 5000 and not quadratic,
             quadratic=quadratic,
             has_corners=bool(loss.moving_corners),
+            has_minimum=loss.symmetric and bool(loss.penalized),
             open_ends=space.open_ends(free),
         )
 
@@ -54,7 +55,7 @@ def newton_over(
     """Newton's method on the coordinates `free`. Only the solution's Hessian leaves out the others."""
     objective = Restriction(problem, theta, free)
     try:
-        solution = newton(objective, theta[free], hessian, identify)
+        solution = newton(objective, theta[free], hessian, identify and not problem.loss.symmetric)
     except Failure as failure:
         direction = np.zeros_like(theta)
         direction[free] = failure.direction

@@ -33,7 +33,7 @@ def ridge_path(problem: Problem, theta: np.ndarray, free: np.ndarray, multiples:
         return None
     # What the unpenalised columns can explain is taken out of the others, and out of the target.
     unpenalised, root = rows[:, :-1][:, ridge == 0], np.sqrt(ridge[ridge > 0])
-    rows = rows[:, np.append(ridge > 0, True)]
+    rows = rows.compress(np.append(ridge > 0, True), 1)
     explained = np.linalg.pinv(unpenalised) @ rows
     rows -= unpenalised @ explained
     columns, target = rows[:, :-1] / root, rows[:, -1]
@@ -41,10 +41,10 @@ def ridge_path(problem: Problem, theta: np.ndarray, free: np.ndarray, multiples:
     if not multiples.min() > _RESOLVED * values[-1]:
         return None
     steps = (target @ vectors / (values + multiples[:, None])) @ vectors.T @ columns / root
-    path = np.tile(centre, (len(multiples), 1))
-    path[:, covered] += steps
-    path[:, others] += explained[:, -1] - steps @ explained[:, :-1].T
-    return path
+    path = np.repeat(centre[:, None], len(multiples), axis=1)
+    path[covered] += steps.T
+    path[others] += explained[:, -1:] - explained[:, :-1] @ steps.T
+    return path.T
 
 
 def _equivalent_rows(problem: Problem, theta: np.ndarray, free: np.ndarray) -> np.ndarray:

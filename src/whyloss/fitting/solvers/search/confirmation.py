@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from whyloss.fitting.objective.hessians import Implicit, sizes
+from whyloss.fitting.objective.hessians import sizes
 from whyloss.fitting.objective.problem import Problem
 from whyloss.fitting.solvers.descent import descend
 from whyloss.fitting.solvers.linear_algebra import cholesky
@@ -47,9 +47,11 @@ def confirmed(problem: Problem, solution: Solution, free: np.ndarray, identify: 
 
 def _is_evident(problem: Problem, solution: Solution, free: np.ndarray) -> bool:
     """Whether the solver's own tests are enough, as they are for weights in a convex loss."""
+    if problem.implicit or problem.loss.symmetric:
+        return True
     if not problem.loss.plain:
         return False
-    if problem.space.only_weights(free) or isinstance(solution.hessian, Implicit):
+    if problem.space.only_weights(free):
         return True
     return solution.hessian is not None and cholesky(solution.hessian).regularity > 1e-3
 

@@ -95,7 +95,9 @@ class _Fold:
         problem, free = replace(self.training, penalty=penalty(1.0)), self.free
         is_only_prior = problem.loss.quadratic and not penalty(0.0).at(self.centre + 1, 1).gradient[free].any()
         if is_only_prior and (path := ridge_path(problem, self.centre, free, values)) is not None:
-            yield from self.held_out.data.total(partial(_path_losses, problem.chain, path))[0]
+            yield from self.held_out.data.total(partial(_path_losses, problem.chain, problem.loss.predictors[0], path))[
+                0
+            ]
             return
         if problem.loss.quadratic and problem.space.only_weights(free) and not problem.implicit:
             problem = problem.expanded(self.centre)
@@ -122,11 +124,13 @@ class _Fold:
         return descend(problem, theta, self.free, hessian, identify=False)
 
 
-def _path_losses(chain: Chain, path: np.ndarray, block: Block) -> Totals:
+def _path_losses(chain: Chain, predictor: int, path: np.ndarray, block: Block) -> Totals:
     """The data term at each row of `path`."""
     slots = [
-        path[0, span.start] if design is None else chain.regressors(design, block).by_entry(path[:, span])
-        for span, design, _ in chain.operands
+        chain.regressors(operand, block).by_entry(path[:, operand.span])
+        if slot == predictor
+        else path[0, operand.span.start]
+        for slot, operand in enumerate(chain.operands)
     ]
     losses = chain.loss_table(slots, block)
     return [losses.sum(axis=1) if block.weights is None else losses @ block.weights]

@@ -12,6 +12,7 @@ from whyloss.fitting.solvers.descent import descend
 from whyloss.fitting.solvers.outcomes import Failure, Solution
 from whyloss.fitting.solvers.search.confirmation import confirmed
 from whyloss.fitting.solvers.search.contest import MOST_STARTS, Contest
+from whyloss.fitting.solvers.search.indexed_starts import indexed_starts
 from whyloss.fitting.solvers.search.spikes import clarified
 from whyloss.fitting.solvers.search.starts import Starts
 
@@ -25,7 +26,11 @@ def optimum(problem: Problem, given: np.ndarray, free: np.ndarray, identify: boo
             return _from_sample(problem, given, free, identify)
         except Failure:
             pass  # a sample may be separated or collinear when the whole is not
-    starts, contest = Starts(problem, given, free), Contest(problem, free, identify)
+    contest = Contest(problem, free, identify)
+    if problem.loss.indexed:
+        contest.run(indexed_starts(problem, given, free), contest.fewest_starts)
+        return contest.result()
+    starts = Starts(problem, given, free)
     if not starts.open[free].all():
         contest.run(starts.from_given(), least=MOST_STARTS)
         if contest.best is None and not all(failure.kind == "infeasible" for failure in contest.failures):

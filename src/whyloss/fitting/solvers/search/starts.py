@@ -57,14 +57,14 @@ class Starts:
                 yield from (
                     self.tuned(theta, self._outside_curves) for theta in fit.from_nowhere(self.natural, self.random)
                 )
-        if loss.convex and self._zero_will_do():
+        if loss.convex and self.zero_will_do():
             yield self.base
         fits = [] if loss.convex else self._curve_fits(always=True)
         if direct := len(fits) == 1 and len(fits[0].linear) == len(fits[0].at):
             yield self.tuned(fits[0].solved(self.natural), self._outside_curves)
         # Where the loss is convex and every level is on the data's scale, Newton's steps do better than more sweeps.
         sweeps = 1 if loss.plain and self.levels and self.levels.keys() <= loss.units.keys() else 3
-        flat = self.natural if direct and self._zero_will_do() else self.tuned(self.natural, self.levels, sweeps)
+        flat = self.natural if direct and self.zero_will_do() else self.tuned(self.natural, self.levels, sweeps)
         yield flat
         if not self.space.intercept and loss.elementwise:
             yield from self._level_by_slopes()
@@ -81,7 +81,7 @@ class Starts:
                 theta, self._outside_curves if self.random.random() < 0.5 and fits else self.levels, sweeps=1
             )
 
-    def _zero_will_do(self) -> bool:
+    def zero_will_do(self) -> bool:
         """Whether intercepts of 0 will do, with no search: it costs an iteration at most, and those are cheap."""
         loss, y = self.loss, self.problem.small_sample.y
         if loss.edges or any(at not in self.space.intercepts for at in self.levels.values()):
@@ -199,7 +199,7 @@ class Starts:
     def _level_by_slopes(self) -> Iterator[np.ndarray]:
         """With no intercept, the weights that come nearest to a constant predictor, at several heights."""
         theta, block = self.natural.copy(), self.problem.small_sample.whole
-        for slot, (slopes, design, _) in enumerate(self.problem.chain.operands):
+        for slot, (slopes, design, *_) in enumerate(self.problem.chain.operands):
             if design is not None and self.open[slopes].all():
                 ones = np.linalg.lstsq(dense(block.designs[design]), np.ones(len(block.y)))[0]
                 slots = self.problem.chain.slots(theta, self._probes[0])
@@ -241,7 +241,7 @@ class Starts:
             usable = self.space.ends[0, at] < observed < self.space.ends[1, at]
             wanted = usable and self.random.random() < 0.4
             theta[at] = observed if wanted else self.random.choice(self._candidates(slot, flat[at]))
-        for slot, (_, design, is_vector) in enumerate(self.problem.chain.operands):
+        for slot, (_, design, is_vector, *_) in enumerate(self.problem.chain.operands):
             slopes = self.problem.chain.slopes(slot)
             if design is not None and not is_vector and (width := block.designs[design].shape[1]):
                 size = np.sqrt((block.designs[design] ** 2).mean(axis=0) * width)
