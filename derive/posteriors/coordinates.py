@@ -18,6 +18,7 @@ from whyloss.derive.symbolic.knowledge import Knowledge
 from whyloss.derive.symbolic.precise import Point, Undefined
 from whyloss.derive.symbolic.sampling import Values
 from whyloss.derive.symbolic.tidying import factored
+from whyloss.derive.theory.row_totals import outermost_totals
 
 
 def stated_subject(assumptions: Assumptions, unknown: sp.Symbol) -> sp.Expr:
@@ -88,6 +89,11 @@ class Coordinates:
             for end, inwards in ((need.domain.lower, 1), (need.domain.upper, -1)):
                 if not end.is_infinite:
                     yield inwards * (need.expr - end)
+
+    def extremes(self) -> list[sp.Expr]:
+        """The extremes of the data that decide where the likelihood is positive."""
+        ends = self.supports(self.domains, all_rows=True).values()
+        return list(dict.fromkeys(outermost_totals(sp.Tuple(*(end for one in ends for end in (one.lower, one.upper))))))
 
     def supports(self, stated: dict[sp.Symbol, Domain], all_rows: bool) -> dict[sp.Symbol, Domain]:
         """`stated`, narrowed to where the likelihood is positive: that of all rows, or else of one."""

@@ -18,7 +18,7 @@ def posterior_of(derivation: Derivation) -> Conjugate | Normal:
     if not assumptions.priors:
         name = assumptions.unknowns[0].symbol
         raise WhylossError(f"A posterior needs a prior, and this model has none. Add a statement `{name} ~ ...`.")
-    found = _exact_or_approximate(derivation)
+    found = exact_or_approximate(derivation)
     if isinstance(found, Normal) and not found.exact and (reason := why_not_normal(derivation)):
         raise WhylossError(
             f"The posterior is no distribution that is known, and Laplace's approximation does not apply: {reason}. "
@@ -27,7 +27,8 @@ def posterior_of(derivation: Derivation) -> Conjugate | Normal:
     return found
 
 
-def _exact_or_approximate(derivation: Derivation) -> Conjugate | Normal:
+def exact_or_approximate(derivation: Derivation) -> Conjugate | Normal:
+    """The closed form if there is one; or else the normal approximation, whether or not that is sound."""
     normal = Normal(derivation)
     if len(derivation.assumptions.unknowns) == 1 or not normal.exact:
         with suppress(NoClosedForm):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import factorial
 
@@ -26,7 +26,7 @@ from whyloss.derive.symbolic.tidying import factored, rebuilt
 from whyloss.derive.theory.row_totals import NamedTotals
 
 _HIGHEST_DEGREE = 4
-_RATE, _ORDER = Auxiliary("transform_rate", positive=True), Auxiliary("transform_order", positive=True)
+RATE, _ORDER = Auxiliary("transform_rate", positive=True), Auxiliary("transform_order", positive=True)
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,16 @@ class _Extreme(Law):
         return self.formula.xreplace({self.variable: y})
 
 
+@dataclass
+class Workings:
+    """The facts about one row on which some expectations rest."""
+
+    moments: dict[sp.Expr, sp.Expr] = field(default_factory=dict)  # each quantity, with its expectation
+    transforms: dict[sp.Expr, sp.Expr] = field(default_factory=dict)  # each term t, with E exp(-RATE·t)
+    extremes: dict[sp.Expr, sp.Expr] = field(default_factory=dict)  # each extreme, with its density at the response
+    loses_a_row: bool = False  # whether Cochran's theorem was used
+
+
 class Moments:
     """E[statistic] for a formula in totals and extremes. It raises NoClosedForm where no rule applies.
 
@@ -53,10 +63,11 @@ class Moments:
 
     def __init__(self, assumptions: Assumptions) -> None:
         self.assumptions, self.law, self.y = assumptions, assumptions.likelihood.law, assumptions.response
-        domains = assumptions.domains | {ROW_COUNT: Domain(sp.S.One, lower_closed=True), _RATE: POSITIVE}
+        domains = assumptions.domains | {ROW_COUNT: Domain(sp.S.One, lower_closed=True), RATE: POSITIVE}
         self.knowledge = Knowledge(domains, assumptions.knowledge.requirements)
         self.provisos = Provisos(self.knowledge)
         self.of_row = Expectation(self.law, self.y, self.knowledge, self.provisos)
+        self.workings = Workings()
 
     def __call__(self, statistic: sp.Expr) -> sp.Expr:
         with suppress(NoClosedForm):
@@ -70,6 +81,7 @@ class Moments:
             raise NoClosedForm
         (extreme,) = totals.symbols
         law = self._law_of(extreme)
+        self.workings.extremes[extreme] = law.density(self.y)
         return Expectation(law, self.y, self.knowledge, self.provisos)(statistic.xreplace({extreme: self.y}))
 
     def _summed(self, expr: sp.Expr) -> sp.Expr:
@@ -106,8 +118,12 @@ class Moments:
         cumulant = sp.S.Zero
         for blocks in _partitions(bodies):
             weight = (-1) ** (len(blocks) - 1) * factorial(len(blocks) - 1)
-            cumulant += weight * sp.Mul(*(self.of_row(sp.Mul(*block)) for block in blocks))
+            cumulant += weight * sp.Mul(*(self._row_moment(sp.Mul(*block)) for block in blocks))
         return self._summed(factored(cumulant))
+
+    def _row_moment(self, quantity: sp.Expr) -> sp.Expr:
+        factor, random = quantity.as_independent(self.y, as_Add=False)
+        return factor * self.workings.moments.setdefault(random, self.of_row(random))
 
     def _of_powers(self, statistic: sp.Expr, totals: NamedTotals) -> sp.Expr:
         """Of a sum of powers, each of a total whose terms have one sign."""
@@ -129,10 +145,12 @@ class Moments:
         term, count = sp.Add(*(coefficient * bodies[part] for part, coefficient in parts.items())), ROW_COUNT
         if term.has(SumOver):
             term, count = self._by_cochran(term), ROW_COUNT - 1
+            self.workings.loses_a_row = True
         sign = -1 if Point(self._typical | {ROW_COUNT: 1})(term) < 0 else 1
-        in_rate = Splitter([_RATE], self.knowledge)
-        powered = {function: count * c for function, c in in_rate.log_terms(self._transform(sign * term)).items()}
-        transform = exponentiated(sp.expand_mul(joined(powered))).xreplace({_RATE: U})
+        in_rate, of_row = Splitter([RATE], self.knowledge), self._transform(sign * term)
+        self.workings.transforms[sign * term] = of_row
+        powered = {function: count * c for function, c in in_rate.log_terms(of_row).items()}
+        transform = exponentiated(sp.expand_mul(joined(powered))).xreplace({RATE: U})
 
         def positive(expr: sp.Expr) -> bool:
             return bool(expr.is_positive) or self.provisos(expr.xreplace({_ORDER: -power}))
@@ -148,7 +166,7 @@ class Moments:
 
     def _transform(self, term: sp.Expr) -> sp.Expr:
         """E exp(-s·term)."""
-        exponent = sp.Add(*(-_RATE * part for part in sp.Add.make_args(term)))
+        exponent = sp.Add(*(-RATE * part for part in sp.Add.make_args(term)))
         return self.of_row(exponentiated(exponent))
 
     def _by_cochran(self, square: sp.Expr) -> sp.Expr:
@@ -158,7 +176,7 @@ class Moments:
         if factored(square - (t - inner / ROW_COUNT) ** 2) != 0:
             raise NoClosedForm
         term = (t - self.of_row(t)) ** 2
-        if factored(self._transform(term) ** -2 - 1 - 2 * _RATE * self.of_row(term)) != 0:
+        if factored(self._transform(term) ** -2 - 1 - 2 * RATE * self.of_row(term)) != 0:
             raise NoClosedForm
         return term
 

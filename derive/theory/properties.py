@@ -9,6 +9,9 @@ import sympy as sp
 
 from whyloss.derive.analysis.fisher import fisher_information
 from whyloss.derive.expectations.expectation import Expectation
+from whyloss.derive.distributions.laws import Applied
+from whyloss.derive.expectations.matching import Matcher
+from whyloss.derive.model.totals import SumOver
 from whyloss.derive.expectations.parameters import plainest
 from whyloss.derive.expectations.quadrature import Quadrature, confirms
 from whyloss.derive.integrals.standard_integrals import NoClosedForm
@@ -20,7 +23,7 @@ from whyloss.derive.symbolic.calculus import symbols_of
 from whyloss.derive.symbolic.precise import Point, Undefined
 from whyloss.derive.symbolic.tidying import factored, reading_cost
 from whyloss.derive.theory.exponential_family import censoring_flags
-from whyloss.derive.theory.moments import Moments
+from whyloss.derive.theory.moments import Moments, Workings
 from whyloss.derive.theory.regression import WIDTH, Regression, normal_equations
 from whyloss.derive.theory.row_totals import NamedTotals, centred, over_rows
 from whyloss.derive.theory.small_samples import SmallSamples
@@ -45,6 +48,7 @@ class Behaviour:
     mean: Moment
     bias: Moment
     variance: Moment | None
+    workings: Workings
 
 
 class Properties:
@@ -91,7 +95,7 @@ class Properties:
         with suppress(NoClosedForm):
             spread = Moment(self._plain(moments(estimator**2) - mean.value**2), tuple(moments.provisos.granted))
             variance = spread if self._confirmed((estimator - mean.value) ** 2, spread) else None
-        return Behaviour(subject, estimator, mean, bias, variance)
+        return Behaviour(subject, estimator, mean, bias, variance, moments.workings)
 
     def _confirmed(self, statistic: sp.Expr, expected: Moment) -> bool:
         """Whether quadrature agrees at one of a few random settings; at the others it may not have converged."""
@@ -124,7 +128,8 @@ class Properties:
         variance = sp.MatMul(covariance, equations.data_precision, covariance)
         if not self.derivation.penalties:
             bias, variance = sp.ZeroMatrix(WIDTH, 1), covariance
-        return Behaviour(w, covariance * equations.pull, Moment(w + bias), Moment(bias), Moment(variance))
+        workings = Workings({row.centre: regression.slot.symbol, error**2: 1 / row.curvature})
+        return Behaviour(w, covariance * equations.pull, Moment(w + bias), Moment(bias), Moment(variance), workings)
 
     def _has_mean(self, quantity: sp.Expr, mean: sp.Expr) -> bool:
         factor = self.assumptions.likelihood
@@ -187,6 +192,17 @@ class Properties:
                 of_weights = sp.sqrt(sp.Determinant(self.regression.weighted(own, self.regression.design)))
         moving = (part for part in sp.Mul.make_args(determinant) if symbols_of(part) & self.assumptions.variables)
         return self._root(sp.Mul(*moving)) * of_weights
+
+    @cached_property
+    def jeffreys_law(self) -> Applied | None:
+        """The name of that prior, where it is of one scalar and is proper."""
+        assumptions, prior = self.assumptions, self.jeffreys_prior
+        (unknown, *others), slots = assumptions.unknowns, assumptions.likelihood.slots
+        if prior is None or others or not slots[0].is_shared or prior.has(SumOver):
+            return None
+        matcher = Matcher(assumptions.knowledge, assumptions.distributions, [assumptions.sampler().draw()])
+        match = matcher(sp.log(prior), unknown.symbol, unknown.domain)
+        return match.law if match else None
 
     def _root(self, square: sp.Expr) -> sp.Expr:
         """The square root of a product that is positive up to a constant factor, taken factor by factor."""
