@@ -5,7 +5,7 @@ from itertools import permutations
 
 import sympy as sp
 
-from whyloss.derive.expectations.splitting import exponentiated
+from whyloss.derive.expectations.splitting import exponentiated, neighbours_cancelled
 from whyloss.derive.integrals.standard_integrals import gammas_reduced
 from whyloss.derive.symbolic import functions as fn
 from whyloss.derive.symbolic.calculus import derivative, symbols_of
@@ -21,8 +21,10 @@ def plainest(expr: sp.Expr, knowledge: Knowledge) -> sp.Expr:
     """The shortest of a few equal forms. Ratios of gamma functions cancel, and b + (c - d)²/2 keeps that shape."""
     expr = fn.released(expr)
     forms = [expr]
-    if expr.has(sp.polygamma, *fn.GAMMA_FAMILY):
-        forms.append(rebuilt(expr.rewrite([sp.beta, sp.binomial, sp.factorial], sp.gamma), gammas_reduced))
+    if expr.has(*fn.GAMMA_FAMILY):
+        forms.append(neighbours_cancelled(expr.rewrite([sp.beta, sp.binomial, sp.factorial], sp.gamma)))
+    if expr.has(sp.polygamma):
+        forms.append(rebuilt(forms[-1], lambda node: gammas_reduced(node) if isinstance(node, sp.polygamma) else node))
     whole = factored(forms[-1])
     forms += [_lowered(form) for form in (expr, whole) if form.has(sp.gamma)]
     loose = sp.Add(*(slope * x for x in sorted(symbols_of(whole), key=str) if (slope := _steady_slope(whole, x))))

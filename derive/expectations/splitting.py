@@ -9,12 +9,12 @@ from functools import reduce
 
 import sympy as sp
 
-from whyloss.derive.integrals.standard_integrals import NoClosedForm, gammas_reduced
+from whyloss.derive.integrals.standard_integrals import NoClosedForm
 from whyloss.derive.symbolic import functions as fn
 from whyloss.derive.symbolic.calculus import symbols_of
 from whyloss.derive.symbolic.expressions import tree_size
 from whyloss.derive.symbolic.knowledge import Knowledge
-from whyloss.derive.symbolic.tidying import factored, rebuilt
+from whyloss.derive.symbolic.tidying import factored
 
 Terms = dict[sp.Expr, sp.Expr]  # each function of the variables, with its coefficient
 CONSTANT = sp.S.One  # the function whose coefficient is the part without the variables
@@ -47,6 +47,19 @@ def exponentiated(logarithm: sp.Expr) -> sp.Expr:
             base, exponent = logs[0].args[0], term / logs[0]
         powers[base] = powers.get(base, sp.S.Zero) + exponent
     return sp.Mul(*(base ** fn.held(exponent) for base, exponent in powers.items()))
+
+
+def neighbours_cancelled(expr: sp.Expr) -> sp.Expr:
+    """Γ(a + 2) as a(a + 1)·Γ(a), but only where Γ(a) is there too, so that no new pole comes in."""
+    arguments = {call: sp.expand(call.args[0]) for call in expr.atoms(sp.gamma)}
+    changes = {}
+    for call, argument in arguments.items():
+        steps = max(
+            gap for other in arguments.values() if (gap := argument - other).is_Integer and gap <= _HIGHEST_POWER
+        )
+        if steps:
+            changes[call] = sp.gamma(argument - steps) * sp.Mul(*(argument - step for step in range(1, steps + 1)))
+    return expr.xreplace(changes | {call: sp.gamma(arguments[call]) for call in arguments if call not in changes})
 
 
 def _multiplied(first: Terms, second: Terms) -> Terms:
@@ -97,9 +110,8 @@ class Splitter:
 
     def log_terms(self, expr: sp.Expr) -> Terms:
         """The terms of log(expr), for a positive formula."""
-        if expr.is_Mul and self._gamma_count(expr) > 1:
-            reduced = rebuilt(expr, gammas_reduced)  # Γ(x + 1)/Γ(x) is x
-            expr = reduced if self._gamma_count(reduced) < self._gamma_count(expr) else expr
+        if expr.is_Mul and sum(map(self.varies, expr.atoms(sp.gamma))) > 1:
+            expr = neighbours_cancelled(expr)
         if expr.is_Mul:
             return added(map(self.log_terms, self._positive_factors(expr))) if self._comes_apart(expr) else _log(expr)
         if isinstance(expr, sp.exp):
@@ -122,9 +134,6 @@ class Splitter:
         if expr.has(fn.sigmoid) and (expr.is_Add or isinstance(expr, fn.sigmoid)):
             return self.log_terms(expr.rewrite(fn.sigmoid, sp.exp))
         return self._log_of_sum(expr) if expr.is_Add else {sp.log(expr): sp.S.One}
-
-    def _gamma_count(self, expr: sp.Expr) -> int:
-        return sum(map(self.varies, expr.atoms(sp.gamma)))
 
     def _oriented(self, expr: sp.Expr) -> sp.Expr:
         return -expr if self.knowledge.nonnegative(-expr) else expr

@@ -77,9 +77,15 @@ def predictive(
     named = matcher(log_density, factor.variable, replace(support, also=()), own)
     with mp.workdps(WORKING_DIGITS), suppress(Undefined):
         points = [Point(setting) for setting in matcher.settings]
-        if named and all(agrees(point(named.log_total), 0) for point in points):
-            return Predictive(named.law.density(factor.variable), named.law)
         shown = plainest(exponentiated(sp.expand_mul(log_density, deep=False)), matcher.knowledge)
-        if reading_cost(shown) <= _LONGEST_DENSITY and all(agrees(mp.log(p(shown)), p(log_density)) for p in points):
-            return Predictive(shown, None)
+        readable = reading_cost(shown) <= _LONGEST_DENSITY
+        if named and all(agrees(point(named.log_total), 0) for point in points):
+            stated = named.law.density(factor.variable)
+            shown = min(shown, stated, key=reading_cost) if readable else stated
+        elif readable:
+            named = None
+        else:
+            return None
+        if all(agrees(mp.log(point(shown)), point(log_density)) for point in points):
+            return Predictive(shown, named.law if named else None)
     return None

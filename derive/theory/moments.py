@@ -45,6 +45,16 @@ class _Extreme(Law):
         return self.formula.xreplace({self.variable: y})
 
 
+@dataclass(frozen=True)
+class PowerMoment:
+    """The expectation of (Σ term)^power over `count` rows."""
+
+    term: sp.Expr
+    count: sp.Expr
+    power: sp.Expr
+    value: sp.Expr
+
+
 @dataclass
 class Workings:
     """The facts about one row on which some expectations rest."""
@@ -52,6 +62,7 @@ class Workings:
     moments: dict[sp.Expr, sp.Expr] = field(default_factory=dict)  # each quantity, with its expectation
     transforms: dict[sp.Expr, sp.Expr] = field(default_factory=dict)  # each term t, with E exp(-RATE·t)
     extremes: dict[sp.Expr, sp.Expr] = field(default_factory=dict)  # each extreme, with its density at the response
+    powers: list[PowerMoment] = field(default_factory=list)
     loses_a_row: bool = False  # whether Cochran's theorem was used
 
 
@@ -156,7 +167,8 @@ class Moments:
             return bool(expr.is_positive) or self.provisos(expr.xreplace({_ORDER: -power}))
 
         moment = over_positive_axis(U ** (_ORDER - 1) * transform, positive) / sp.gamma(_ORDER)
-        return sp.S(sign) ** power * moment.xreplace({_ORDER: -power})
+        self.workings.powers.append(PowerMoment(sign * term, count, power, moment.xreplace({_ORDER: -power})))
+        return sp.S(sign) ** power * self.workings.powers[-1].value
 
     @cached_property
     def _typical(self) -> dict[sp.Symbol, float]:

@@ -8,13 +8,13 @@ from itertools import product
 import sympy as sp
 
 from whyloss.derive.analysis.fisher import fisher_information
-from whyloss.derive.expectations.expectation import Expectation
 from whyloss.derive.distributions.laws import Applied
+from whyloss.derive.expectations.expectation import Expectation
 from whyloss.derive.expectations.matching import Matcher
-from whyloss.derive.model.totals import SumOver
 from whyloss.derive.expectations.parameters import plainest
 from whyloss.derive.expectations.quadrature import Quadrature, confirms
 from whyloss.derive.integrals.standard_integrals import NoClosedForm
+from whyloss.derive.model.totals import SumOver
 from whyloss.derive.solutions.solver import solution_of
 from whyloss.derive.solutions.statistics import Statistics
 from whyloss.derive.steps.derivation import Derivation
@@ -23,10 +23,10 @@ from whyloss.derive.symbolic.calculus import symbols_of
 from whyloss.derive.symbolic.precise import Point, Undefined
 from whyloss.derive.symbolic.tidying import factored, reading_cost
 from whyloss.derive.theory.exponential_family import censoring_flags
-from whyloss.derive.theory.moments import Moments, Workings
+from whyloss.derive.theory.moments import Moments, PowerMoment, Workings
 from whyloss.derive.theory.regression import WIDTH, Regression, normal_equations
 from whyloss.derive.theory.row_totals import NamedTotals, centred, over_rows
-from whyloss.derive.theory.small_samples import SmallSamples
+from whyloss.derive.theory.small_samples import SmallSamples, confirm_inverse_power
 
 _SIZES, _DRAWS, _LONGEST, _LARGEST_INVERSE = (3, 2), 4, 120, 3
 
@@ -94,8 +94,16 @@ class Properties:
             return None
         with suppress(NoClosedForm):
             spread = Moment(self._plain(moments(estimator**2) - mean.value**2), tuple(moments.provisos.granted))
-            variance = spread if self._confirmed((estimator - mean.value) ** 2, spread) else None
+            powers = moments.workings.powers
+            if self._confirmed_in_parts(powers) or self._confirmed((estimator - mean.value) ** 2, spread):
+                variance = spread
         return Behaviour(subject, estimator, mean, bias, variance, moments.workings)
+
+    def _confirmed_in_parts(self, powers: list[PowerMoment]) -> bool:
+        """Whether a result is made of inverse powers of a sum, each of which is confirmed."""
+        with suppress(Undefined):
+            return bool(powers) and all(confirm_inverse_power(self.assumptions, moment) for moment in powers)
+        return False
 
     def _confirmed(self, statistic: sp.Expr, expected: Moment) -> bool:
         """Whether quadrature agrees at one of a few random settings; at the others it may not have converged."""

@@ -1,5 +1,6 @@
 """Expectations over every data set of two or three rows, by a product of quadrature rules."""
 
+import math
 import operator
 from collections.abc import Callable
 from functools import reduce
@@ -15,11 +16,13 @@ from whyloss.derive.model.totals import MaxOver, MinOver, SumOver
 from whyloss.derive.solutions.totals import REDUCTIONS
 from whyloss.derive.steps.step_checks import Instance
 from whyloss.derive.symbolic.calculus import symbols_of
-from whyloss.derive.symbolic.precise import Undefined
+from whyloss.derive.symbolic.precise import Point, Undefined
+from whyloss.derive.theory.moments import PowerMoment
 from whyloss.derive.theory.row_totals import small_data_set
 
 _FINENESS = {2: 64, 3: 10}  # by the number of rows
 _MOST_POINTS, _NEGLIGIBLE = 12_000_000, 1e-17
+_MANY_ROWS, _LOG_RATES = 12, np.linspace(-40, 40, 801)
 _OVER_ROWS: dict[type, Callable[..., Any]] = {SumOver: operator.add, MaxOver: np.maximum, MinOver: np.minimum}
 _OPERATIONS: dict[type, Callable[..., Any]] = {sp.Add: operator.add, sp.Mul: operator.mul, sp.Pow: operator.pow}
 
@@ -65,3 +68,19 @@ class SmallSamples:
         if expr.func not in _OPERATIONS:
             raise Undefined
         return reduce(_OPERATIONS[expr.func], (self._values(argument, row) for argument in expr.args))
+
+
+def confirm_inverse_power(assumptions: Assumptions, moment: PowerMoment) -> bool:
+    """A moment such as E[S⁻²] may be infinite for three rows. This confirms it for twelve, with two quadratures.
+
+    S^-q = ∫ s^(q-1)·exp(-sS) ds/Γ(q), and the expectation of exp(-sS) is a power of that for one row.
+    """
+    values = assumptions.sampler().draw() | {ROW_COUNT: _MANY_ROWS}
+    point, nodes = Point(values), Quadrature(assumptions.likelihood.law, assumptions.response, values).nodes
+    order, count = -float(point(moment.power)), float(point(moment.count))
+    if order <= 0:
+        return False
+    masses, terms = np.array([[float(node.mass), abs(float(node.point(moment.term)))] for node in nodes]).T
+    transform = np.exp(-np.outer(np.exp(_LOG_RATES), terms)) @ masses
+    found = np.exp(order * _LOG_RATES) @ transform**count * (_LOG_RATES[1] - _LOG_RATES[0]) / math.gamma(order)
+    return confirms(found, float(point(moment.value)), found)

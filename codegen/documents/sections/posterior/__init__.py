@@ -1,0 +1,1 @@
+"""The section that gives the whole posterior."""
