@@ -153,7 +153,8 @@ class Moments:
         parts = Splitter(totals.symbols.values(), totals.knowledge).terms(base)
         if not parts.keys() <= bodies.keys():
             raise NoClosedForm
-        term, count = sp.Add(*(coefficient * bodies[part] for part, coefficient in parts.items())), ROW_COUNT
+        term = sp.Add(*(coefficient * bodies[part] for part, coefficient in parts.items()))
+        count: sp.Expr = ROW_COUNT
         if term.has(SumOver):
             term, count = self._by_cochran(term), ROW_COUNT - 1
             self.workings.loses_a_row = True
