@@ -7,7 +7,7 @@ import sympy as sp
 from whyloss.codegen.documents.sections.laws import distribution_math
 from whyloss.codegen.documents.sections.page import Page
 from whyloss.codegen.documents.sections.posterior.predictive import predictive_blocks
-from whyloss.codegen.documents.sections.solution.formulas import formulas_of
+from whyloss.codegen.documents.sections.solution.formulas import Formulas
 from whyloss.codegen.documents.sections.theory.symbols import (
     DRAWN,
     GIVEN,
@@ -46,7 +46,7 @@ _LONGEST_SPELT, _LONGEST_EVIDENCE = 30, 110  # reading costs
 class ConjugateText:
     def __init__(self, page: Page, posterior: Conjugate) -> None:
         self.page, self.notation, self.posterior = page, page.notation, posterior
-        self.formulas, self.data = formulas_of(page, posterior.updated.values()), page.notation.own("D").math()
+        self.formulas, self.data = Formulas(page, posterior.updated.values()), page.notation.own("D").math()
         for coordinate, subject in posterior.coordinates.subjects.items():
             self.notation.looks[coordinate], self.notation.ranks[coordinate] = page.inline(subject), MOVING
         for part in posterior.parts:

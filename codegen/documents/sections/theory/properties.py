@@ -5,7 +5,7 @@ import sympy as sp
 from whyloss.codegen.documents.sections.information import FISHER
 from whyloss.codegen.documents.sections.laws import distribution_math
 from whyloss.codegen.documents.sections.page import Page
-from whyloss.codegen.documents.sections.solution.formulas import formulas_of
+from whyloss.codegen.documents.sections.solution.formulas import Formulas
 from whyloss.codegen.documents.sections.theory.matrix_formulas import MatrixFormulas
 from whyloss.codegen.documents.sections.theory.sufficiency import sufficiency_blocks
 from whyloss.codegen.documents.sections.theory.symbols import PROPORTIONAL, expectation, provided
@@ -36,11 +36,14 @@ class _Text:
         self.page, self.notation, self.properties = page, page.notation, Properties(page.derived)
         regression = self.properties.regression
         self.matrices = MatrixFormulas(page, regression) if regression else None
+        scalars = [formula for one in self.properties.behaviours for formula in (one.estimator, one.mean.value)]
+        scalars += self.properties.bounds.values()
+        self.formulas = Formulas(page, [formula for formula in scalars if not formula.is_Matrix])
         self._worked: set[sp.Expr] = set()
 
     def _math(self, expr: sp.Expr) -> Math:
         if not expr.has(sp.MatrixSymbol) and not expr.is_Matrix:
-            return formulas_of(self.page, [expr]).math(expr)
+            return self.formulas.math(expr)
         assert self.matrices is not None
         if expr.is_Matrix:
             return self.matrices(expr)
@@ -52,7 +55,7 @@ class _Text:
     def _explained(self, lead: Paragraph, rows: list[Row]) -> list[Block]:
         meanings = self.matrices.meanings() if self.matrices else Paragraph()
         opening = say("We work with {}.", meanings) if meanings else Paragraph()
-        return [opening + lead, *formulas_of(self.page, []).explained(rows)]
+        return [opening + lead, *self.formulas.explained(rows)]
 
     def _estimate(self, subject: sp.Expr) -> Math:
         if subject.is_Matrix:
