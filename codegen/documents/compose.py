@@ -11,11 +11,14 @@ from whyloss.codegen.documents.sections.checks import checks_note
 from whyloss.codegen.documents.sections.headline import Headline, result_sections
 from whyloss.codegen.documents.sections.least_squares import least_squares_section
 from whyloss.codegen.documents.sections.page import Page
+from whyloss.codegen.documents.sections.posterior.section import posterior_sections
 from whyloss.codegen.documents.sections.premises import assumptions_sections
 from whyloss.codegen.documents.sections.scalar_calculus import Scalars
 from whyloss.codegen.documents.sections.scikit_learn import scikit_learn_sections
 from whyloss.codegen.documents.sections.solution.section import solution_sections
 from whyloss.codegen.documents.sections.steps import derivation_sections
+from whyloss.codegen.documents.sections.theory.properties import properties_sections
+from whyloss.codegen.documents.sections.theory.updates import updates_sections
 from whyloss.codegen.documents.typesetting.blocks import Block, Code, Document, Equations, Paragraph, Section, say
 from whyloss.derive.base.errors import WhylossError, listed
 from whyloss.derive.steps.derivation import Derivation
@@ -35,6 +38,9 @@ BUILDERS: dict[str, Callable[[Page], list[Section]]] = {
     "derivation": derivation_sections,
     "derivatives": _derivatives_sections,
     "solution": solution_sections,
+    "posterior": posterior_sections,
+    "properties": properties_sections,
+    "updates": updates_sections,
     "scikit-learn": scikit_learn_sections,
 }
 
