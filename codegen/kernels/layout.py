@@ -9,6 +9,7 @@ import sympy as sp
 from whyloss.codegen.kernels.kernel import Branch, Kernel, build
 from whyloss.codegen.kernels.naming import Names
 from whyloss.codegen.kernels.row_terms import differentiate
+from whyloss.codegen.kernels.value_only import value_only
 from whyloss.codegen.stable.gammas import HUGE_COUNT
 from whyloss.derive.distributions.vector_laws import DETERMINANT, DIMENSION
 from whyloss.derive.maps.plates import ROW_COUNT
@@ -124,6 +125,8 @@ class Layout:
             tuple(stages),
             self._dropped_from(expr, factor),
         )
+        if not max(stages):
+            terms = value_only(terms)
         short = [symbol.name.removeprefix("eta_") for symbol in variables]
         pairs = combinations_with_replacement(short, 2)
         labels = (

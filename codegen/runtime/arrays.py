@@ -1,19 +1,16 @@
 """What the primitives need from an array library, in numpy."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 
 # A number, or an array with one for each row. Each target's module says what that is in its own library.
 Values: TypeAlias = Any
-Result = TypeVar("Result")
 
 
-def _branch(
-    condition: Values, if_true: Callable[..., Result], if_false: Callable[..., Result], *data: Values
-) -> Result:
-    """Evaluate each of two functions only on the rows that need it."""
+def _branch(condition: Values, if_true: Callable, if_false: Callable, *data: Values) -> Values:
+    """Evaluate each of two functions, which give a value or a tuple of them, only on the rows that need it."""
     hits = np.count_nonzero(condition)
     if not hits or hits == np.size(condition):
         return (if_true if hits else if_false)(*data)
@@ -24,7 +21,7 @@ def _branch(
         joined = joined or [np.empty(np.size(condition)) for _ in parts]
         for whole, part in zip(joined, parts, strict=True):
             whole[rows] = part
-    return cast(Result, tuple(joined) if isinstance(result, tuple) else joined[0])
+    return tuple(joined) if isinstance(result, tuple) else joined[0]
 
 
 def _across(value: Values) -> Values:

@@ -1,6 +1,6 @@
 """Run a function of rows on one block after another, so that its temporaries stay small, and in cache."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,33 +11,32 @@ _BLOCK_ROWS = 32_000
 _BLOCK_ENTRIES = 400_000  # of a design matrix
 
 
-def _in_blocks(function: Callable, rows: int, size: int, data: Sequence) -> Iterator[tuple[slice, Sequence[Values]]]:
-    """Each block of `size` rows, and the function's results on it. A number or None goes to every block."""
-    try:
-        for start in range(0, max(rows, 1), size):
-            block = slice(start, start + size)
-            yield block, function(*[value[block] if isinstance(value, np.ndarray) else value for value in data])
-    except ValueError:
-        function(*data)  # so that the error counts rows from the first
-        raise
-
-
 def _sum_blocks(function: Callable, width: int, *data: Values) -> list[Array]:
     """Add up each of the function's results over blocks of rows, so that memory does not grow with the data."""
     size, totals = min(_BLOCK_ROWS, 256 + _BLOCK_ENTRIES // max(width, 1)), list[Array]()
-    for _, terms in _in_blocks(function, len(data[0]), size, data):
-        totals = list(map(np.add, totals, terms) if totals else terms)
+    try:
+        for start in range(0, len(data[0]) or 1, size):
+            terms = function(*[one[start : start + size] if isinstance(one, np.ndarray) else one for one in data])
+            totals = list(map(np.add, totals, terms) if totals else terms)
+    except ValueError:
+        function(*data)  # so that the error counts rows from the first
+        raise
     return totals
 
 
-def _each_row(kernel: Callable, *data: Values, size: int | None = None) -> list[Array]:
-    """A kernel's results, each as a new array with a value for every row."""
-    rows, results = np.broadcast(*data).size, list[Array]()
+def _each_row(kernel: Callable, *data: Values, size: int = 0) -> list[Array]:
+    """A kernel's results, each as a new array with a value for every row. It runs on blocks that stay in cache."""
+    rows, size, results = np.broadcast(*data).size, size or _BLOCK_ROWS, list[Array]()
     with np.errstate(all="ignore"):
-        for block, terms in _in_blocks(kernel, rows, size or _BLOCK_ROWS, data):
-            results = results or [np.empty(rows) for _ in terms]
-            for result, term in zip(results, terms, strict=True):
-                result[block] = term
+        try:
+            for start in range(0, rows or 1, size):
+                terms = kernel(*[one[start : start + size] if isinstance(one, np.ndarray) else one for one in data])
+                results = results or [np.empty(rows) for _ in terms]
+                for result, term in zip(results, terms, strict=True):
+                    result[start : start + size] = term
+        except ValueError:
+            kernel(*data)  # so that the error counts rows from the first
+            raise
     return results
 
 

@@ -37,17 +37,29 @@ def _gamma_remainder(t: Values) -> tuple[Values, Values, Values]:
     return _branch(t < _STIRLING_FROM, _gamma_remainder_small, _gamma_remainder_large, t)
 
 
+def _gamma_remainder_value(t: Values) -> Values:
+    """log Γ(a) - a·log a + a with a = eᵗ, which for large a is Stirling's series."""
+    direct = special.gammaln(1.0 + np.exp(t)) - t - np.exp(t) * (t - 1.0)
+    return np.where(t < _STIRLING_FROM, direct, _stirling(np.exp(-t)) - 0.5 * t + 0.9189385332046728)
+
+
 def _count_deviance(log_count: Values, u: Values) -> tuple[Values, Values]:
     """a·(eᵘ - 1 - u) and a·(eᵘ - 1), for a count a whose expected value is a·eᵘ. That is finite where eᵘ is not."""
     count = np.exp(log_count)
     gap = np.where(u < 1.0, count * np.expm1(u), np.exp(log_count + u) - count)
-    return np.where(u < 1.0, count * _exp_excess(u), gap - count * u), gap
+    return np.where(np.abs(u) < 0.25, count * _exp_excess_series(u), gap - count * u), gap
 
 
 def _log_share_change(t: Values, v: Values) -> Values:
     """log sigmoid(t + v) - log sigmoid(t)."""
     close = -np.log1p(np.expm1(-v) / (1.0 + np.exp(t)))
     return np.where(np.abs(v) < 1.0, close, _softplus(-t) - _softplus(-t - v))
+
+
+def _split_deviance_value(log_a: Values, log_b: Values, v: Values) -> Values:
+    """a·log(a/(n·p)) + b·log(b/(n·q)), where n = a + b, q = 1 - p, and log(p/q) = log(a/b) + v."""
+    u_a, u_b = _log_share_change(log_a - log_b, v), _log_share_change(log_b - log_a, -v)
+    return _count_deviance(log_a, u_a)[0] + _count_deviance(log_b, u_b)[0]
 
 
 def _split_deviance(log_a: Values, log_b: Values, v: Values) -> tuple[Values, ...]:

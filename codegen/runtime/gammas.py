@@ -12,9 +12,8 @@ _STIRLING_FROM = 2.5  # log a; from there on, seven terms reach double precision
 def _stirling(u: Values) -> Values:
     """S(z) = log Γ(z) - (z - ½)·log z + z - ½·log 2π, with u = 1/z."""
     q = u * u
-    return u * (
-        1 / 12 - q * (1 / 360 - q * (1 / 1260 - q * (1 / 1680 - q * (1 / 1188 - q * (691 / 360360 - q / 156)))))
-    )
+    series = 1 / 12 - q * (1 / 360 - q * (1 / 1260 - q * (1 / 1680 - q * (1 / 1188 - q * (691 / 360360 - q / 156)))))
+    return u * series
 
 
 def _stirling_slope(u: Values) -> Values:
