@@ -67,6 +67,11 @@ class _PlainPrinter(StrPrinter):
         return f"{self._print(expr.lhs)} == {self._print(expr.rhs)}"
 
 
+def _ours(slots: Collection[Slot]) -> list[Slot]:
+    """Those that the user did not name."""
+    return [slot for slot in slots if isinstance(slot.symbol, Auxiliary)]
+
+
 def as_docstring_text(text: str) -> str:
     """Users' text, unable to end a docstring or start an escape."""
     return printable(text).replace("\\", "\\\\").replace('"', '\\"')
@@ -105,11 +110,6 @@ class Description:
             density = "posterior" if self.derivation.penalties else "likelihood"
             paragraphs += [f"The objective is the negative log-{density}, less its constant terms and rescaled:"]
             paragraphs += [self.objective]
-        else:
-            paragraphs += [
-                "The per-row functions take these in place of the unknowns:",
-                self._indented(self._definitions(self.layout.slots)),
-            ]
         paragraphs += [self._symbols(arguments, whole_data), *self.notes]
         return "\n\n".join(filter(None, paragraphs))
 
@@ -120,7 +120,7 @@ class Description:
         if len(lines[0]) > _WIDTH - 4:
             lines = [f"J = {terms[0]}", *(f"  + {term}" for term in terms[1:])]
         slots = [slot for factor in self.assumptions.factors for slot in factor.slots]
-        definitions = self._definitions([slot for slot in slots if isinstance(slot.symbol, Auxiliary)])
+        definitions = self._definitions(_ours(slots))
         definitions += [f"{self.formula(lam)} = {self.formula(to)}" for lam, to in self.derivation.lambdas.items()]
         on_one_line = ",    ".join(definitions)
         return self._indented(lines + ([on_one_line] if 0 < len(on_one_line) < _WIDTH // 2 else definitions))
@@ -132,7 +132,7 @@ class Description:
             if slot.is_predictor and slot.row is not None:
                 form = slot.map.code(self.formula(slot.unknown), self.layout.designs.__getitem__)
             meaning = f": the {slot.map.meaning}" if slot.is_summary else ""
-            lines.append(f"{name} = {form}{meaning}" if name != form else f"{name}, an {slot.map.meaning}")
+            lines.append(f"{name} = {form}{meaning}")
         return lines
 
     def _symbols(self, arguments: Collection[str] | None, whole_data: bool) -> str:
@@ -147,11 +147,9 @@ class Description:
         if len(unknowns) > 1 and whole_data:
             roles[layout.unknowns_name] = f"one flat array that holds {', '.join(unknowns)}, in that order"
         wanted = {*(roles if arguments is None else arguments), *(unknowns if whole_data else ())}
-        return "\n".join(
-            textwrap.fill(f"{name}: {role}.", _WIDTH, subsequent_indent=" " * 4)
-            for name, role in roles.items()
-            if name in wanted
-        )
+        lines = [f"{name}: {role}" for name, role in roles.items() if name in wanted]
+        lines += [] if whole_data else self._definitions(_ours(layout.slots))
+        return "\n".join(textwrap.fill(f"{line}.", _WIDTH, subsequent_indent=" " * 4) for line in lines)
 
     def _role(self, variable: Variable) -> str:
         words = ["unknown" if isinstance(variable, Unknown) else "a constant"]

@@ -27,7 +27,7 @@ def with_fault(model, right, wrong, target="numpy"):
         ("coin", 'return _array("The estimate"', 'raise ValueError("The estimate"', "solve", SEVERAL),
         ("poisson", "expected = np.exp(eta)", "expected = np.exp(-eta)", "mean", "ordinary"),
         ("poisson", "map(np.add, totals, terms)", "map(np.subtract, totals, terms)", "gradient", MANY),
-        ("poisson", "result[block] = term", "result[block] = term * (1 + 1e-6 * block.start)", "nll", MANY),
+        ("poisson", "size] = term", "size] = term * (1 + 1e-6 * start)", "nll", MANY),
         ("poisson", "product.toarray()", "2 * product.toarray()", "data_term", SEVERAL),
         ("poisson", "if holds is not True", "if False and holds is not True", "check_data", SEVERAL),
         ("poisson", " > 300.0", " > 3e20", "nll", "y large"),
