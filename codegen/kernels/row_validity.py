@@ -1,4 +1,4 @@
-"""The input checks as one condition on a row, for targets that cannot stop to raise an error."""
+"""The input checks as conditions on a row, for targets that cannot stop to raise an error."""
 
 from collections.abc import Sequence
 
@@ -8,26 +8,34 @@ from whyloss.codegen.kernels.ranges import Bound
 from whyloss.codegen.kernels.row_terms import satisfied
 from whyloss.codegen.stable import primitives as p
 from whyloss.derive.model.assumptions import Assumptions, Factor
-from whyloss.derive.symbolic.domains import REAL, Requirement
+from whyloss.derive.symbolic.domains import REAL, Domain, Requirement
 
 
 def valid_row(
     assumptions: Assumptions, factor: Factor, inputs: Sequence[sp.Symbol], bounds: Sequence[Bound]
 ) -> sp.Expr:
-    """Among a kernel's inputs, the response and the constants are in their domains, and the rest are finite.
+    """Among a kernel's inputs, each is finite and in its domain, and together they meet the joint conditions."""
+    domains = input_domains(assumptions, factor, inputs)
+    own = satisfied([Requirement(symbol, domain, "") for symbol, domain in domains.items() if domain != REAL])
+    unbounded = [symbol for symbol, domain in domains.items() if sp.oo in (-domain.lower, domain.upper)]
+    finite = (p.Less(sp.Abs(symbol, evaluate=False), sp.oo) for symbol in unbounded)
+    return p.All(*dict.fromkeys([*own.args, *joint_conditions(assumptions, factor, inputs, bounds), *finite]))
 
-    They are within the `bounds` too, unless they break the constraints on the unknowns, where J is simply inf.
-    """
+
+def input_domains(assumptions: Assumptions, factor: Factor, inputs: Sequence[sp.Symbol]) -> dict[sp.Symbol, Domain]:
+    """The domains of the inputs that must be finite. A row's summary need not be: no cutpoint lies below class 0."""
     known = {assumptions.response: assumptions.response_domain}
     known |= {constant.symbol: constant.domain for constant in assumptions.constants}
-    known |= {slot.symbol: REAL for slot in factor.slots if slot.kind in ("linear", "scalar", "element", "distance")}
-    domains = {symbol: known[symbol] for symbol in inputs if symbol in known}
-    needs = [Requirement(symbol, domain, "") for symbol, domain in domains.items() if domain != REAL]
-    needs += [need for need in factor.data_checks if need.free_symbols <= domains.keys()]
-    unbounded = [symbol for symbol, domain in domains.items() if sp.oo in (-domain.lower, domain.upper)]
+    known |= {slot.symbol: REAL for slot in factor.slots if not (slot.is_summary and slot.map.per_row)}
+    return {symbol: known[symbol] for symbol in inputs if symbol in known}
+
+
+def joint_conditions(
+    assumptions: Assumptions, factor: Factor, inputs: Sequence[sp.Symbol], bounds: Sequence[Bound]
+) -> list[sp.Expr]:
+    """What ties the data together, and the `bounds`. Those need not hold outside the constraints, where J is inf."""
+    at_hand = input_domains(assumptions, factor, inputs).keys()
     confirmed = [bound.condition() for bound in bounds]
     if bounds and factor.constraints:
         confirmed = [p.Either(p.All(*confirmed), p.Not(satisfied(factor.constraints)))]
-    return p.All(
-        *satisfied(needs).args, *confirmed, *(p.Less(sp.Abs(symbol, evaluate=False), sp.oo) for symbol in unbounded)
-    )
+    return [*satisfied([need for need in factor.data_checks if need.free_symbols <= at_hand]).args, *confirmed]
