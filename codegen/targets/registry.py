@@ -12,8 +12,8 @@ from whyloss.derive.steps.derivation import Derivation
 TARGETS = {
     "numpy": "numpy_target:write",
     "numba": "numba_target:write",
-    "jax": "tensor_targets:JaxModule",
-    "torch": "tensor_targets:TorchModule",
+    "jax": "networks.module:write_jax",
+    "torch": "networks.module:write_torch",
     "xgboost": "booster_targets:write_xgboost",
     "lightgbm": "booster_targets:write_lightgbm",
 }

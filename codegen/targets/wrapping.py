@@ -22,7 +22,7 @@ def wrapped(line: str, indent: str = _INDENT, comment: str = "") -> list[str]:
     source = line.removeprefix(head)
     value = ast.parse(source, mode="eval").body
     breaker = _Breaker(source)
-    if isinstance(value, (ast.Call, ast.Tuple, ast.List)):
+    if isinstance(value, (ast.Call, ast.Tuple, ast.List, ast.Dict)):
         return breaker.lines(value, indent, head)
     return [f"{indent}{head}(", *breaker.lines(value, indent + _INDENT), f"{indent})"]
 
@@ -70,6 +70,16 @@ class _Breaker:
             return self._listed(node.elts, indent, f"{head}(", f"){tail}")
         if isinstance(node, ast.List):
             return self._listed(node.elts, indent, f"{head}[", f"]{tail}")
+        if isinstance(node, ast.Dict):
+            pairs = [f"{self.text(k)}: {self.text(v)}" for k, v in zip(node.keys, node.values, strict=True) if k]
+            rows = packed(pairs, LINE_LENGTH - len(indent + _INDENT))
+            return [f"{indent}{head}{{", *(indent + _INDENT + row for row in rows), f"{indent}}}{tail}"]
+        if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And):
+            first, *rest = node.values
+            return [
+                *self._operand(first, indent, head),
+                *(row for one in rest for row in self._operand(one, indent, "and ")),
+            ]
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
             return self._operand(node.operand, indent, f"{head}-", tail)
         if isinstance(node, ast.BinOp) and type(node.op) in _OPERATORS:

@@ -85,7 +85,7 @@ def test_a_named_model_gives_numpys_numbers(name, target):
     [
         ("numba", "0.1666666666666667,", "0.1666666,", "nll_derivatives, first"),
         ("jax", "next(slopes) * step", "next(slopes) * step * 1.000001", "gradient"),
-        ("torch", "a * b for a, b", "a * b.detach() for a, b", "hessian"),
+        ("torch", "+ _times(step, slope)", "+ _times(step, slope.detach())", "hessian"),
         ("xgboost", "return first, second\n", "return first, 2.0 * second\n", "nll_derivatives, second"),
         ("lightgbm", "/ _total_weight(counts, len(labels))", "/ 2.0", "nll"),
     ],
