@@ -12,6 +12,12 @@ from whyloss.derive.distributions.completion import density_from, search_tails, 
 from whyloss.derive.distributions.definition import Definition
 from whyloss.derive.distributions.definition_checks import check_definition, parameters_in_missing_factor
 from whyloss.derive.distributions.supports import interval_where, is_condition
+from whyloss.derive.distributions.vector_definitions import (
+    VectorDefinition,
+    of_one_number,
+    read_vector_definition,
+    shape_of,
+)
 from whyloss.derive.symbolic import functions as fn
 from whyloss.derive.symbolic.domains import read_domain
 from whyloss.derive.symbolic.expressions import RESERVED, read_expression, real_symbol
@@ -54,6 +60,11 @@ class Distribution:
     def fault(self, cause: object) -> WhylossError:
         return WhylossError(f"{self.origin + ', ' if self.origin else ''}[{self.name}]: {cause}")
 
+    @property
+    def is_vector(self) -> bool:
+        """Whether its variable is a vector. Its density then holds sums and products over the elements."""
+        return shape_of(self.support) is not None
+
     @cached_property
     def definition(self) -> Definition:
         try:
@@ -83,9 +94,12 @@ class Distribution:
 
     def check(self) -> None:
         """Refuse a density that is negative, has the wrong total, or disagrees with the other formulas."""
-        density = self.unchecked_density
+        definition, density = self.definition, self.unchecked_density
+        if isinstance(definition, VectorDefinition):
+            definition = of_one_number(definition)
+            density = definition.formulas["density"]
         try:
-            check_definition(self.definition, density, self.normalized)
+            check_definition(definition, density, self.normalized)
         except WhylossError as error:
             raise self.fault(error) from None
 
@@ -135,6 +149,12 @@ class Distribution:
         if strays := set(self.missing_factor or ()) - set(listed):
             raise WhylossError(f"missing_factor lists {min(strays)}, which is not a parameter.")
 
+        if self.is_vector:
+            texts = all(isinstance(formula, str) for formula in (self.density, *self.let.values()))
+            if set(given) != {"density"} or not texts or not self.normalized or self.mean or self.alternatives:
+                raise WhylossError("a vector's distribution takes a whole density, as text, and no other formula.")
+            let = {name: str(formula) for name, formula in self.let.items()}
+            return read_vector_definition(str(self.density), self.support, listed, names[0], let)
         meanings: dict[str, sp.Expr] = {name: read_domain(text).symbol(name) for name, text in listed.items()}
 
         def lookup(name: str) -> sp.Expr:

@@ -4,17 +4,48 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 import sympy as sp
 
 from whyloss.derive.base.errors import WhylossError
 from whyloss.derive.distributions.distribution import Distribution
+from whyloss.derive.distributions.vector_definitions import Shape
 from whyloss.derive.maps.plates import Plate
-from whyloss.derive.maps.predictors import Identity
+from whyloss.derive.maps.predictors import Map
 from whyloss.derive.maps.slots import Slot
 from whyloss.derive.symbolic import functions as fn
-from whyloss.derive.symbolic.domains import Domain, Requirement
+from whyloss.derive.symbolic.domains import REAL, Domain, Requirement
+
+
+@dataclass(frozen=True)
+class ArrayArgument:
+    expr: sp.Expr
+    shape: Shape
+
+
+@dataclass(frozen=True)
+class Summarised:
+    """A number that a density takes from its vectors, and the values that it can have."""
+
+    slot: Slot
+    domain: Domain = REAL
+
+
+class Arrays(Protocol):
+    """The maps of a law's arguments, which only the whole model can give."""
+
+    @property
+    def along(self) -> Plate:
+        """The plate of the law's vectors."""
+
+    def vector(self, expr: sp.Expr, further: Sequence[Slot] = ()) -> Map:
+        """The vector that has this formula in each entry. It may use the symbols of `further`."""
+
+    def matrix(self, symbol: sp.Symbol) -> Map: ...
+
+    def sign(self, expr: sp.Expr) -> Domain:
+        """What is known of the sign of each entry."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +53,7 @@ class Law:
     """`arguments` are (keyword, value) pairs as typed, the keyword being None for one given by position."""
 
     of_one_number: ClassVar[bool] = True  # so it can be censored, truncated or mixed
-    needs_vector: ClassVar[bool] = False  # whether its variable is a whole vector
+    has_classes: ClassVar[bool] = False  # whether its variable picks an entry of its vectors
     takes_scores: ClassVar[bool] = False  # whether softmax may stand in its arguments
 
     name: str
@@ -31,6 +62,11 @@ class Law:
     def subject(self, variable: sp.Symbol) -> sp.Expr:
         """What stood to the left of `~`. The density is with respect to it."""
         return variable
+
+    @property
+    def is_likelihood(self) -> bool:
+        """Whether its formula is a density, if only up to a factor. Otherwise it is exp of minus a loss."""
+        return all(part.is_likelihood for _, part in self.arguments if isinstance(part, Law))
 
     @property
     def stated(self) -> Law:
@@ -61,6 +97,8 @@ class Law:
     @property
     def atoms(self) -> list[sp.Expr]:
         """Those of zero and the limits at which there is a mass."""
+        if not self.of_one_number:
+            return []
         places = dict.fromkeys([sp.S.Zero, *(limit for part in self.family() for limit in part.own_limits)])
         return [place for place in places if self.atom(place) != 0]
 
@@ -93,9 +131,23 @@ class Law:
     def refuse_to_estimate(self, variables: Collection[sp.Symbol]) -> None:
         """Raise if the density does not say how it depends on one of these."""
 
-    def slots(self, variable: Identity, predictors: Sequence[Slot]) -> list[Slot]:
-        """How the density depends on vectors of unknowns, given the predictors that stand in its arguments."""
-        return [*predictors]
+    @property
+    def variable_shape(self) -> Shape | None:
+        """None where its variable is one number."""
+        return None
+
+    @property
+    def array_arguments(self) -> list[ArrayArgument]:
+        return []
+
+    @property
+    def computed(self) -> frozenset[sp.Symbol]:
+        """The arguments that are computed from the variable, as a row's total is."""
+        return frozenset()
+
+    def summaries(self, y: sp.Symbol, arrays: Arrays) -> list[Summarised]:
+        """What each symbol in the density that stands for a function of vectors means."""
+        return []
 
     def forms(self, slots: Sequence[Slot]) -> dict[sp.Symbol, sp.Expr]:
         """What each symbol that stands for a function of vectors means, in the operations of `maps.forms`."""

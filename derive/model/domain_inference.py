@@ -8,7 +8,10 @@ import sympy as sp
 from whyloss.derive.base.errors import WhylossError
 from whyloss.derive.distributions.laws import Law
 from whyloss.derive.symbolic.domains import NON_NEGATIVE, POSITIVE, REAL, Domain, Requirement
+from whyloss.derive.symbolic.functions import Picked
 from whyloss.derive.symbolic.knowledge import Knowledge
+
+_NAMES = (sp.Symbol, Picked)  # the symbols that take a domain
 
 
 def requirements_of(variable: sp.Symbol, law: Law) -> list[Requirement]:
@@ -55,7 +58,7 @@ def infer_domains(needs: Collection[Requirement], unknowns: Collection[sp.Symbol
         domains[symbol], asked_by[symbol] = common, label
 
     for need in needs:
-        if type(need.expr) is sp.Symbol:
+        if type(need.expr) in _NAMES:
             narrow(need.expr, need.domain.numeric_part(), need.label)
     for need in needs:
         extent = Knowledge({need.expr: REAL}).range(need.domain.lower).low.value
@@ -64,7 +67,7 @@ def infer_domains(needs: Collection[Requirement], unknowns: Collection[sp.Symbol
             powers = [factor.as_base_exp() for factor in sp.Mul.make_args(need.expr) if not knowledge.positive(factor)]
             bases = [base.args[0] if isinstance(base, sp.Abs) else base for base, _ in powers]
             # Of t·exp(η), t must be positive. Of b·x with b unknown, the two may be negative together.
-            if all(type(base) is sp.Symbol for base in bases) and (len(bases) == 1 or not set(bases) & set(unknowns)):
+            if all(type(base) in _NAMES for base in bases) and (len(bases) == 1 or not set(bases) & set(unknowns)):
                 for base, (_, exponent) in zip(bases, powers, strict=True):
                     if not exponent.is_even:
                         zero_allowed = need.domain.lower_closed and exponent.is_positive
@@ -77,7 +80,7 @@ def infer_domains(needs: Collection[Requirement], unknowns: Collection[sp.Symbol
 def _where_odds_are_positive(powers: list[tuple[sp.Expr, sp.Expr]], closed: bool) -> tuple[sp.Symbol, Domain] | None:
     """p/(1 - p) and its inverse are positive just where p is between 0 and 1."""
     exponents = dict(powers)
-    for p in (base for base in exponents if type(base) is sp.Symbol):
+    for p in (base for base in exponents if type(base) in _NAMES):
         if set(exponents) == {p, 1 - p} and all(exponent.is_odd for exponent in exponents.values()):
             return p, Domain(sp.S.Zero, sp.S.One, *(closed and exponents[end].is_positive for end in (p, 1 - p)))
     return None

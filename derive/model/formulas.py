@@ -1,6 +1,7 @@
 """The statements in SymPy: the predictors, the named parts, and the law of each random variable."""
 
 import ast
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -8,16 +9,15 @@ import sympy as sp
 
 from whyloss.derive.base.errors import WhylossError, quoted
 from whyloss.derive.distributions.distribution import Distribution
-from whyloss.derive.distributions.laws import Law, OfFunction, Shifted
-from whyloss.derive.maps.predictors import Linear, Map, Output
-from whyloss.derive.maps.slots import Slot
+from whyloss.derive.distributions.laws import ArrayArgument, Law, OfFunction, Shifted
+from whyloss.derive.distributions.vector_definitions import Shape
 from whyloss.derive.model.assumptions import Link
 from whyloss.derive.model.law_calls import LawReader
 from whyloss.derive.model.links import NAMED_LINKS, VALUE, inverse, named_link
 from whyloss.derive.model.outline import Outline
+from whyloss.derive.model.references import references
 from whyloss.derive.model.syntax.conventions import NOISE_NAMES, is_greek, stem
-from whyloss.derive.model.syntax.statements import Statement
-from whyloss.derive.symbolic import functions as fn
+from whyloss.derive.model.syntax.statements import Statement, subscripted
 from whyloss.derive.symbolic.calculus import derivative
 from whyloss.derive.symbolic.expressions import FUNCTIONS, Reader, real_symbol
 
@@ -28,6 +28,15 @@ class Draw:
 
     variable: sp.Symbol
     law: Law
+    indices: tuple[str, ...] = ()  # on the left
+    is_spherical: bool = False  # whether a multiple of I made it a vector, each element of which has this law
+
+    @property
+    def array_arguments(self) -> list[ArrayArgument]:
+        if not self.is_spherical:
+            return self.law.array_arguments
+        means = (value for keyword, value in self.law.arguments if keyword is None and not isinstance(value, Law))
+        return [ArrayArgument(mean, Shape.VECTOR) for mean in means][:1]
 
 
 class Formulas(Reader):
@@ -38,63 +47,54 @@ class Formulas(Reader):
     ) -> None:
         super().__init__(self._meaning, self._product, outline.reserved)
         self.outline, self.symbol = outline, symbol
-        self.predictors = self._predictors()
+        self.references = references(outline, symbol)
         self.parts: dict[str, sp.Expr] = {}
         self.links: list[Link] = []
         for name in outline.bottom_up:
             if name in outline.definitions:
                 self.parts[name] = self._part(outline.definitions[name])
-        self.laws = LawReader(self, catalogue, outline.stated)
+        self.laws = LawReader(self, catalogue, outline)
         draws = [self._draw(line) for line in outline.random]
+        self.variational = [self._variational(line) for line in outline.variational]
         self.laws.refuse_mixed_spreads()
-        response = symbol(outline.response)
-        drawn = self._noise(draws) if outline.response in self.parts else response
-        self.noise = None if drawn == response else drawn
-        self.priors = [draw for draw in draws if draw.variable != drawn]
-        law = next(draw.law for draw in draws if draw.variable == drawn)
-        self._refuse_vector_response(law)
-        self.likelihood = Draw(response, law if self.noise is None else self._shifted(law))
+        self.noise = self._noise(draws) if outline.response in self.parts else None
+        draws = [self._shifted(draw) if draw.variable == self.noise else draw for draw in draws]
+        self.observed = [draw for draw in draws if self._is_observed(draw)]
+        self.priors = [draw for draw in draws if not self._is_observed(draw)]
+        self.likelihood = next(draw for draw in self.observed if draw.variable.name == outline.response)
+        if repeated := [name for name, count in Counter(one.variable for one in self.observed).items() if count > 1]:
+            raise WhylossError(f"{repeated[0]} differs by row, and has two distributions. Keep one.")
 
     @property
     def draws(self) -> list[Draw]:
-        return [self.likelihood, *self.priors]
+        return [*self.observed, *self.priors]
+
+    def _is_observed(self, draw: Draw) -> bool:
+        """A latent variable that differs by row counts, since the complete data would hold it."""
+        outline, name = self.outline, draw.variable.name
+        if name in (*outline.responses, *outline.drawn_per_row, *outline.labels):
+            return True
+        return draw.law.support.discrete and name not in (*outline.weights, *outline.arrays, *outline.stated.estimate)
 
     def row_symbol(self, name: str) -> sp.Symbol:
         """X @ w means w @ x, unless x is taken."""
         return real_symbol("x" if name == "X" and "x" not in self.outline.order else name)
 
-    def _predictors(self) -> dict[tuple[str, str] | str, Slot]:
-        """A slot for each (weights, row), and for the name of each unspecified function."""
-        outline, symbol = self.outline, self.symbol
-        products = sorted(set(outline.sides.values()), key=lambda pair: [outline.order.index(name) for name in pair])
-        maps: dict[tuple[str, str] | str, tuple[str, Map]] = {}
-        for weights, row in products:
-            shared = sum(other == weights for other, _ in products) > 1
-            maps[weights, row] = (
-                f"{weights}_{row}" if shared else weights,
-                Linear(symbol(weights), self.row_symbol(row)),
-            )
-        for name, call in outline.calls.items():
-            maps[name] = name, Output(symbol(call.parameters), real_symbol(name), tuple(map(symbol, call.arguments)))
-        return {
-            key: Slot(fn.Auxiliary(f"eta_{label}" if len(maps) > 1 else "eta", real=True), value)
-            for key, (label, value) in maps.items()
-        }
-
-    def _meaning(self, name: str) -> sp.Expr:
-        if name in self.outline.weights | self.outline.rows:
-            why = "is given to a function as its parameters"
-            if any(name in pair for pair in self.outline.sides):
-                why = "stands beside @"
+    def _meaning(self, text: str) -> sp.Expr:
+        if text in self.references and "[" in text:
+            return self.references[text].symbol
+        name, outline = subscripted(text).name, self.outline
+        if name in outline.weights | outline.rows | outline.arrays:
+            why = "is indexed" if name in outline.arrays else "stands beside @ or for a function's parameters"
             raise WhylossError(f"{name} is a vector, since it {why}. Give the single number another name.")
         return self.parts[name] if name in self.parts else self.symbol(name)
 
     def _product(self, first: str, second: str) -> sp.Expr:
-        return self.predictors[self.outline.sides[first, second]].symbol
+        return self.references[self.outline.sides[first, second]].symbol
 
     def call(self, name: str, node: ast.Call) -> sp.Expr:
         if name in self.outline.calls:
-            return self.predictors[name].symbol
+            return self.references[name].symbol
         if name not in ("sigma", "logistic"):
             if name not in FUNCTIONS and is_greek(name) and all(isinstance(one, ast.Name) for one in node.args):
                 raise WhylossError(
@@ -104,7 +104,7 @@ class Formulas(Reader):
             return super().call(name, node)
         of_a_row = ast.unparse(node) in (f"sigma({row})" for row in self.outline.rows)
         value = sp.S.One if of_a_row else super().call("sigmoid", node)
-        if name == "sigma" and not value.has(*(slot.symbol for slot in self.predictors.values())):
+        if name == "sigma" and not value.has(*(reference.symbol for reference in self.references.values())):
             raise WhylossError(
                 f"{quoted(ast.unparse(node))} holds no predictor, so it may be the sigmoid, a product or a scale that "
                 "varies. Write sigmoid(...), sigma*(...), or exp(g(x)) for an unspecified positive function."
@@ -123,14 +123,25 @@ class Formulas(Reader):
 
     def _draw(self, line: Statement) -> Draw:
         variable = self.symbol(line.name)
-        law = self.laws.law(line.tree, of_weights=line.name in self.outline.weights)
+        earlier = len(self.laws.of_vectors)
+        law = self.laws.law(line.tree, line.name)
+        # Beside the design matrix X, a multiple of I says only that the rows are independent.
+        is_spherical = len(self.laws.of_vectors) > earlier and self.outline.rows != {"X"}
         if line.is_plain:
-            return Draw(variable, law)
+            return Draw(variable, law, line.indices, is_spherical)
         subject = self.number_valued(line.left)
-        if subject.free_symbols != {variable} or law in self.laws.of_vectors or not law.of_one_number:
+        if subject.free_symbols != {variable} or is_spherical or not law.of_one_number:
             raise WhylossError(f"The left side of {quoted(line.text)} must be a function of one single number.")
         undone = sp.Lambda(VALUE, inverse(subject, variable, line))
         return Draw(variable, OfFunction(law.name, ((None, law),), law, sp.Lambda(variable, subject), undone))
+
+    def _variational(self, line: Statement) -> Draw:
+        law = LawReader(Reader(self.symbol), self.laws.catalogue, self.outline).law(line.tree, line.name)
+        if not law.of_one_number or law.support.discrete or law.atoms:
+            raise WhylossError(
+                f"q({line.name}) must be a continuous distribution of each element, as in q(z) ~ Normal(m, s)."
+            )
+        return Draw(self.symbol(line.name), law)
 
     def _noise(self, draws: list[Draw]) -> sp.Symbol:
         response = self.outline.response
@@ -155,17 +166,12 @@ class Formulas(Reader):
             )
         return candidates[0].variable
 
-    def _shifted(self, law: Law) -> Law:
-        total = self.parts.pop(self.outline.response)
+    def _shifted(self, noise: Draw) -> Draw:
+        """The response's own law."""
+        line, law = self.outline.definitions[self.outline.response], noise.law
+        total = self.parts.pop(line.name)
         signal, factor = total.xreplace({self.noise: 0}), derivative(total, self.noise)
-        return Shifted("Shifted", ((None, law), (None, signal), (None, factor)), law, signal, factor)
-
-    def _refuse_vector_response(self, law: Law) -> None:
-        """Beside the design matrix X, a multiple of I says only that the rows are independent."""
-        stacked = self.outline.rows == {"X"}
-        if law.needs_vector or (law in self.laws.of_vectors and not stacked):
-            raise WhylossError(
-                f"A covariance makes the response {self.outline.response} a vector, which is not supported: it belongs "
-                "in a prior on weights. State one row, as in y ~ Normal(w @ x, sigma^2). If the name is meant as a "
-                "standard deviation, give it by keyword, as in sigma=Sigma."
-            )
+        if not law.of_one_number:
+            raise WhylossError(f"Additive noise must be one number. Write {line.name} ~ {law.name}(...) instead.")
+        shifted = Shifted("Shifted", ((None, law), (None, signal), (None, factor)), law, signal, factor)
+        return Draw(self.symbol(line.name), shifted, line.indices, noise.is_spherical)

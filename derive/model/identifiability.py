@@ -7,18 +7,20 @@ and of an unspecified function. Whatever the sampled rows could miss, such as a 
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sympy as sp
 
 from whyloss.derive.base.errors import WhylossError, listed
 from whyloss.derive.base.multiprecision import mp
+from whyloss.derive.maps.arrays import Reduction
 from whyloss.derive.maps.slots import Slot
 from whyloss.derive.model.assumptions import Assumptions
 from whyloss.derive.model.syntax.conventions import is_greek
 from whyloss.derive.symbolic import functions as fn
 from whyloss.derive.symbolic.calculus import switches, symbols_of
+from whyloss.derive.symbolic.domains import REAL
 from whyloss.derive.symbolic.precise import Point, Undefined
 from whyloss.derive.symbolic.sampling import Values
 
@@ -88,32 +90,51 @@ def _remedy(assumptions: Assumptions, tied: list[str], open_to_data: list[str]) 
     )
 
 
+def with_anchors(assumptions: Assumptions) -> Assumptions:
+    """Mark the indexed unknowns whose levels can all shift at no cost, as in s[a] - s[b] or m + a[g]."""
+    indexed = {operand.unknown for operand in assumptions.operands if operand.labels}
+    while indexed:
+        free = _free_unknowns(assumptions, (), fewest=1)
+        candidates = [one for one in assumptions.unknowns if one.symbol in free & indexed and one.domain == REAL]
+        if not candidates:
+            break
+        unknowns = (replace(one, anchored=True) if one is candidates[-1] else one for one in assumptions.unknowns)
+        assumptions = replace(assumptions, unknowns=tuple(unknowns))
+    return assumptions
+
+
 def tied_unknowns(assumptions: Assumptions, as_data: Collection[str] = ()) -> list[str]:
     """The names of the unknowns that are tied, where the symbols in `as_data` are data of each row."""
+    tied = _free_unknowns(assumptions, as_data, fewest=2)
+    return [one.symbol.name for one in assumptions.unknowns if one.symbol in tied]
+
+
+def _free_unknowns(assumptions: Assumptions, as_data: Collection[str], fewest: int) -> set[sp.Symbol]:
+    """The unknowns in the groups of `fewest` or more that can move together at no cost."""
     directions = [one for one in _directions(assumptions) if one.unknown.name not in as_data]
-    if len({one.unknown for one in directions}) < 2 or len(directions) > MOST_DIRECTIONS:
-        return []
-    tied = {one.unknown for one in directions}
+    free = {one.unknown for one in directions}
     for seed, trial in enumerate(_TRIALS):
+        if len(free) < fewest or len(directions) > MOST_DIRECTIONS:
+            return set()
         try:
             with mp.workdps(trial.digits):
                 rows = _rows(assumptions, as_data, trial.rows_per_direction * len(directions) + 4, seed)
                 jacobian = list(_Jacobian(assumptions, directions, rows, trial.digits))
-                tied &= {directions[at].unknown for at in _dependent_columns(jacobian, trial.digits)}
+                free &= {directions[at].unknown for at in _dependent_columns(jacobian, trial.digits, fewest)}
         except (WhylossError, Undefined):
-            return []
-        if len(tied) < 2:
-            return []
-    return [one.symbol.name for one in assumptions.unknowns if one.symbol in tied]
+            return set()
+    return free if len(free) >= fewest else set()
 
 
 def _directions(assumptions: Assumptions) -> Iterator[_Direction]:
     """Weights are taken to be unit vectors, as a change of basis makes them. Each predictor is then one feature."""
-    slots = assumptions.likelihood.slots
-    in_priors = {slot.unknown for prior in assumptions.priors for slot in prior.slots}
+    slots = _slots(assumptions)
+    held = {unknown for prior in assumptions.priors for slot in prior.slots for unknown in slot.map.unknowns}
+    held |= {unknown for slot in slots if not _is_direct(slot) for unknown in slot.map.unknowns}
+    held |= {one.symbol for one in assumptions.unknowns if one.anchored or one.simplex or one.covariance}
     for unknown in assumptions.unknowns:
         own = tuple(slot for slot in slots if slot.unknown == unknown.symbol)
-        if unknown.symbol in in_priors or not own or not all(slot.map.affine for slot in own):
+        if unknown.symbol in held or not own:
             continue
         if unknown.row is None:
             yield _Direction(unknown.symbol, own)  # all entries move together
@@ -122,6 +143,15 @@ def _directions(assumptions: Assumptions) -> Iterator[_Direction]:
         features = dict.fromkeys(slot.unknown for slot in slots if slot.row in rows)
         for feature in (*features, fn.Auxiliary("spare")):
             yield _Direction(unknown.symbol, own, feature)
+
+
+def _slots(assumptions: Assumptions) -> list[Slot]:
+    return list(dict.fromkeys(slot for factor in assumptions.observed for slot in factor.slots))
+
+
+def _is_direct(slot: Slot) -> bool:
+    """Whether the slot moves as its unknown's entries do: no formula stands between the two."""
+    return slot.map.affine and not any(one.inputs for one in slot.map.inputs) and not isinstance(slot.map, Reduction)
 
 
 def _rows(assumptions: Assumptions, as_data: Collection[str], count: int, seed: int) -> list[Values]:
@@ -135,13 +165,14 @@ class _Jacobian:
     """The derivatives, in each direction, of all that each row shows."""
 
     def __init__(self, assumptions: Assumptions, directions: list[_Direction], rows: list[Values], digits: int) -> None:
-        self.factor, self.directions, self.rows = assumptions.likelihood, directions, rows
+        self.slots, self.directions, self.rows = _slots(assumptions), directions, rows
+        self.tolerance = mp.mpf(10) ** -(digits // 3)
         self.step = mp.mpf(10) ** -(digits // 2)
         self.random = assumptions.sampler().random
-        self.density = _with_moderate_numbers(self.factor.density)
-        support = self.factor.law.support
-        limits = [end for end in (support.lower, support.upper) if end.free_symbols]
-        self.hidden = [*limits, *switches(self.density, self.factor.variables), *self._branches_not_taken()]
+        self.density = _with_moderate_numbers(sp.Mul(*(factor.density for factor in assumptions.observed)))
+        supports = [factor.law.support for factor in assumptions.observed]
+        limits = [end for support in supports for end in (support.lower, support.upper) if end.free_symbols]
+        self.hidden = [*limits, *switches(self.density, assumptions.variables), *self._branches_not_taken()]
 
     def _branches_not_taken(self) -> Iterator[sp.Expr]:
         points = [Point(row) for row in self.rows]
@@ -159,14 +190,19 @@ class _Jacobian:
             point = Point(row)
             values = {shown: point(shown) for shown in (self.density, *self.hidden)}
             moved = {symbol: self._moved(point, symbol) for symbol in slots}
-            features = {(slot.row, slot.unknown): row[slot.symbol] for slot in self.factor.slots}
+            features = {(slot.row, slot.unknown): row[slot.symbol] for slot in self.slots}
             rates = [{slot.symbol: self._rate(one, slot, features) for slot in one.slots} for one in self.directions]
             for shown, value in values.items():
                 if not mp.isfinite(value):
                     continue
                 with suppress(Undefined):
                     slopes = {symbol: (moved[symbol](shown) - value) / self.step for symbol in slots}
-                    yield [mp.fsum(slopes[symbol] * rate for symbol, rate in each.items()) for each in rates]
+                    yield [self._net([slopes[symbol] * rate for symbol, rate in each.items()]) for each in rates]
+
+    def _net(self, parts: list[Any]) -> Any:
+        """Their sum, or 0 if they cancel down to the error of the differences."""
+        total = mp.fsum(parts)
+        return total if abs(total) > self.tolerance * max(map(abs, parts)) else mp.zero
 
     def _moved(self, point: Point, symbol: sp.Symbol) -> Point:
         return point.moved({symbol: point(symbol) + self.step}, lambda expr: symbol not in symbols_of(expr))
@@ -189,9 +225,9 @@ def _with_moderate_numbers(density: sp.Expr) -> sp.Expr:
     return density.xreplace({one: sp.sign(one) * sp.Rational(140 + sizes.index(abs(one)), 101) for one in extreme})
 
 
-def _dependent_columns(matrix: list[list[Any]], digits: int) -> set[int]:
-    """The columns that take part in a linear relation, by Gauss-Jordan elimination."""
-    rows = [[entry / size for entry in row] for row in matrix if (size := max(map(abs, row)))]
+def _dependent_columns(matrix: list[list[Any]], digits: int, fewest: int) -> set[int]:
+    """The columns that take part in a linear relation among `fewest` or more, by Gauss-Jordan elimination."""
+    rows = [[entry / (max(map(abs, row)) or 1) for entry in row] for row in matrix]
     sizes = [max(map(abs, column)) for column in zip(*rows, strict=True)]
     rows = [[entry / (size or 1) for entry, size in zip(row, sizes, strict=True)] for row in rows]
     tolerance = mp.mpf(10) ** -(digits // 3)
@@ -200,8 +236,9 @@ def _dependent_columns(matrix: list[list[Any]], digits: int) -> set[int]:
     for column in range(len(sizes)):
         best = max(rows, key=lambda row: abs(row[column]), default=None)
         if best is None or abs(best[column]) < tolerance:
-            if partners := {at for at, row in pivots.items() if abs(row[column]) > tolerance}:
-                dependent |= {column, *partners}
+            related = {column, *(at for at, row in pivots.items() if abs(row[column]) > tolerance)}
+            if len(related) >= fewest:
+                dependent |= related
             continue
         rows.remove(best)
         pivot = [entry / best[column] for entry in best]

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 import sympy as sp
 
+from whyloss.derive.maps.array_forms import At, TraceOfRatio
 from whyloss.derive.maps.forms import Applied, Determinant, Dot, Entry, InverseForm, SumAlong
-from whyloss.derive.maps.plates import OVER_ROWS, ROW_COUNT, ROWS, Plate
+from whyloss.derive.maps.plates import OVER_CLASSES, OVER_ROWS, ROW_COUNT, ROWS, Plate
 from whyloss.derive.model.assumptions import Assumptions
 from whyloss.derive.model.totals import ElementOf, ProductOver, SumOver
 from whyloss.derive.symbolic.functions import Auxiliary, released
@@ -22,9 +23,11 @@ def _base(symbol: sp.Symbol) -> sp.IndexedBase:
 
 class _Indexing:
     def __init__(self, assumptions: Assumptions, densities: Mapping[sp.Symbol, sp.Expr]) -> None:
-        self.taken = {one.name for one in (assumptions.response, *assumptions.rows)}
-        self.taken |= {variable.symbol.name for variable in assumptions.named}
-        self.plates = {variable.symbol: variable.plates for variable in assumptions.named} | {ROWS: (OVER_ROWS,)}
+        self.taken = {one.name for one in assumptions.rows}
+        variables = (*assumptions.named, *assumptions.observations)
+        self.taken |= {variable.symbol.name for variable in variables}
+        self.plates = {variable.symbol: variable.plates for variable in variables} | {ROWS: (OVER_ROWS,)}
+        self.summed_over = assumptions.plates_of
         self.several_designs = len(assumptions.rows) > 1
         self.counters = {
             symbol
@@ -34,12 +37,10 @@ class _Indexing:
         }
         self.formulas = {symbol: released(density) for symbol, density in densities.items()}
         for factor in assumptions.factors:
-            self.formulas |= factor.law.forms(factor.slots)
+            self.formulas |= factor.forms
         if assumptions.single_observation:
             self.formulas[ROW_COUNT] = sp.S.One
             self.plates = {symbol: plates for symbol, plates in self.plates.items() if OVER_ROWS not in plates}
-        else:
-            self.plates[assumptions.response] = (OVER_ROWS,)
 
     def free(self, name: str, **facts: bool) -> sp.Symbol:
         """A symbol of ours, under a name that the user has not taken."""
@@ -66,13 +67,13 @@ class _Indexing:
         if isinstance(node, (SumOver, ProductOver)):
             body, index = node.args
             # Built directly: the constructors fold nested cases, which can take minutes.
-            spans = [sp.Tuple(*self.span(plate)) for plate in reversed(self.plates[index])]
+            spans = [sp.Tuple(*self.span(plate)) for plate in reversed(self.summed_over(index))]
             built = sp.Expr.__new__(sp.Sum if isinstance(node, SumOver) else sp.Product, self(body), *spans)
             built.is_commutative = True
             return built
         if isinstance(node, sp.Function) and node.args[-1:] == (ROWS,):  # an extreme or a quantile
             return node.func(*map(self, node.args[:-1]), sp.Tuple(*self.span(OVER_ROWS)))
-        if isinstance(node, (Applied, Dot, ElementOf, Entry, InverseForm, SumAlong, Determinant)):
+        if isinstance(node, (Applied, At, Dot, ElementOf, Entry, InverseForm, SumAlong, Determinant, TraceOfRatio)):
             return self._of_vectors(node)
         if isinstance(node, Auxiliary):
             return self.free(node.name, **node.assumptions0)
@@ -88,22 +89,41 @@ class _Indexing:
         match node, node.args:
             case ElementOf(), (row, position):
                 return _base(row)[i, self(position)]
-            case Entry(), (vector, position):
+            case Entry(), (sp.Symbol() as vector, position):
                 plate, *others = self.plates[vector]
                 return _base(vector)[(self(position) + plate.first, *map(self.index, others))]
+            case Entry(), (output, position):
+                return sp.Function(output.args[0].name, real=True)(*self(output).args, self(position))
+            case At(), (array, *positions):
+                return _base(array)[(*map(self, positions), *map(self.index, self.plates[array][len(positions) :]))]
             case Dot(), (weights, row):
                 span = self.span(self.plates[weights.args[0] if weights.args else weights][-1])
                 return sp.Sum(self(weights) * _base(row)[i, span[0]], span)
             case SumAlong(), (body, index, size):
-                return sp.Sum(self(body), (self(index), 0, self(size) - 1))
+                plate = next(plate for plate in self._all_plates() if (plate.index, plate.size) == (index, size))
+                return sp.Sum(self(body), self.span(plate))
             case InverseForm(), (gap, covariance):
-                j, k, matrix = self.counter("j"), self.counter("k"), self._matrix(covariance)
-                body = self(gap) * matrix.I[j - 1, k - 1] * self(gap).xreplace({j: k})
-                return sp.Sum(body, (j, 1, matrix.rows), (k, 1, matrix.rows))
+                plate, matrix = self.plates[_name(covariance)][-1], self._matrix(covariance)
+                j, first, last = self.span(plate)
+                k = self.counter("k" if plate.first else f"{j}2")
+                body = self(gap) * matrix.I[j - first, k - first] * self(gap).xreplace({j: k})
+                return sp.Sum(body, (j, first, last), (k, first, last))
+            case TraceOfRatio(), (other, covariance):
+                inverse = self._matrix(covariance).I
+                return sp.Trace(inverse if other == 1 else self._matrix(other) * inverse)
             case Applied(), (function, *arguments):
                 given = (one if self.plates.get(one) else _base(one)[i] for one in arguments)
                 return sp.Function(function.name, real=True)(*given)
         return sp.Determinant(self._matrix(node.args[0]))
 
-    def _matrix(self, symbol: sp.Symbol) -> sp.MatrixSymbol:
-        return sp.MatrixSymbol(symbol.name, *(self(plate.size) for plate in self.plates[symbol]))
+    def _all_plates(self) -> list[Plate]:
+        return [*(plate for plates in self.plates.values() for plate in plates), OVER_CLASSES]
+
+    def _matrix(self, matrix: sp.Expr) -> sp.MatrixSymbol:
+        """SymPy cannot index a stack of matrices, so the labels of Sigma[y] become part of a name."""
+        name = f"{matrix.args[0]}[{', '.join(str(self(at)) for at in matrix.args[1:])}]" if matrix.args else matrix.name
+        return sp.MatrixSymbol(name, *(self(plate.size) for plate in self.plates[_name(matrix)][-2:]))
+
+
+def _name(array: sp.Expr) -> sp.Symbol:
+    return array.args[0] if array.args else array

@@ -10,13 +10,16 @@ from itertools import product
 import sympy as sp
 
 from whyloss.derive.base.errors import WhylossError, did_you_mean, quoted
-from whyloss.derive.distributions.catalogue import by_name
+from whyloss.derive.distributions.catalogue import built_in_vectors, by_name
 from whyloss.derive.distributions.combinators import COMBINATORS
 from whyloss.derive.distributions.distribution import Distribution
+from whyloss.derive.distributions.element_laws import AppliedToVectors, Soft
 from whyloss.derive.distributions.laws import Applied, Law
+from whyloss.derive.distributions.matrix_laws import InverseWishart, JointNormal, MultivariateNormal, split_matrix
 from whyloss.derive.distributions.vector_laws import SHORT_NAMES, VECTOR_LAWS, WITH_COVARIANCE
-from whyloss.derive.model.outline import StatedRoles
+from whyloss.derive.model.outline import Outline
 from whyloss.derive.model.syntax.conventions import is_covariance, is_identity
+from whyloss.derive.model.syntax.statements import subscripted
 from whyloss.derive.symbolic.domains import POSITIVE
 from whyloss.derive.symbolic.expressions import Reader, names_in, real_symbol
 
@@ -45,12 +48,12 @@ class _Spread:
 class LawReader:
     """Reads `Name(arguments)` into a Law. `of_vectors` collects those that were given a covariance."""
 
-    def __init__(self, reader: Reader, catalogue: Mapping[str, Distribution], stated: StatedRoles) -> None:
-        self.reader, self.catalogue, self.stated = reader, catalogue, stated
+    def __init__(self, reader: Reader, catalogue: Mapping[str, Distribution], outline: Outline) -> None:
+        self.reader, self.catalogue, self.outline, self.stated = reader, catalogue, outline, outline.stated
         self.of_vectors: list[Law] = []
         self._spreads: list[_Spread] = []
 
-    def law(self, node: ast.expr, of_weights: bool = False) -> Law:
+    def law(self, node: ast.expr, variable: str = "") -> Law:
         if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name)):
             raise WhylossError(
                 f"Expected a distribution, such as Normal(0, sigma); got {quoted(ast.unparse(node))}. "
@@ -58,11 +61,15 @@ class LawReader:
             )
         typed = node.func.id
         if typed.lower() in self.catalogue:
-            return self._applied(self.catalogue[typed.lower()], node, of_weights)
+            return self._applied(self.catalogue[typed.lower()], node, variable)
         for name in BUILT_IN_CODE:
             if typed.lower() in (name.lower(), *SHORT_NAMES.get(name, ())):
-                return self._built(name, node)
-        known = [*dict.fromkeys(entry.name for entry in self.catalogue.values()), *BUILT_IN_CODE]
+                return self._built(name, node, variable)
+        for vector in built_in_vectors():
+            if typed.lower() in map(str.lower, (vector.name, *vector.aliases)):
+                return self._applied(vector, node, variable)
+        entries = [*self.catalogue.values(), *built_in_vectors()]
+        known = [*dict.fromkeys(entry.name for entry in entries), *BUILT_IN_CODE]
         head = typed.split("_")[0]  # t_nu has its degrees of freedom below
         meant = [name for name in known if re.sub("[a-z]", "", name) == typed]  # IG is two distributions' initials
         if entry := self.catalogue.get(head.lower()):
@@ -84,25 +91,56 @@ class LawReader:
                     "is a standard deviation."
                 )
 
-    def _built(self, name: str, node: ast.Call) -> Law:
+    def _built(self, name: str, node: ast.Call, variable: str) -> Law:
         build: Callable[..., Law]
         build, parameters, required, _ = BUILT_IN_CODE[name]
         given = _match(name, parameters, required, {}, node)
-        for element, joint in WITH_COVARIANCE.items():
-            if build is joint and self._identities(given[parameters[-1]].tree):
-                by_position = ast.Call(node.func, [given[key].tree for key in parameters], [])
-                return self._applied(by_name()[element.lower()], by_position, of_weights=True)
+        if build is JointNormal:
+            return self._joint_normal(name, given["m"].tree, given["S"].tree, variable)
+        if build is InverseWishart:
+            return self._inverse_wishart(name, given["nu"].tree, given["S"].tree)
         values = {
-            key: self._part(name, argument.tree) if key[0] == "D" else self.reader.number_valued(argument.tree)
+            key: self._part(name, argument.tree, build is Soft)
+            if key[0] == "D"
+            else self.reader.number_valued(argument.tree)
             for key, argument in given.items()
         }
         shown = tuple((key if key in ("lower", "upper") else None, values[key]) for key in parameters if key in values)
         leading = [values[key] for key in parameters[:required]]
         return build(name, shown, *leading, **{key: values[key] for key in parameters[required:] if key in values})
 
-    def _part(self, whole: str, node: ast.expr) -> Law:
+    def _joint_normal(self, name: str, mean: ast.expr, spread: ast.expr, variable: str) -> Law:
+        if self._identities(spread):
+            element = next(element for element, joint in WITH_COVARIANCE.items() if joint == name)
+            return self._applied(by_name()[element.lower()], ast.Call(ast.Name(name), [mean, spread], []), variable)
+        center, whole = self.reader.number_valued(mean), self.reader.number_valued(spread)
+        scale, matrix = self._matrix(whole, name)
+        if center.has(matrix):
+            raise WhylossError(f"{matrix} is the covariance of {name}, so it cannot be in its mean too. Rename one.")
+        outline = self.outline
+        moving = {*self.stated.estimate, *(line.name for line in outline.random)}
+        is_plain = (center.is_Rational or type(center) is sp.Symbol) and scale == 1 and type(matrix) is sp.Symbol
+        is_known = not moving & {symbol.name for symbol in (matrix, *center.free_symbols)}
+        on_weights = variable in (weights for weights, _ in outline.sides.values()) and variable not in outline.latent
+        build = MultivariateNormal if is_plain and is_known and on_weights else JointNormal
+        return build(name, ((None, center), (None, whole)), center, scale, matrix)
+
+    def _inverse_wishart(self, name: str, degrees: ast.expr, spread: ast.expr) -> Law:
+        nu, whole = self.reader.number_valued(degrees), self.reader.number_valued(spread)
+        identities = self._identities(spread)
+        if identities or not whole.free_symbols:
+            scale = self._without(identities, spread)
+            return InverseWishart(name, ((None, nu), ("identity", scale)), nu, scale, None)
+        return InverseWishart(name, ((None, nu), (None, whole)), nu, *self._matrix(whole, name))
+
+    def _matrix(self, product: sp.Expr, law: str) -> tuple[sp.Expr, sp.Symbol]:
+        """In a product, the matrix is the name that starts with a capital."""
+        return split_matrix(product, [symbol for symbol in product.free_symbols if symbol.name[0].isupper()], law)
+
+    def _part(self, whole: str, node: ast.expr, may_have_classes: bool) -> Law:
+        earlier = len(self.of_vectors)
         law = self.law(node)
-        if not law.of_one_number or law in self.of_vectors:
+        if not (law.of_one_number or (may_have_classes and law.has_classes)) or len(self.of_vectors) > earlier:
             raise WhylossError(f"{whole} takes a distribution of one number, and {law.name} is vector-valued.")
         if not law.normalized:
             raise WhylossError(
@@ -111,14 +149,14 @@ class LawReader:
             )
         return law
 
-    def _applied(self, entry: Distribution, node: ast.Call, of_weights: bool) -> Law:
+    def _applied(self, entry: Distribution, node: ast.Call, variable: str) -> Law:
         names = [parameter.name for parameter in entry.definition.parameters]
         alternatives = entry.definition.alternatives
         synonyms = {keyword: parameter.name for keyword, (parameter, _) in alternatives.items()}
         given = _match(entry.name, names, len(names), synonyms, node)
         last = given[names[-1]]
-        if entry.name in WITH_COVARIANCE and last.keyword is None and self._covariances(last.tree, of_weights):
-            return self._built(WITH_COVARIANCE[entry.name].__name__, node)
+        if entry.name in WITH_COVARIANCE and last.keyword is None and self._covariances(last.tree, variable):
+            return self._built(WITH_COVARIANCE[entry.name], node, variable)
         shown: list[tuple[str | None, sp.Expr]] = []
         of_vector = False
         for name in names:
@@ -135,21 +173,23 @@ class LawReader:
                     typed = _as_typed(node), _as_typed(tree)
                     self._spreads.append(_Spread(*typed, name, variance, is_square, bool(keyword), is_reciprocal))
             shown.append((keyword, value))
-        law = Applied(entry.name, tuple(shown), entry, _parameter_values(entry, shown))
+        law = (AppliedToVectors if entry.is_vector else Applied)(
+            entry.name, tuple(shown), entry, _parameter_values(entry, shown)
+        )
         if of_vector:
             self.of_vectors.append(law)
         return law
 
-    def _covariances(self, tree: ast.expr, of_weights: bool) -> list[str]:
-        """A name with a stated role is a number, though the covariance of weights may well be called known."""
-        numbers = self.stated.names - set(self.stated.known if of_weights else ())
+    def _covariances(self, tree: ast.expr, variable: str) -> list[str]:
+        """A name with a stated role is a number, unless it is the covariance of weights."""
+        numbers = set() if variable in self.outline.weights else self.stated.names
         return self._named(tree, is_covariance, numbers)
 
     def _identities(self, tree: ast.expr) -> list[str]:
         return self._named(tree, is_identity, self.stated.names)
 
     def _named(self, tree: ast.expr, test: Callable[[str], bool], numbers: Collection[str]) -> list[str]:
-        factors = [factor.id for factor in _factors(tree) if isinstance(factor, ast.Name)]
+        factors = [subscripted(factor.id).name for factor in _factors(tree) if isinstance(factor, ast.Name)]
         return [name for name in factors if test(name) and name not in numbers and self.stated.conventions]
 
     def _without(self, identities: list[str], tree: ast.expr) -> sp.Expr:

@@ -23,6 +23,7 @@ class FunctionCall:
     function: str
     arguments: tuple[str, ...]
     parameters: str  # one of the arguments, or a name that is made up
+    indices: tuple[str, ...] = ()  # of its output
 
 
 def _nodes(statements: Sequence[Statement]) -> Iterator[ast.expr]:
@@ -34,7 +35,7 @@ def _nodes(statements: Sequence[Statement]) -> Iterator[ast.expr]:
 
 def _argument_names(call: ast.Call) -> tuple[str, ...]:
     names = tuple(argument.id for argument in call.args if isinstance(argument, ast.Name))
-    if call.keywords or not names or len(names) < len(call.args):
+    if any(keyword.arg != "at" for keyword in call.keywords) or not names or len(names) < len(call.args):
         raise WhylossError(
             f"{quoted(ast.unparse(call))} calls a function that has no formula, so it takes only names, as in "
             "f(x, theta). Write the formula out, or for a product use *."
@@ -83,10 +84,13 @@ def _dot(first: str, second: str) -> sp.Expr:
 
 def orient(pairs: Sequence[Pair], unknown: set[str], data: set[str], likely_data: set[str]) -> dict[Pair, Pair]:
     """(weights, design row) for each `a @ b`. `likely_data` counts only where nothing else decides."""
-    rows, weights = data - unknown, set(unknown)
+    rows, weights = data - unknown, unknown | {side for pair in pairs for side in pair if "[" in side}
     found: dict[Pair, Pair] = {}
     for pair in sorted(pairs, key=lambda pair: not set(pair) & (rows | weights)):
         left, right = pair
+        if "[" in left and "[" in right:  # two unknowns
+            found[pair] = pair
+            continue
         hinted = left in likely_data and right not in likely_data and left not in weights and right not in rows
         first, second = (right, left) if right in weights or left in rows or hinted else pair
         if first in rows or second in weights or first == second:
@@ -106,12 +110,14 @@ def function_calls(
     """The unspecified functions, by name. An argument that is not data stands for all of a function's parameters."""
     laws = {id(line.tree) for line in statements if line.random}
     typed: dict[str, tuple[str, ...]] = {}
+    indices: dict[str, tuple[str, ...]] = {}
     for node in _nodes(statements):
         match node:
             case ast.Call(func=ast.Name(id=name)) if is_unspecified_function(name) and id(node) not in laws:
                 if name in taken:
                     raise WhylossError(f"{name} is both a name and a function. For a product, write {name}*(...).")
-                if typed.setdefault(name, _argument_names(node)) != _argument_names(node):
+                arguments, at = _argument_names(node), tuple(ast.unparse(keyword.value) for keyword in node.keywords)
+                if (typed.setdefault(name, arguments), indices.setdefault(name, at)) != (arguments, at):
                     raise WhylossError(f"{name} is called with different arguments. Use two names, such as f and g.")
     calls: dict[str, FunctionCall] = {}
     for name, arguments in typed.items():
@@ -125,5 +131,5 @@ def function_calls(
         made_up = "theta" if len(typed) == 1 and "theta" not in taken else f"theta_{name.split('_')[-1]}"
         while made_up in taken or made_up in (call.parameters for call in calls.values()):
             made_up += "_"
-        calls[name] = FunctionCall(name, arguments, others[0] if others else made_up)
+        calls[name] = FunctionCall(name, arguments, others[0] if others else made_up, indices[name])
     return calls

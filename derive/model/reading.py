@@ -8,11 +8,12 @@ import sympy as sp
 from whyloss.derive.base.errors import WhylossError
 from whyloss.derive.distributions.catalogue import by_name
 from whyloss.derive.distributions.distribution import Distribution
+from whyloss.derive.distributions.element_laws import CLASSES
 from whyloss.derive.model.assumptions import Assumptions
 from whyloss.derive.model.domain_inference import infer_domains
 from whyloss.derive.model.factors import Assembly
 from whyloss.derive.model.formulas import Formulas
-from whyloss.derive.model.identifiability import confounding
+from whyloss.derive.model.identifiability import confounding, with_anchors
 from whyloss.derive.model.outline import Outline, StatedRoles
 from whyloss.derive.model.roles import Roles
 from whyloss.derive.model.syntax.shorthands import written_out
@@ -29,8 +30,9 @@ def read_model(
     distributions: Sequence[Distribution] = (),
     known: Iterable[str] = (),
     conventions: bool = True,
+    latent: Iterable[str] = (),
 ) -> Assumptions:
-    stated = StatedRoles(tuple(estimate), tuple(per_row), tuple(known), conventions)
+    stated = StatedRoles(tuple(estimate), tuple(per_row), tuple(known), conventions, tuple(latent))
     lines, catalogue = split_lines(texts), by_name(distributions)
     statements = read_statements(lines, conventions)
     if conventions:
@@ -40,7 +42,10 @@ def read_model(
     domains = _domains(Formulas(outline, catalogue, real_symbol))
     formulas = Formulas(outline, catalogue, lambda name: domains.get(name, REAL).symbol(name))
     assumptions = Assembly(Roles(formulas), domains).assumptions(lines, distributions)
-    return replace(assumptions, confounding=confounding(assumptions, stated.known)) if conventions else assumptions
+    if not conventions:
+        return assumptions
+    assumptions = with_anchors(assumptions)
+    return replace(assumptions, confounding=confounding(assumptions, stated.known))
 
 
 def _pi_is_a_probability(
@@ -52,6 +57,8 @@ def _pi_is_a_probability(
     pi = real_symbol("pi")
     formulas = Formulas(Outline(statements, stated, pi_is_a_name=True), catalogue, real_symbol)
     needs = [need for draw in formulas.draws for need in draw.law.requirements(draw.variable)]
+    if any(argument.expr == pi for draw in formulas.draws for argument in draw.array_arguments):
+        return True
     return any(need.expr in (pi, 1 - pi) and (need.domain.lower, need.domain.upper) == (0, 1) for need in needs)
 
 
@@ -60,7 +67,14 @@ def _domains(formulas: Formulas) -> dict[str, Domain]:
         if not draw.law.takes_scores and sp.Tuple(*draw.law.expressions).has(fn.softmax):
             raise WhylossError("softmax belongs in Categorical(softmax(W @ x)). For two classes, use sigmoid.")
     roles = Roles(formulas)
-    laws = [law for draw in formulas.draws for law in draw.law.family()]
-    scales = [Requirement(scale, POSITIVE, "a scale") for law in laws for scale in law.implied_scales]
-    found = infer_domains([*scales, *roles.requirements], [formulas.symbol(name) for name in roles.unknowns])
+    laws = [law for draw in (*formulas.draws, *formulas.variational) for law in draw.law.family()]
+    needs = [Requirement(scale, POSITIVE, "a scale") for law in laws for scale in law.implied_scales]
+    needs += roles.requirements + [
+        need for draw in formulas.variational for need in draw.law.requirements(draw.variable)
+    ]
+    needs += [Requirement(formulas.symbol(name), CLASSES, "an index") for name in sorted(formulas.outline.labels)]
+    picked = {one.symbol: formulas.symbol(one.array.name) for one in formulas.references.values() if one.is_entry}
+    found = infer_domains(needs, [*map(formulas.symbol, roles.unknowns), *picked])
+    # An unknown has the domain that all its entries need.
+    found = infer_domains([Requirement(picked.get(one, one), domain, str(one)) for one, domain in found.items()])
     return {symbol.name: domain for symbol, domain in found.items()}

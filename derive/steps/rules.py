@@ -51,6 +51,7 @@ class Working:
     def algebra(self, term: Term) -> Algebra:
         assumptions = self.assumptions
         varying = assumptions.per_row if term.factor in assumptions.observed else frozenset()
+        varying |= {slot.symbol for slot in term.factor.given if slot.map.plates}
         return Algebra(assumptions.knowledge, assumptions.variables, varying)
 
     def summed(self, body: Callable[[Term], sp.Expr]) -> sp.Expr:
@@ -143,6 +144,7 @@ def rescale(work: Working) -> Claim:
 def name_lambda(work: Working) -> Claim:
     """Each penalty's positive factor is called λ."""
     named = [term for term in work.priors if term.body != 0 and (term.weight != 1 or not term.body.is_Add)]
+    named = [term for term in named if not (term.factor.given and term.coefficient.is_number)]  # a vector's density
     for number, term in enumerate(named, 1):
         lam = fn.Auxiliary(f"lam{number}" if len(named) > 1 else "lam", positive=True)
         work.lambdas[lam] = term.coefficient

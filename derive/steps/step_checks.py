@@ -14,7 +14,7 @@ import sympy as sp
 from whyloss.derive.base.errors import WhylossError
 from whyloss.derive.base.multiprecision import mp
 from whyloss.derive.distributions.laws import Shifted
-from whyloss.derive.maps.plates import ROW_COUNT, ROWS
+from whyloss.derive.maps.plates import OVER_ROWS, ROW_COUNT
 from whyloss.derive.model.assumptions import Assumptions, Factor
 from whyloss.derive.model.totals import EVIDENCE, MaxOver, MinOver, ProductOver, SumOver
 from whyloss.derive.steps.derivation import Check, Move
@@ -116,7 +116,8 @@ class StepChecker:
         )
 
     def _rows(self, fixed: list[Values], attempts: int) -> list[Values]:
-        elements = {slot.symbol for prior in self.assumptions.priors for slot in prior.slots if slot.is_element}
+        slots = [slot for factor in self.assumptions.factors for slot in (*factor.slots, *factor.given)]
+        elements = {slot.symbol for slot in slots if slot.map.plates}
         first = self._row(fixed[0], attempts)
         shared = {symbol: value for symbol, value in first.items() if symbol not in self.assumptions.per_row | elements}
         return [first, *(self._row(shared | row, attempts) for row in fixed[1:])]
@@ -231,7 +232,8 @@ class StepChecker:
         for node, stand_in in sums.items():
             coefficient, (body, index) = derivative(linear, stand_in), node.args
             if symbols_of(coefficient) & (
-                {*sums.values(), index} | (self.assumptions.per_row if index == ROWS else set())
+                {*sums.values(), index}
+                | (self.assumptions.per_row if OVER_ROWS in self.assumptions.plates_of(index) else set())
             ):
                 return None
             found[index] = found.get(index, sp.S.Zero) + coefficient * body

@@ -12,6 +12,10 @@ class Auxiliary(sp.Symbol):
     """A symbol of ours, such as eta or lam. It never equals a user's symbol of the same name."""
 
 
+class Picked(Auxiliary):
+    """The entry of an unknown that a row's labels pick, such as mu[g]. It takes its domain from its use."""
+
+
 class Literal(sp.Symbol):
     """A positive number held unevaluated, because SymPy would compute Γ(10⁶) or 3^(10⁶) digit by digit."""
 

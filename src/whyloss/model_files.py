@@ -9,7 +9,7 @@ from typing import Any
 from whyloss.derive.base.errors import WhylossError, did_you_mean, quoted
 from whyloss.derive.distributions.catalogue import by_key, read_toml
 
-_LISTS = ("statements", "estimate", "per_row", "known", "distributions")
+_LISTS = ("statements", "estimate", "per_row", "known", "latent", "distributions")
 _KEYS = (*_LISTS, "scale", "name", "conventions")
 
 

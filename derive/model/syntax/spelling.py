@@ -79,7 +79,7 @@ _UNREADABLE = (
 )
 
 _FUNCTION = r"log|ln|logit|probit|exp|sqrt|sin|cos|tanh|sigmoid"  # those that are written without brackets
-_VECTOR = rf"{_NAME}(?:\[i\])?(?:\([^()]*\))?"
+_VECTOR = rf"{_NAME}(?:\[[\w, ]+\])?(?:\([^()]*\))?"
 _TRANSPOSED = re.compile(
     rf"(?<![\w.])({_VECTOR})\s*(?:(?:\^|\.)T(?:\s*@|\s|(?=x(?:_i)?\b))|'\s*[@*]?)\s*(?!(?:and|or)\b)({_VECTOR})"
 )

@@ -15,6 +15,26 @@ _HOW_MANY = f'A model has 1 to {MAX_STATEMENTS} statements, such as "y ~ Normal(
 
 
 @dataclass(frozen=True)
+class Subscripted:
+    """A name with its indices. In a syntax tree it is one Name, whose text is `theta[y,j]`."""
+
+    name: str
+    indices: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.name}[{','.join(self.indices)}]" if self.indices else self.name
+
+    @property
+    def identifier(self) -> str:
+        return "_".join((self.name, *self.indices))
+
+
+def subscripted(text: str) -> Subscripted:
+    name, _, indices = text.removesuffix("]").partition("[")
+    return Subscripted(name, tuple(indices.split(",")) if indices else ())
+
+
+@dataclass(frozen=True)
 class Statement:
     text: str
     name: str  # the first name on the left
@@ -23,6 +43,8 @@ class Statement:
     tree: ast.expr
     given: tuple[str, ...] = ()  # the names after the bar of `y | x`
     indexed: frozenset[str] = frozenset()  # the names that were typed with [i]
+    indices: tuple[str, ...] = ()  # those on the left, other than i
+    variational: bool = False  # whether it is `q(name) ~ law`
 
     @property
     def is_plain(self) -> bool:
@@ -32,7 +54,8 @@ class Statement:
     @property
     def uses(self) -> list[str]:
         beside = [name for name in names_in(self.left, reserved=()) if name != self.name]
-        return list(dict.fromkeys([*beside, *names_in(self.tree, reserved=())]))
+        arrays = map(subscripted, (*beside, *names_in(self.tree, reserved=())))
+        return list(dict.fromkeys(name for array in arrays for name in (array.name, *array.indices)))
 
 
 def split_lines(texts: Iterable[str]) -> list[str]:
@@ -102,6 +125,9 @@ def _statements(text: str, clause: str) -> list[Statement]:
             f"{quoted(text)} gives a probability or a moment. State the distribution itself, as in "
             "y ~ Bernoulli(sigmoid(w @ x)) or y ~ Normal(w @ x, sigma)."
         )
+    variational = re.fullmatch(r"\s*q(?:_\w+)?\s*\((\w+)\s*(?:\|.*)?\)\s*", sides[0]) if random else None
+    if variational:
+        return [Statement(text, variational[1], True, _tree(variational[1]), _tree(sides[1]), variational=True)]
     names_side, *conditions = _split_outside_brackets(sides[0], r"\|")
     subjects = _split_outside_brackets(names_side, ",")
     if len(subjects) > MAX_STATEMENTS:
@@ -110,12 +136,16 @@ def _statements(text: str, clause: str) -> list[Statement]:
     statements = []
     for subject in subjects:
         indices = _Indices(text)
-        left = indices.visit(_tree(re.sub(r"\[j\]\s*$", "_j", subject)))
-        tree = indices.visit(_tree(sides[1]))
+        left, tree = indices.visit(_tree(subject)), indices.visit(_tree(sides[1]))
         names = names_in(left, reserved=("inf",))
         if not names:
             raise WhylossError(f"The left side of {quoted(text)} must hold a name, other than inf.")
-        statements.append(Statement(text, names[0], random, left, tree, tuple(given), frozenset(indices.per_row)))
+        first = subscripted(names[0])
+        for node in ast.walk(left):
+            if isinstance(node, ast.Name) and node.id == names[0]:
+                node.id = first.name
+        per_row = frozenset(indices.per_row)
+        statements.append(Statement(text, first.name, random, left, tree, tuple(given), per_row, first.indices))
     return statements
 
 
@@ -124,19 +154,32 @@ def _tree(side: str) -> ast.expr:
 
 
 class _Indices(ast.NodeTransformer):
-    """Takes [i] off names, and notes them."""
+    """Joins each name and its indices into one Name, and notes those that had the row's index, i.
+
+    The index of a function's output, as in f(x)[z], becomes its keyword `at`.
+    """
 
     def __init__(self, text: str) -> None:
         self.text = text
         self.per_row: set[str] = set()
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
-        match node:
-            case ast.Subscript(value=ast.Name(id=name), slice=ast.Name(id="i")):
-                self.per_row.add(name)
-                return node.value
-        raise WhylossError(
-            f"In {quoted(self.text)}, {quoted(ast.unparse(node))} has an index other than the row's, i. Indexed "
-            "unknowns and vector responses are not supported. For a value in each group, write w @ x and give x the "
-            "column of labels; for separate numbers, use names such as b1 and b2."
-        )
+        typed = quoted(ast.unparse(node))
+        array, inside = self.visit(node.value), self.visit(node.slice)
+        parts = inside.elts if isinstance(inside, ast.Tuple) else [inside]
+        indices = [part.id for part in parts if isinstance(part, ast.Name) and "[" not in part.id]
+        if len(indices) < len(parts):
+            raise WhylossError(
+                f"In {quoted(self.text)}, each index of {typed} must be the name of a label or of an element's index. "
+                "For separate numbers, use names such as b1 and b2."
+            )
+        if isinstance(array, ast.Call) and len(parts) == 1:
+            array.keywords += [ast.keyword("at", inside)] if indices != ["i"] else []
+            return array
+        if not isinstance(array, ast.Name):
+            raise WhylossError(f"In {quoted(self.text)}, {typed} indexes a formula. Index each name inside it.")
+        earlier = subscripted(array.id)
+        if "i" in indices:
+            self.per_row.add(earlier.name)
+        whole = Subscripted(earlier.name, (*earlier.indices, *(index for index in indices if index != "i")))
+        return ast.copy_location(ast.Name(str(whole)), node)

@@ -20,12 +20,13 @@ distributions_option = click.option(
 constants_option = click.option(
     "--constants", "--constant", multiple=True, metavar="NAME=VALUE", help="The value of a constant. Repeatable."
 )
-_LISTS = ("estimate", "per_row", "known", "distributions")
+_LISTS = ("estimate", "per_row", "known", "latent", "distributions")
 _MODEL_OPTIONS = (
     click.argument("statements", nargs=-1, required=True, metavar="MODEL..."),
     click.option("--estimate", multiple=True, metavar="NAMES", help="Scalar unknowns, such as b1,b2."),
     click.option("--per-row", multiple=True, metavar="NAMES", help="Constants that differ from row to row."),
     click.option("--known", multiple=True, metavar="NAMES", help="Constants that all rows share."),
+    click.option("--latent", multiple=True, metavar="NAMES", help="Random variables to sum or integrate out."),
     click.option("--no-conventions", is_flag=True, help="Give no name a role by its spelling, as version 0.1.0 did."),
     distributions_option,
     click.option("--scale", metavar="SCALE", help="sum (the default), half, mean or half-mean."),

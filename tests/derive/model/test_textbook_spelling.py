@@ -73,10 +73,7 @@ def test_each_name_has_its_role(text, options, unknown, per_row, shared):
     [
         ("y ~ N(w @ x, s); w ~ N(0, t^2)", "variance=s if it is one too"),
         ("t ~ N(w^T phi(x), 1/beta); w ~ N(0, alpha^-1 I)", "variance=1 / beta"),
-        ("y ~ N(mu, Sigma)", "makes the response y a vector"),
-        ("y ~ N(W @ x, s^2 * I)", "makes the response y a vector"),
         ("y ~ N(m, 1); m ~ N(0, t^2 I)", "m is not beside @"),
-        ("y ~ N(mu[g], 1)", "give x the column of labels"),
         ("y ~ N(w @ x, sigma(x))", "holds no predictor"),
         ("y ~ N(mu(x), 1)", r"f_mu\(x\)"),
         ("y ~ N(0, v); v ~ IG(a, b)", "InverseGamma or InverseGaussian"),
