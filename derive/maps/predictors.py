@@ -46,6 +46,25 @@ class Map:
         return self
 
     @property
+    def inputs(self) -> tuple["Map", ...]:
+        """The maps that it is computed from."""
+        return ()
+
+    @property
+    def operands(self) -> tuple["Map", ...]:
+        """All the maps at its start."""
+        return tuple(dict.fromkeys(operand for one in self.inputs for operand in one.operands)) or (self,)
+
+    @property
+    def unknowns(self) -> tuple[sp.Symbol, ...]:
+        return tuple(dict.fromkeys(unknown for one in self.inputs for unknown in one.unknowns)) or (self.unknown,)
+
+    @property
+    def labels(self) -> tuple[sp.Symbol, ...]:
+        """The per-row labels by which it picks from the unknown."""
+        return ()
+
+    @property
     def per_row(self) -> bool:
         return OVER_ROWS in self.plates
 

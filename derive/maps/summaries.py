@@ -73,6 +73,10 @@ class Summary(Map):
         return Jacobian(slope, slope.diff(ENTRY), slope.diff(SUMMARY))
 
     @property
+    def inputs(self) -> tuple[Map, ...]:
+        return (self.source,)
+
+    @property
     def operand(self) -> Map:
         return self.source.operand
 

@@ -36,8 +36,9 @@ class Model(Documents):
     """A probability model, derived when it is made.
 
     `estimate` lists scalar unknowns, `per_row` the constants that differ between rows, `known` those that all rows
-    share, and `distributions` TOML paths or Distribution objects. `scale` is sum, half, mean or half-mean, and
-    multiplies the data term. Without `conventions`, no name has a role by its spelling, as in version 0.1.0.
+    share, `latent` the random variables to sum or integrate out, and `distributions` TOML paths or Distribution
+    objects. `scale` is sum, half, mean or half-mean, and multiplies the data term. Without `conventions`, no name has
+    a role by its spelling, as in version 0.1.0.
     """
 
     @keeping_released_meaning
@@ -47,16 +48,17 @@ class Model(Documents):
         estimate: Iterable[str] = (),
         per_row: Iterable[str] = (),
         known: Iterable[str] = (),
+        latent: Iterable[str] = (),
         distributions: Iterable[catalogue.Source] = (),
         scale: str = "sum",
         name: str | None = None,
         conventions: bool = True,
     ) -> None:
         self.estimate, self.per_row, self.known = _names(estimate), _names(per_row), _names(known)
-        self.conventions = bool(conventions)
+        self.latent, self.conventions = _names(latent), bool(conventions)
         self.distributions, self.scale, self.name = catalogue.load(distributions), str(scale).lower(), name
 
-        roles = self.estimate, self.per_row, self.distributions, self.known, self.conventions
+        roles = self.estimate, self.per_row, self.distributions, self.known, self.conventions, self.latent
         self.assumptions = bounded(partial(read_model, statements, *roles), "Reading this model")
         self.statements = self.assumptions.statements
         self._derivation = bounded(partial(derive, self.assumptions, self.scale), "Deriving this model")
@@ -77,7 +79,7 @@ class Model(Documents):
     @property
     def arguments(self) -> dict[str, Any]:
         """The keyword arguments that, with `statements`, make this model."""
-        keys = ("estimate", "per_row", "known", "distributions", "scale", "name", "conventions")
+        keys = ("estimate", "per_row", "known", "latent", "distributions", "scale", "name", "conventions")
         return {key: getattr(self, key) for key in keys}
 
     def __reduce__(self) -> tuple[Any, ...]:

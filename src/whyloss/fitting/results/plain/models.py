@@ -30,6 +30,7 @@ def plain_model(model: DerivedModel) -> dict[str, Any]:
         "estimate": list(arguments["estimate"]),
         "per_row": list(arguments["per_row"]),
         "known": list(arguments["known"]),
+        "latent": list(arguments["latent"]),
         "conventions": arguments["conventions"],
         "scale": arguments["scale"],
         "name": arguments["name"],
@@ -40,8 +41,12 @@ def plain_model(model: DerivedModel) -> dict[str, Any]:
 def arguments_from(plain: dict[str, Any]) -> dict[str, Any]:
     """The keyword arguments of the model, which go with its "statements"."""
     distributions = [_distribution_from(entry) for entry in plain["distributions"]]
-    plain = {"known": [], "conventions": False} | plain  # what was saved without these was read without them
-    keys = ("estimate", "per_row", "known", "scale", "name", "conventions")
+    plain = {
+        "known": [],
+        "latent": [],
+        "conventions": False,
+    } | plain  # what was saved without these was read without them
+    keys = ("estimate", "per_row", "known", "latent", "scale", "name", "conventions")
     return {key: plain[key] for key in keys} | {"distributions": distributions}
 
 
