@@ -16,10 +16,9 @@ def valid_row(
 ) -> sp.Expr:
     """Among a kernel's inputs, each is finite and in its domain, and together they meet the joint conditions."""
     domains = input_domains(assumptions, factor, inputs)
-    own = satisfied([Requirement(symbol, domain, "") for symbol, domain in domains.items() if domain != REAL])
     unbounded = [symbol for symbol, domain in domains.items() if sp.oo in (-domain.lower, domain.upper)]
     finite = (p.Less(sp.Abs(symbol, evaluate=False), sp.oo) for symbol in unbounded)
-    return p.All(*dict.fromkeys([*own.args, *joint_conditions(assumptions, factor, inputs, bounds), *finite]))
+    return p.All(*_own_conditions(domains), *joint_conditions(assumptions, factor, inputs, bounds), *finite)
 
 
 def input_domains(assumptions: Assumptions, factor: Factor, inputs: Sequence[sp.Symbol]) -> dict[sp.Symbol, Domain]:
@@ -34,8 +33,14 @@ def joint_conditions(
     assumptions: Assumptions, factor: Factor, inputs: Sequence[sp.Symbol], bounds: Sequence[Bound]
 ) -> list[sp.Expr]:
     """What ties the data together, and the `bounds`. Those need not hold outside the constraints, where J is inf."""
-    at_hand = input_domains(assumptions, factor, inputs).keys()
+    domains = input_domains(assumptions, factor, inputs)
+    joint = satisfied([need for need in factor.data_checks if need.free_symbols <= domains.keys()]).args
     confirmed = [bound.condition() for bound in bounds]
     if bounds and factor.constraints:
         confirmed = [p.Either(p.All(*confirmed), p.Not(satisfied(factor.constraints)))]
-    return [*satisfied([need for need in factor.data_checks if need.free_symbols <= at_hand]).args, *confirmed]
+    return [*(test for test in joint if test not in _own_conditions(domains)), *confirmed]
+
+
+def _own_conditions(domains: dict[sp.Symbol, Domain]) -> tuple[sp.Expr, ...]:
+    needs = [Requirement(symbol, domain, "") for symbol, domain in domains.items() if domain != REAL]
+    return tuple(satisfied(needs).args)

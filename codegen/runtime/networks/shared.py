@@ -87,10 +87,11 @@ def _as_vectors(name: str, value: Numbers, like: Values) -> Values:
 
 def _in_order(vectors: Values) -> Values:
     """NaN unless the entries increase. No class then has any room, so the loss is inf."""
-    return vectors * np.where((vectors[..., 1:] > vectors[..., :-1]).all(-1), 1.0, np.nan)[..., None]
+    increases = (vectors[..., 1:] > vectors[..., :-1]).all(-1)
+    return vectors * np.where(increases, 1.0, np.nan)[..., None]
 
 
-def _row_derivatives(losses: Callable, like: Values, data: list[Values], *parts: Values) -> tuple[Values, Values]:
+def _row_derivatives(losses: Callable, like: Values, data: list, *parts: Values) -> tuple[Values, Values]:
     """Each row's gradient and Hessian in the last axis of `parts`, joined. No row depends on another."""
     rows = np.broadcast_shapes(*(one.shape for one in data), *(part.shape[:-1] for part in parts))
     at = np.concatenate([np.broadcast_to(_wide(part, like), (*rows, part.shape[-1])) for part in parts], -1)
