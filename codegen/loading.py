@@ -71,7 +71,10 @@ def _make_portable(module: ModuleType, target: str) -> None:
             portable.module = module
             setattr(module, name, update_wrapper(portable, item))
         elif target != "numba" and module.__name__ in sys.modules:
-            item.__module__ = f"<{module.__name__}>"  # cloudpickle sends whole what it cannot import
+            methods = (getattr(item, member) for member in vars(item)) if isinstance(item, type) else ()
+            for part in (item, *(method for method in methods if isinstance(method, FunctionType))):
+                if part.__module__ == module.__name__:
+                    part.__module__ = f"<{module.__name__}>"  # cloudpickle sends whole what it cannot import
 
 
 def _blank_instance(module: ModuleType, name: str) -> Any:
