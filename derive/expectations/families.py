@@ -57,7 +57,7 @@ def candidates(support: Domain, first: Iterable[Distribution], own: Iterable[Dis
     in_use = catalogue.by_name(own)
     built_in = [entry for entry in catalogue.built_in() if in_use[entry.name.lower()] is entry]
     for entry in dict.fromkeys([*first, *own, *sorted(built_in, key=_parameter_count)]):
-        if entry.normalized and _may_equal(_stated_support(entry.support), support):
+        if entry.normalized and not entry.is_vector and _may_equal(_stated_support(entry.support), support):
             yield entry
 
 

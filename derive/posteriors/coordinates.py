@@ -81,15 +81,6 @@ class Coordinates:
         bases = [Requirement(x, POSITIVE, "") for power in powers for x in [power.base, 1 / power.base] if x.is_Symbol]
         return Knowledge(kept | self.domains | {ROW_COUNT: Domain(sp.S.Zero)}, [*needs, *bases])
 
-    def _gaps(self, needs: Iterable[Requirement]) -> Iterator[sp.Expr]:
-        """The formulas that must not be negative."""
-        for need in map(self._stated, needs):
-            if need.domain.discrete and symbols_of(need.expr) & self.subjects.keys():
-                raise NoClosedForm
-            for end, inwards in ((need.domain.lower, 1), (need.domain.upper, -1)):
-                if not end.is_infinite:
-                    yield inwards * (need.expr - end)
-
     def extremes(self) -> list[sp.Expr]:
         """The extremes of the data that decide where the likelihood is positive."""
         ends = self.supports(self.domains, all_rows=True).values()
@@ -98,23 +89,50 @@ class Coordinates:
     def supports(self, stated: dict[sp.Symbol, Domain], all_rows: bool) -> dict[sp.Symbol, Domain]:
         """`stated`, narrowed to where the likelihood is positive: that of all rows, or else of one."""
         checks = [need for factor in self.assumptions.factors for need in factor.data_checks]
-        inside = [Requirement(x, replace(one, lower_closed=False, upper_closed=False), "") for x, one in stated.items()]
-        knowledge = self._knowing([*checks, *inside])
-        lowers = {x: [support.lower, self.domains[x].lower] for x, support in stated.items()}
-        uppers = {x: [support.upper, self.domains[x].upper] for x, support in stated.items()}
-        for gap in self._gaps(self.assumptions.likelihood.constraints):
-            gap = sp.Mul(*(factor for factor in sp.Mul.make_args(gap) if not knowledge.positive(factor)))
-            moving = sorted(symbols_of(gap) & stated.keys(), key=str)
-            if not moving or knowledge.nonnegative(gap) or knowledge.nonnegative(factored(gap)):
-                continue
-            x, slope = moving[0], derivative(gap, moving[0])
-            if moving[1:] or x in symbols_of(slope) or not knowledge.nonzero(slope):
-                raise NoClosedForm
-            end, is_lower = sp.expand_mul(-gap.xreplace({x: 0}) / slope), knowledge.positive(slope)
-            if all_rows and symbols_of(end) & self.assumptions.per_row:
-                end = _extreme(end, self.assumptions.per_row, knowledge, largest=is_lower)
-            (lowers if is_lower else uppers)[x].append(end)
-        return {x: Domain(_tightest(lowers[x], 1, knowledge), _tightest(uppers[x], -1, knowledge)) for x in stated}
+        knowledge = self._knowing(checks)
+        needs = [*map(self._stated, self.assumptions.likelihood.constraints)]
+        allowed = {
+            x: Domain(
+                _tightest([support.lower, self.domains[x].lower], 1, knowledge),
+                _tightest([support.upper, self.domains[x].upper], -1, knowledge),
+            )
+            for x, support in stated.items()
+        }
+        return narrowed(allowed, needs, knowledge, self.assumptions.per_row if all_rows else frozenset())
+
+
+def narrowed(
+    stated: dict[sp.Symbol, Domain], needs: Iterable[Requirement], knowledge: Knowledge, per_row: frozenset[sp.Symbol]
+) -> dict[sp.Symbol, Domain]:
+    """Each variable's support, cut down to where the needs hold in all rows. NoClosedForm if that is no interval.
+
+    `knowledge` says what holds before the needs do.
+    """
+    inside = (Requirement(x, replace(one, lower_closed=False, upper_closed=False), "") for x, one in stated.items())
+    knowledge = knowledge.given(*inside)
+    lowers = {x: [support.lower] for x, support in stated.items()}
+    uppers = {x: [support.upper] for x, support in stated.items()}
+    for whole_gap in _gaps(need for need in needs if need.free_symbols & stated.keys()):
+        gap = sp.Mul(*(factor for factor in sp.Mul.make_args(whole_gap) if not knowledge.positive(factor)))
+        moving = sorted(symbols_of(gap) & stated.keys(), key=str)
+        if not moving or knowledge.nonnegative(gap) or knowledge.nonnegative(factored(gap)):
+            continue
+        x, slope = moving[0], derivative(gap, moving[0])
+        if moving[1:] or x in symbols_of(slope) or not knowledge.nonzero(slope):
+            raise NoClosedForm
+        end, is_lower = sp.expand_mul(-gap.xreplace({x: 0}) / slope), knowledge.positive(slope)
+        if symbols_of(end) & per_row:
+            end = _extreme(end, per_row, knowledge, largest=is_lower)
+        (lowers if is_lower else uppers)[x].append(end)
+    return {x: Domain(_tightest(lowers[x], 1, knowledge), _tightest(uppers[x], -1, knowledge)) for x in stated}
+
+
+def _gaps(needs: Iterable[Requirement]) -> Iterator[sp.Expr]:
+    """The formulas that must not be negative."""
+    for need in needs:
+        for end, inwards in ((need.domain.lower, 1), (need.domain.upper, -1)):
+            if not end.is_infinite:
+                yield inwards * (need.expr - end)
 
 
 def _extreme(end: sp.Expr, per_row: frozenset[sp.Symbol], knowledge: Knowledge, largest: bool) -> sp.Expr:

@@ -9,7 +9,7 @@ import sympy as sp
 
 from whyloss.derive.base.multiprecision import mp
 from whyloss.derive.distributions.distribution import Distribution
-from whyloss.derive.distributions.laws import Applied
+from whyloss.derive.distributions.laws import Applied, Law
 from whyloss.derive.expectations.matching import WORKING_DIGITS, Match, Matcher, agrees
 from whyloss.derive.expectations.parameters import plainest
 from whyloss.derive.expectations.splitting import exponentiated
@@ -29,6 +29,11 @@ class Predictive:
 
     density: sp.Expr
     law: Applied | None  # None where it has no name
+    given: dict[sp.Symbol, Applied]  # each variable's distribution once that response is seen
+
+
+def families_in(law: Law) -> list[Distribution]:
+    return [part.distribution for part in law.family() if isinstance(part, Applied)]
 
 
 def integrated(
@@ -61,20 +66,19 @@ def new_density(factor: Factor) -> sp.Expr | None:
 def predictive(
     factor: Factor,
     density: sp.Expr,
-    laws: Mapping[sp.Symbol, Applied],
+    laws: Mapping[sp.Symbol, Law],
     supports: Mapping[sp.Symbol, Domain],
     matcher: Matcher,
 ) -> Predictive | None:
     """∫ density·Π laws over `supports`, named by the matcher where it has a name."""
     log_joint = sp.Add(sp.log(density), *(sp.log(law.density(x)) for x, law in laws.items()))
-    matches = integrated(log_joint, supports, {x: [law.distribution] for x, law in laws.items()}, matcher)
+    matches = integrated(log_joint, supports, {x: families_in(law) for x, law in laws.items()}, matcher)
     if matches is None:
         return None
     log_density, support = [*matches.values()][-1].log_total, factor.law.support
-    if support.free_symbols & factor.variables:
+    if support.free_symbols & laws.keys() or support.free_symbols & factor.variables:
         support = support.numeric_part()
-    own = [law.distribution for law in factor.law.family() if isinstance(law, Applied)]
-    named = matcher(log_density, factor.variable, replace(support, also=()), own)
+    named = matcher(log_density, factor.variable, replace(support, also=()), families_in(factor.law))
     with mp.workdps(WORKING_DIGITS), suppress(Undefined):
         points = [Point(setting) for setting in matcher.settings]
         shown = plainest(exponentiated(sp.expand_mul(log_density, deep=False)), matcher.knowledge)
@@ -87,5 +91,5 @@ def predictive(
         else:
             return None
         if all(agrees(mp.log(point(shown)), point(log_density)) for point in points):
-            return Predictive(shown, named.law if named else None)
+            return Predictive(shown, named.law if named else None, {x: match.law for x, match in matches.items()})
     return None

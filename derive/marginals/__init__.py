@@ -1,0 +1,1 @@
+"""Latent variables that are integrated out: in closed form, or under a lower bound."""
