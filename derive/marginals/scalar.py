@@ -52,7 +52,8 @@ class Marginal:
         assumptions, z = self.complete.assumptions, self.latent.variable
         response, y = assumptions.likelihood, assumptions.response
         symbols = sorted(self.density.free_symbols - {y}, key=str)
-        support = response.law.support.numeric_part() if z in response.law.support.free_symbols else response.law.support
+        support = response.law.support
+        support = support.numeric_part() if z in support.free_symbols else support
         law = self.law or Integrated("Marginal", tuple((None, symbol) for symbol in symbols), y, self.density, support)
         needs = [need for factor in assumptions.observed for need in factor.requirements if z not in need.free_symbols]
         needs += [need for need in law.requirements(y) if need.free_symbols]

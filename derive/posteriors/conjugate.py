@@ -25,7 +25,7 @@ from whyloss.derive.symbolic.precise import Point, Undefined
 from whyloss.derive.symbolic.sampling import Values
 from whyloss.derive.symbolic.tidying import rebuilt
 from whyloss.derive.theory.properties import Moment
-from whyloss.derive.theory.row_totals import NamedTotals, centred, over_rows, small_data_set
+from whyloss.derive.theory.row_totals import NamedTotals, centred, has_plain_rows, over_rows, small_data_set
 
 _MOST_UNKNOWNS, _SIZES = 3, (3, 4, 2)  # the sizes are those of the data sets on which everything is checked
 
@@ -47,6 +47,8 @@ class Conjugate:
 
     def __init__(self, assumptions: Assumptions) -> None:
         if len(assumptions.unknowns) > _MOST_UNKNOWNS or not all(one.is_scalar for one in assumptions.unknowns):
+            raise NoClosedForm
+        if not has_plain_rows(assumptions):
             raise NoClosedForm
         self.assumptions, self.coordinates = assumptions, Coordinates(assumptions)
         terms, supports = self._joint_terms(), self.coordinates.supports(self._prior_supports(), all_rows=True)

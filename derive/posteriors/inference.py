@@ -15,6 +15,11 @@ from whyloss.derive.symbolic.domains import Domain
 def posterior_of(derivation: Derivation) -> Conjugate | Normal:
     """It raises a WhylossError where there is neither a closed form nor a sound approximation."""
     assumptions = derivation.assumptions
+    if assumptions.latent:
+        raise WhylossError(
+            f"{assumptions.latent[0]} is latent, and no posterior is derived for what remains once it is summed or "
+            "integrated out. Leave out latent= for the joint posterior, or see `marginal`."
+        )
     if not assumptions.priors:
         name = assumptions.unknowns[0].symbol
         raise WhylossError(f"A posterior needs a prior, and this model has none. Add a statement `{name} ~ ...`.")

@@ -13,6 +13,7 @@ from whyloss.derive.distributions import catalogue
 from whyloss.derive.expectations.families import applied
 from whyloss.derive.expectations.matching import WORKING_DIGITS, Matcher, agrees
 from whyloss.derive.maps.forms import InverseForm
+from whyloss.derive.model.assumptions import Unknown
 from whyloss.derive.posteriors.coordinates import Coordinates
 from whyloss.derive.posteriors.predictive import Predictive, new_density, predictive
 from whyloss.derive.steps.derivation import Derivation, Term
@@ -31,7 +32,7 @@ from whyloss.derive.theory.regression import (
     is_constrained,
     normal_equations,
 )
-from whyloss.derive.theory.row_totals import over_rows
+from whyloss.derive.theory.row_totals import has_plain_rows, over_rows
 
 # The posterior mean and standard deviation of a new row's predictor.
 PREDICTOR_MEAN, PREDICTOR_SPREAD = Auxiliary("predictor_mean", real=True), Auxiliary("predictor_sd", positive=True)
@@ -48,8 +49,9 @@ class Normal:
     def exact(self) -> bool:
         assumptions = self.derivation.assumptions
         as_stated = all(prior.law.subject(prior.variable) == prior.variable for prior in assumptions.priors)
-        unbounded = all(unknown.domain == REAL for unknown in assumptions.unknowns)
-        return as_stated and unbounded and all(map(_is_quadratic, self.derivation.terms))
+        unbounded = all(unknown.domain == REAL and not _is_confined(unknown) for unknown in assumptions.unknowns)
+        densities = all(factor.law.is_likelihood for factor in assumptions.observed)
+        return densities and as_stated and unbounded and all(map(_is_quadratic, self.derivation.terms))
 
     @cached_property
     def coordinates(self) -> Coordinates:
@@ -73,7 +75,7 @@ class Normal:
     def curvature(self) -> sp.Matrix | None:
         """The Hessian of the negative log-posterior in the coordinates, if every unknown is a scalar."""
         assumptions, coordinates = self.derivation.assumptions, self.coordinates
-        if not all(unknown.is_scalar for unknown in assumptions.unknowns):
+        if not (has_plain_rows(assumptions) and all(unknown.is_scalar for unknown in assumptions.unknowns)):
             return None
         variables = list(coordinates.subjects)
         row, *priors = (for_differentiating(coordinates.written(term.nll)) for term in self.derivation.terms)
@@ -116,6 +118,10 @@ class Normal:
         return predictive(factor, density, {eta: law}, {eta: REAL}, matcher)
 
 
+def _is_confined(unknown: Unknown) -> bool:
+    return unknown.simplex or unknown.covariance
+
+
 def _is_quadratic(term: Term) -> bool:
     """Whether a factor's logarithm is a polynomial of at most the second degree in the unknowns, everywhere."""
     factor = term.factor
@@ -124,7 +130,8 @@ def _is_quadratic(term: Term) -> bool:
     try:
         slopes = {slot: derivative(term.nll, slot.symbol) for slot in factor.slots}
         if any(isinstance(slot.map.form, InverseForm) for slot in factor.slots if slot.is_summary):
-            return len(slopes) == 1 and not any(symbols_of(slope) & factor.variables for slope in slopes.values())
+            linear = len(slopes) == 1 and all(one.affine for one in factor.slots[0].map.inputs)
+            return linear and not any(symbols_of(slope) & factor.variables for slope in slopes.values())
         bends = [derivative(slope, x) for slope in slopes.values() for x in factor.variables]
     except ArgumentIndexError:
         return False
@@ -147,14 +154,18 @@ def _check_square(regression: Regression, equations: NormalEquations) -> None:
 
 def why_not_normal(derivation: Derivation) -> str | None:
     """Why no curvature at the mode describes this posterior, whatever the data; None if it may."""
-    assumptions, factor = derivation.assumptions, derivation.data.factor
+    assumptions = derivation.assumptions
     if not assumptions.specified:
         return "the model leaves a function unspecified"
-    if not has_fixed_support(factor):
+    if not all(one.law.is_likelihood for one in assumptions.observed):
+        return "the loss is no likelihood"
+    if confined := [unknown.symbol.name for unknown in assumptions.unknowns if _is_confined(unknown)]:
+        return f"a normal distribution ignores the constraint that ties the entries of {confined[0]} together"
+    if not all(map(has_fixed_support, assumptions.observed)):
         return "the support moves with the unknowns, so the mode may lie on its edge"
     if any(prior.law.support.discrete or prior.law.atoms for prior in assumptions.priors if prior.law.of_one_number):
         return "a prior has mass at single points"
-    if has_kink(derivation, derivation.data):
+    if any(has_kink(derivation, term) for term in derivation.observed):
         return "every row puts a kink in the log-likelihood, which the curvature between the kinks does not show"
     return None
 

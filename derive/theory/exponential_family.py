@@ -12,7 +12,7 @@ from whyloss.derive.integrals.standard_integrals import NoClosedForm
 from whyloss.derive.model.assumptions import Assumptions, Factor
 from whyloss.derive.symbolic.calculus import symbols_of
 from whyloss.derive.symbolic.tidying import factored, tidied
-from whyloss.derive.theory.row_totals import by_statistic
+from whyloss.derive.theory.row_totals import by_statistic, has_plain_rows
 
 _MOST_STATISTICS = 5
 
@@ -39,7 +39,7 @@ def exponential_form(assumptions: Assumptions) -> ExponentialForm | None:
     """None if no such form is found. It holds inside the support, which may itself move with the unknowns."""
     factor, knowledge = assumptions.likelihood, assumptions.knowledge
     outcomes, data = censoring_flags(factor) | {factor.variable}, assumptions.per_row - factor.variables
-    if factor.has_summaries:
+    if not has_plain_rows(assumptions):
         return None
     try:
         terms = Splitter(factor.variables, knowledge).log_terms(factor.density)

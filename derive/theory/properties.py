@@ -25,7 +25,7 @@ from whyloss.derive.symbolic.tidying import factored, reading_cost
 from whyloss.derive.theory.exponential_family import censoring_flags
 from whyloss.derive.theory.moments import Moments, PowerMoment, Workings
 from whyloss.derive.theory.regression import WIDTH, Regression, normal_equations
-from whyloss.derive.theory.row_totals import NamedTotals, centred, over_rows
+from whyloss.derive.theory.row_totals import NamedTotals, centred, has_plain_rows, over_rows
 from whyloss.derive.theory.small_samples import SmallSamples, confirm_inverse_power
 
 _SIZES, _DRAWS, _LONGEST, _LARGEST_INVERSE = (3, 2), 4, 120, 3
@@ -61,7 +61,7 @@ class Properties:
     @cached_property
     def behaviours(self) -> list[Behaviour]:
         factor = self.assumptions.likelihood
-        if censoring_flags(factor) or not factor.law.normalized:
+        if censoring_flags(factor) or not factor.law.normalized or not has_plain_rows(self.assumptions):
             return []  # nothing says how the data come about
         found = [self._of_weights()]
         for unknown, value in solution_of(self.derivation).values.items():
@@ -150,7 +150,8 @@ class Properties:
     @cached_property
     def information(self) -> sp.ImmutableMatrix | None:
         """One row's Fisher information, in the likelihood's slots."""
-        return fisher_information(self.derivation) if self.assumptions.likelihood.law.normalized else None
+        complete = has_plain_rows(self.assumptions) and self.assumptions.likelihood.law.normalized
+        return fisher_information(self.derivation) if complete else None
 
     @cached_property
     def _scalar_information(self) -> sp.Matrix | None:

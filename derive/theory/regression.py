@@ -20,7 +20,7 @@ from whyloss.derive.symbolic.calculus import derivative, switches, symbols_of
 from whyloss.derive.symbolic.domains import REAL
 from whyloss.derive.symbolic.precise import Point
 from whyloss.derive.symbolic.tidying import factored
-from whyloss.derive.theory.row_totals import small_data_set
+from whyloss.derive.theory.row_totals import has_plain_rows, small_data_set
 
 HEIGHT, WIDTH = (sp.Symbol(name, integer=True, positive=True) for name in "nd")
 ONES = sp.OneMatrix(WIDTH, 1)
@@ -39,6 +39,8 @@ class Regression:
     def of(cls, assumptions: Assumptions) -> "Regression | None":
         """None unless there is exactly one such predictor, and any other unknowns are scalars."""
         slots = [slot for slot in assumptions.likelihood.slots if not slot.is_shared]
+        if not has_plain_rows(assumptions):
+            return None
         if len(slots) != 1 or not (slots[0].is_predictor and slots[0].map.affine and slots[0].row is not None):
             return None
         return cls(assumptions, slots[0])
@@ -143,6 +145,8 @@ def normal_prior(derivation: Derivation, weights: sp.Symbol) -> NormalPrior | No
         if others or slot.unknown != weights:
             return None
         form, slope = slot.map.form, derivative(term.nll, slot.symbol)
+        if term.factor.given or term.factor.inner_slots:
+            return None
         if isinstance(form, InverseForm) and slot.symbol not in symbols_of(slope):
             gap, covariance = form.args
             precision = 2 * slope * sp.MatrixSymbol(covariance.name, WIDTH, WIDTH).I

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import sympy as sp
 
 from whyloss.derive.base.multiprecision import mp
-from whyloss.derive.maps.plates import ROW_COUNT, ROWS
+from whyloss.derive.maps.plates import OVER_ROWS, ROW_COUNT, ROWS
 from whyloss.derive.model.assumptions import Assumptions
 from whyloss.derive.model.totals import SumOver
 from whyloss.derive.solutions.totals import REDUCTIONS
@@ -16,6 +16,13 @@ from whyloss.derive.symbolic.functions import Auxiliary
 from whyloss.derive.symbolic.knowledge import Knowledge
 from whyloss.derive.symbolic.sampling import Values
 from whyloss.derive.symbolic.tidying import distributed
+
+
+def has_plain_rows(assumptions: Assumptions) -> bool:
+    """Whether each row is one observed number with a density of its own, with no label and nothing latent."""
+    factor, *others = assumptions.observed
+    simple = factor.plates in ((), (OVER_ROWS,)) and factor.law.is_likelihood and not factor.given
+    return simple and not (others or factor.has_summaries or assumptions.labels or assumptions.latent)
 
 
 def by_statistic(expr: sp.Expr, per_row: frozenset[sp.Symbol]) -> dict[sp.Expr, sp.Expr]:

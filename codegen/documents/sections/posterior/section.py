@@ -10,7 +10,7 @@ from whyloss.derive.posteriors.normal import why_not_normal
 
 
 def posterior_sections(page: Page) -> list[Section]:
-    if not page.assumptions.priors:
+    if page.assumptions.latent or not page.assumptions.priors:
         return []
     posterior = exact_or_approximate(page.derived)
     if isinstance(posterior, Conjugate):

@@ -17,11 +17,15 @@ from whyloss.derive.expectations.quadrature import CONFIRMED_DIGITS
 from whyloss.derive.symbolic.tidying import factored
 from whyloss.derive.theory.moments import RATE, Workings
 from whyloss.derive.theory.properties import Behaviour, Properties
+from whyloss.derive.theory.row_totals import has_plain_rows
 
 _BIAS, _VARIANCE = ts.word("Bias"), ts.word("Var")
 
 
 def properties_sections(page: Page) -> list[Section]:
+    if not has_plain_rows(page.assumptions):
+        wording = "These are derived only where each row is one observed number, with no label and nothing latent."
+        return [Section("Properties of the estimator", [say(wording)])]
     text = _Text(page)
     parts = {
         "Sufficient statistics": sufficiency_blocks(page),

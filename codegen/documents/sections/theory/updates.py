@@ -20,11 +20,14 @@ from whyloss.derive.model.totals import SumOver
 from whyloss.derive.posteriors.normal import has_kink
 from whyloss.derive.symbolic.domains import REAL
 from whyloss.derive.theory.regression import Regression, normal_prior
+from whyloss.derive.theory.row_totals import has_plain_rows
 
 _BECOMES, _LONGEST_INFORMATION = ts.gap(r" \leftarrow ", " ← ", 1.56, -2), 50
 
 
 def updates_sections(page: Page) -> list[Section]:
+    if page.assumptions.latent:
+        return []  # J is that of the complete data, which nobody minimises
     if not has_fixed_support(page.assumptions.likelihood):
         wording = "The support moves with the unknowns, so the minimum may lie on its edge, where no gradient vanishes."
         return [Section("Updates", [say(wording) + say("Steps along the gradient do not apply.")])]
@@ -37,7 +40,7 @@ class _Text:
         self.page, self.notation, self.data = page, page.notation, page.derivation.data
         self.slots, self.unknowns = self.data.factor.slots, self.notation.unknown_symbols
         self.slopes = Derivatives({}, {})
-        if not self.data.factor.has_summaries:
+        if has_plain_rows(page.assumptions):
             self.slopes = term_derivatives(self.data, page.names, page.checker)
             page.checked.append("the derivatives of each term")
         self.penalties, self.step = Penalties(page), self.notation.fresh("alpha gamma rho kappa").math()
@@ -181,7 +184,11 @@ class _Text:
         page, sentences = self.page, Paragraph()
         if self.kinked or any(has_kink(page.derived, term) for term in page.derived.penalties):
             sentences += say("On a kink, any value between the two slopes serves as the gradient.")
-        bounded = [unknown for unknown in page.assumptions.unknowns if unknown.domain != REAL or unknown.increasing]
+        bounded = [
+            unknown
+            for unknown in page.assumptions.unknowns
+            if unknown.domain != REAL or unknown.increasing or unknown.covariance
+        ]
         if bounded:
             names = in_words(self.notation.whole(unknown.symbol) for unknown in bounded)
             sentences += say("Shorten any step that would take {} out of the allowed range.", names)
