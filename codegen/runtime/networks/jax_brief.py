@@ -30,7 +30,7 @@ def _each_row(kernel: Callable, inputs: list[jax.Array], count: int, valid: jax.
     def chain_rule(arguments: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
         result, further = term(*arguments), partial(_each_row, kernel, arguments[0], count, arguments[1])
         steps = [(at, step) for at, step in enumerate(tangents[0]) if not isinstance(step, SymbolicZero)]
-        change = sum(further((*taken, at)) * step for at, step in steps)
+        change = sum((further((*taken, at)) * step for at, step in steps), jnp.zeros_like(result))
         return result, change if taken else _spoiled(change, ~jnp.isfinite(result))
 
     return term([value.astype(jnp.result_type(jnp.float32, *inputs)) for value in inputs], valid)

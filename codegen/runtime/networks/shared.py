@@ -1,5 +1,8 @@
 """What the torch and JAX modules share. Like the primitives, it is written for numpy and respelled."""
 
+# What is written here as numpy's becomes the library's own, so the two kinds of array never meet.
+# mypy: disable-error-code="arg-type, type-var, misc"
+
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np

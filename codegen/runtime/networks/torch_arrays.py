@@ -72,7 +72,7 @@ def _branch(condition: Tensor, if_true: Callable, if_false: Callable, *data: Ten
     return _joined(if_true(*picked), if_false(*data), like, lambda a, b: b.expand(flags.shape).index_put(rows, a))
 
 
-def _joined(one: Numbers | tuple, other: Numbers | tuple, like: Tensor, join: Callable) -> Tensor | tuple[Tensor, ...]:
+def _joined(one: Tensor | tuple, other: Tensor | tuple, like: Tensor, join: Callable) -> Tensor | tuple:
     """Join the results of two cases, which may each be several."""
     if isinstance(one, tuple):
         return tuple(_joined(a, b, like, join) for a, b in zip(one, other, strict=True))

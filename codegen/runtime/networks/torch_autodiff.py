@@ -1,5 +1,8 @@
 """How PyTorch's autograd is handed the derived kernels. It never looks inside a row's formula."""
 
+# PyTorch sets a context's members at run time, and a sum of tensors is typed as perhaps 0.
+# mypy: disable-error-code="attr-defined, misc"
+
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -131,7 +134,8 @@ class _Backward(torch.autograd.Function):
     def backward(context: FunctionCtx, *upstream: Tensor | None) -> tuple[Tensor | None, ...]:
         term, (valid, *inputs) = context.term, context.saved_tensors
         moving = [name for name, needed in zip(term.names, context.needs_input_grad[2:], strict=True) if needed]
-        further, gradients = term.further(moving), {}
+        further = term.further(moving)
+        gradients: dict[str, Tensor] = {}
         # Compiled code is differentiated only once.
         slopes = further.values(valid, *inputs) if torch.compiler.is_compiling() else _apply(further, valid, *inputs)
         for at, slope in enumerate(slopes):

@@ -13,7 +13,7 @@ def _each_row(kernel: Callable, inputs: list[Tensor], count: int, valid: Tensor 
     """A smooth formula, with slopes in `count` inputs after the first. Unless `valid` is None, it takes float64."""
     dtype = torch.float32 if like.is_mps or (valid is None and like.dtype != torch.float64) else torch.float64
 
-    def at_once(*values: Tensor) -> list[Tensor | None]:
+    def at_once(*values: Tensor) -> list:
         found = kernel(*[value.to(dtype) for value in values])
         losses, *slopes = found if valid is None else [one * torch.where(valid, 1.0, torch.nan) for one in found]
         return [losses, None, *slopes, *[None for _ in values[1 + count :]]]

@@ -77,6 +77,7 @@ class Dialect(Printer):
         return [renamed(Routine(name, source), {"Values": self.array}).source for source in reversed(sources)]
 
     @classmethod
+    @cache
     def library(cls, brief: bool) -> Library:
         """All the routines that a module may copy. Where names are shared, the library's own routine is kept."""
         folder = RUNTIME / "networks"
@@ -98,7 +99,6 @@ class Dialect(Printer):
         return Library(tuple(routines), library.imports)
 
 
-@cache
 def _respelled(dialect: type[Dialect], routine: Routine, tables: frozenset[str]) -> Routine:
     like = next((node.arg for node in ast.walk(ast.parse(routine.source)) if isinstance(node, ast.arg)), "")
 
