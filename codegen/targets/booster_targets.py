@@ -61,6 +61,11 @@ class _Booster:
             raise WhylossError(
                 f"{library} needs a predictor, such as w @ x or f(x), for its trees to replace; this model has none."
             )
+        if not getattr(plan.layout, "is_plain", True):
+            raise WhylossError(
+                f"{library} serves one response, with predictors such as w @ x. Trees cannot learn indexed, latent or "
+                "matrix unknowns. Give a label to the trees as a feature, or use the torch or jax target."
+            )
         self.predictors = [operand.name for operand in boosted]
         self.classes = any(operand.is_vector for operand in boosted)  # then there is a score for each class
         # Trees cannot learn an unknown scalar or cutpoints, so the caller gives them with the constants.

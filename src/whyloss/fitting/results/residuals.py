@@ -28,7 +28,8 @@ def quantile_residuals(predictor: Predictor, rows: Rows, seed: int) -> np.ndarra
         is_least, is_greatest = _censored(predictor, rows)
         below, at_least = np.where(is_least, 0.0, below), np.where(is_least, 1.0, at_least)
         at_most, above = np.where(is_greatest, 1.0, at_most), np.where(is_greatest, 0.0, above)
-    share = np.random.default_rng(seed).uniform(2.0**-53, 1.0, len(y))
+    # A stream of its own, since simulated data often come from the very same seed.
+    share = np.random.default_rng(seed).spawn(1)[0].uniform(2.0**-53, 1.0, len(y))
     lower, upper = below + share * (at_most - below), at_least - share * (at_least - above)
     return np.where(lower < 0.5, special.ndtri(lower), -special.ndtri(upper))
 

@@ -56,7 +56,11 @@ def _on_distinct(law: RowLaw, table: Table, order: int) -> np.ndarray:
     for start in range(0, len(firsts), _ROWS_AT_ONCE):
         moments = _Moments(law, table[:, firsts[start : start + _ROWS_AT_ONCE]])
         shift = moments.about_median(1)
-        found.append(moments.median + shift if order == 1 else moments.about_median(2) - shift**2)
+        found.append(
+            moments.median + moments.spread * shift
+            if order == 1
+            else moments.spread**2 * (moments.about_median(2) - shift**2)
+        )
     return np.concatenate(found)[kinds.ravel()]
 
 
@@ -72,18 +76,18 @@ class _Moments:
             raise _inaccurate()
 
     def about_median(self, order: int) -> np.ndarray:
-        """E[(Y - median)^order]."""
-        law, table, median = self.law, self.table, self.median
+        """E[((Y - median)/spread)^order]."""
+        law, table, median, spread = self.law, self.table, self.median, self.spread
 
         def with_density(y: np.ndarray, rows: np.ndarray) -> np.ndarray:
-            return (y - median[rows]) ** order * np.exp(law.log_density(y, table[:, rows]))
+            return ((y - median[rows]) / spread[rows]) ** order * np.exp(law.log_density(y, table[:, rows]))
 
         def with_tail(side: int) -> Integrand:
             """Integration by parts leaves no atom, and no infinite density."""
 
             def integrand(y: np.ndarray, rows: np.ndarray) -> np.ndarray:
                 tail = np.exp(law.log_tail(y, table[:, rows], side > 0))
-                return side * order * (y - median[rows]) ** (order - 1) * tail
+                return side * order * ((y - median[rows]) / spread[rows]) ** (order - 1) * tail / spread[rows]
 
             return integrand
 
@@ -124,12 +128,12 @@ class _Moments:
         end = np.minimum(place(self.law.ends(self.table)[side > 0]), _REACH)
         marks: Sequence[np.ndarray | float] = [0.0, *map(place, self.cuts), 3.0, end]
         cuts = np.sort([np.fmin(mark, end) for mark in marks], axis=0)
-        pieces = tanhsinh(in_logs, cuts[:-1], cuts[1:], args=(rows,), rtol=1e-11, atol=1e-300, minlevel=3, maxlevel=8)
+        pieces = tanhsinh(in_logs, cuts[:-1], cuts[1:], args=(rows,), rtol=1e-11, atol=1e-15, minlevel=3, maxlevel=8)
         parts, errors = (np.where(cuts[1:] > cuts[:-1], part, 0.0) for part in (pieces.integral, pieces.error))
         # Beyond the reach, a heavy tail is an exponential in u.
         nearer, last = in_logs(end - 10.0 * (end == _REACH), rows), in_logs(end, rows)
         beyond = np.where((end == _REACH) & (last != 0), last * 10.0 / np.log(nearer / last), 0.0)
-        settled = np.nan_to_num(errors).sum(axis=0) <= _ACCURACY * np.abs(parts).sum(axis=0)
+        settled = np.nan_to_num(errors).sum(axis=0) <= _ACCURACY * np.abs(parts).sum(axis=0) + 1e-14
         if not np.all(settled & ((beyond == 0) | (np.abs(last) < np.abs(nearer)))):
             raise _inaccurate()
         return parts.sum(axis=0) + beyond
