@@ -80,7 +80,8 @@ def test_classes_have_a_distribution():
     x = rng.normal(size=100)
     fit = Model("y ~ Categorical(softmax(W @ x))").fit({"x": x, "y": np.digitize(x + rng.logistic(size=100), [-1, 1])})
     ours, probabilities = fit.distribution({"x": [-3.0, 3.0]}), fit.predict({"x": [-3.0, 3.0]})
-    assert ours.pmf([[0], [1], [2]]).T == pytest.approx(probabilities) and ours.median().tolist() == [0, 2]
+    np.testing.assert_allclose(ours.pmf([[0], [1], [2]]).T, probabilities)
+    assert ours.median().tolist() == [0, 2]
 
 
 def test_residuals_show_a_wrong_model_and_a_report_plots_them(tmp_path):
