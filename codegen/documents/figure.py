@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import io
 import math
+import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,6 +26,12 @@ if TYPE_CHECKING:
 
 _POINTS, _MOST_BARS = 241, 60
 _VISIBLE = 0.004  # of the density's peak
+
+
+def image_name(document: Path, subject: str) -> str:
+    """The name of an image that lies beside a document, in a format that the document can show."""
+    kind = "png" if document.suffix.lower() == ".md" else "pdf"
+    return f"{re.sub(r'[^A-Za-z0-9_-]+', '-', document.stem)}-{subject}.{kind}"
 
 
 def image(figure: Figure, kind: str) -> bytes:

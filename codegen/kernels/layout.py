@@ -116,10 +116,13 @@ class Layout:
         """The listed orders of derivative of one factor's term, in its slots or in other `variables`."""
         variables = [slot.symbol for slot in factor.slots] if variables is None else variables
         response = self.response if factor is self.assumptions.likelihood else None
+        knowledge = self.assumptions.knowledge
+        if further := [need for need in factor.requirements if need not in knowledge.requirements]:
+            knowledge = knowledge.given(*further)
         terms = differentiate(
             in_logs(self._with_shapes_held(expr, factor)),
             tuple(variables),
-            self.assumptions.knowledge,
+            knowledge,
             factor.constraints,
             response,
             tuple(stages),

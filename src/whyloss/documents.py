@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -86,8 +85,17 @@ class Writing:
     def _repr_markdown_(self) -> str:
         return self.markdown(jupyter=True)
 
-    def document_files(self, path: str | os.PathLike[str], figure: bool = False, **options: Any) -> tuple[Files, str]:
-        """What `save` would write, and a notice for the user if a PDF had to give way to its .tex file."""
+    def document_files(
+        self,
+        path: str | os.PathLike[str],
+        figure: bool = False,
+        images: Mapping[str, bytes] | None = None,
+        **options: Any,
+    ) -> tuple[Files, str]:
+        """What `save` would write, and a notice for the user if a PDF had to give way to its .tex file.
+
+        `images` are the files, by name, that appended sections show.
+        """
         from whyloss.codegen.documents.formats import pdf
 
         path = Path(path)
@@ -100,13 +108,12 @@ class Writing:
             raise WhylossError(
                 "Slides are written with beamer, so they cannot be a .md file. Write them as .tex or .pdf."
             )
-        images: dict[str, bytes] = {}
+        images = dict(images or {})
         if figure:
-            from whyloss.codegen.documents.figure import image
+            from whyloss.codegen.documents.figure import image, image_name
 
-            kind = "png" if suffix == ".md" else "pdf"
-            options["figure"] = name = f"{re.sub(r'[^A-Za-z0-9_-]+', '-', path.stem)}-figure.{kind}"
-            images[name] = image(self.figure(), kind)
+            options["figure"] = name = image_name(path, "figure")
+            images[name] = image(self.figure(), name.rpartition(".")[2])
         source = self.markdown(**options) if suffix == ".md" else self.latex(**options)
         if suffix == ".pdf" and (engine := pdf.find_engine()):
             return {path: pdf.typeset(source, engine, images)[0]}, ""

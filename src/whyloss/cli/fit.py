@@ -77,9 +77,10 @@ def fit(model: Model, data: str | None, as_json: bool, report: str | None, force
     if options["lam"] is not None:
         lams = [_value(item) for item in _items(options["lam"].lower())]
         options["lam"] = lams[0] if len(lams) == 1 else lams
-    summary = model.fit(table, **options).summarised(level, intervals)
+    fitted = model.fit(table, **options)
+    summary = fitted.summarised(level, intervals)
     if path:
-        files, notice = summary.derived.document_files(path, sections=[summary.section()])
+        files, notice = summary.derived.document_files(path, **fitted.report_parts(summary, path))
         write_files(files, force)
         click.echo(notice or f"Wrote {', '.join(map(str, files))}", err=True)
     click.echo(json.dumps(summary.data(), indent=2) if as_json else summary.text())

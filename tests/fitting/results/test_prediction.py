@@ -48,9 +48,9 @@ def test_a_location_is_the_mean_only_of_a_symmetric_density():
     even, skewed = fitted("Even(w @ x, s)"), fitted("Skewed(w @ x, s)")
     assert even.predict(TABLE, "mean") == pytest.approx(even.predict(TABLE, "linear"))
     assert skewed.predict(TABLE, "location") == pytest.approx(skewed.predict(TABLE, "linear"))
-    for fit in (skewed, fitted("Hurdle(Even(w @ x, s), q)", TABLE | {"y": np.round(TABLE["y"], 1)})):
-        with pytest.raises(WhylossError, match='states no mean.*kind="location"'):
-            fit.predict(TABLE)
+    assert np.abs(skewed.predict(TABLE) - skewed.predict(TABLE, "location")).min() > 0.01
+    hurdle = fitted("Hurdle(Even(w @ x, s), q)", TABLE | {"y": np.round(TABLE["y"], 1)})
+    assert hurdle.predict(TABLE) == pytest.approx((1 - hurdle.estimates["q"]) * hurdle.predict(TABLE, "linear"))
 
 
 @pytest.mark.parametrize("law", ["Cauchy(m, s)", "StudentT(0.9, m, s)"])

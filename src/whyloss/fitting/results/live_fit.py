@@ -17,6 +17,7 @@ from whyloss.fitting.analysis.parameters import Parameters
 from whyloss.fitting.analysis.penalty_weights import Penalties
 from whyloss.fitting.analysis.structure import structure_of
 from whyloss.fitting.analysis.verified_range import confirm_range
+from whyloss.fitting.data.rows import Rows
 from whyloss.fitting.objective.centring import Centring
 from whyloss.fitting.results.diagnosis import explained
 from whyloss.fitting.results.estimate import Estimate
@@ -67,6 +68,10 @@ class LiveFit(Fit):
         )
         theta = self._centring.undone(solution.theta)
         self._hold(Estimate(penalties.model, self._parameters, theta, self._decimal), record)
+
+    def _training_rows(self) -> Rows | None:
+        self._inference.refuse_changed_data()
+        return self._centring.original if isinstance(self._centring.original, Rows) else None
 
     def _profile_limits(self, position: int, reach: float) -> list[float] | None:
         with self._found.problem.threads():

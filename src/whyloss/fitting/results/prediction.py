@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import sympy as sp
 
 from whyloss.derive.base.errors import WhylossError, quoted
 from whyloss.fitting.analysis.problems import chain_of
+from whyloss.fitting.analysis.structure import Structure
 from whyloss.fitting.data.binding import is_number
 from whyloss.fitting.data.coding import Coding, Columns
 from whyloss.fitting.data.rows import Block
@@ -21,6 +22,9 @@ from whyloss.fitting.results.estimate import Estimate
 from whyloss.fitting.results.plain.envelope import pickled
 from whyloss.fitting.results.plain.estimates import plain_estimate
 from whyloss.tables import open_table
+
+if TYPE_CHECKING:
+    from whyloss.fitting.results.distribution.fitted import FittedDistribution
 
 _KINDS = ("mean", "quantile", "location", "linear", "probabilities")
 
@@ -102,7 +106,7 @@ class Predictor:
 
     def _obstacle(self, kind: str) -> str | None:
         """Why the model has no prediction of this kind; None if it has."""
-        if kind == "mean" and self.mean is None:
+        if kind == "mean" and self.mean is None and (self.outcomes or self.estimate is None):
             return "The distribution states no mean. Add `mean` to its definition, or use"
         if kind == "quantile" and self.quantile is None:
             return "The model does not estimate a quantile, as AsymmetricLaplace does. Use"
@@ -121,11 +125,18 @@ class Predictor:
         if obstacle := self._obstacle(kind):
             others = " or ".join(f'kind="{other}"' for other in _KINDS if not self._obstacle(other))
             raise WhylossError(f"{obstacle} {others or 'the estimates themselves'}.")
+        if kind == "mean" and self.mean is None:
+            return self._integrated_mean(table)
         methods: dict[str, Callable[[Block], np.ndarray]]
         methods = {"mean": self._mean, "linear": self._linear, "probabilities": self._probabilities}
         needs = {"mean": self.mean_needs, "linear": ()}.get(kind, self.coding.binding.columns)
         if centre := {"quantile": self.quantile, "location": self.location}.get(kind):
             methods[kind], needs = partial(self._evaluated, centre.formula), centre.needs
+        with np.errstate(all="ignore"):
+            return np.concatenate([methods[kind](block) for block in self.blocks(table, needs)])
+
+    def blocks(self, table: Any, needs: Collection[str]) -> Iterator[Block]:
+        """A new table's rows, coded as the training rows were. The constants that are not in `needs` are NaN."""
         coding, opened = self.coding.for_prediction(needs), open_table(table, self.decimal)
         labels = {
             name: None
@@ -137,9 +148,54 @@ class Predictor:
         if not coding.binding.used and opened.names and not is_number(first := opened.raw(opened.names[0])):
             columns.count = np.shape(first)[0]
         unused: dict[str, Any] = dict.fromkeys(self.coding.binding.columns, np.nan)
+        return (block._replace(constants=unused | block.constants) for block in coding.rows(columns).blocks())
+
+    def distribution(self, table: Any = None, truncated: bool = True) -> FittedDistribution:
+        """See `Fit.distribution`. With no table, nothing may vary by row."""
+        needs = self._needs_of_distribution(truncated)
+        if table is None and self.varies_by_row(truncated):
+            raise WhylossError("The distribution differs between rows, and this fit has none at hand. Give a table.")
+        return self.distribution_of(self.blocks({} if table is None else table, needs), truncated, table is not None)
+
+    def varies_by_row(self, truncated: bool = True) -> bool:
+        return bool(self.coding.for_prediction(self._needs_of_distribution(truncated)).binding.used)
+
+    def distribution_of(
+        self, blocks: Iterable[Block], truncated: bool = True, by_row: bool = True
+    ) -> FittedDistribution:
+        from whyloss.fitting.results.distribution import building
+
+        structure = self._structure
+        law = building.response_law(structure, truncated)
         with np.errstate(all="ignore"):
-            blocks = (block._replace(constants=unused | block.constants) for block in coding.rows(columns).blocks())
-            return np.concatenate([methods[kind](block) for block in blocks])
+            if self.outcomes:
+                probabilities = np.concatenate([self._probabilities(block) for block in blocks])
+                return building.of_classes(law, self.outcomes, probabilities, by_row)
+            return building.of_parameters(
+                structure, law, building.parameter_table(self.chain, self.theta, blocks), by_row
+            )
+
+    @property
+    def _structure(self) -> Structure:
+        if self.estimate is None:
+            raise WhylossError("A predictor of version 0.1.0 does not hold its model. Fit again.")
+        return self.estimate.parameters.structure
+
+    def _needs_of_distribution(self, truncated: bool) -> Collection[str]:
+        from whyloss.fitting.results.distribution.building import response_law
+
+        law = response_law(self._structure, truncated)
+        return self.coding.binding.columns if self.outcomes else {symbol.name for symbol in law.free_symbols}
+
+    def _integrated_mean(self, table: Any) -> np.ndarray:
+        mean = self.distribution(table, truncated=False).mean()
+        if np.isnan(mean).any():
+            raise self._no_mean()
+        return np.asarray(mean)
+
+    def _no_mean(self) -> WhylossError:
+        other = '"location"' if self.location else '"linear"'
+        return WhylossError(f"The fitted distribution has no mean: its tails are too heavy. Use kind={other}.")
 
     def _evaluated(self, formula: Formula, block: Block) -> np.ndarray:
         (values,) = self.chain.formula(formula, block.y, self.chain.slots(self.theta, block), block)
@@ -153,8 +209,7 @@ class Predictor:
             return mean
         pull = sum(np.where(self._is_heavy(self.tails, side, block), side * np.inf, 0) for side in self.tails.sides)
         if np.isnan(pull).any():
-            other = '"location"' if self.location else '"linear"'
-            raise WhylossError(f"The fitted distribution has no mean: its tails are too heavy. Use kind={other}.")
+            raise self._no_mean()
         return np.where(pull == 0, mean, pull)
 
     def _is_heavy(self, tails: Tails, side: int, block: Block) -> np.ndarray:

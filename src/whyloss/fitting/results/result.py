@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from abc import abstractmethod
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +20,11 @@ from whyloss.fitting.results.plain.files import write_json
 from whyloss.fitting.results.plain.numbers import plain_by_name, plain_numbers
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from whyloss.derive.posteriors.public import Posterior
+    from whyloss.fitting.data.rows import Rows
+    from whyloss.fitting.results.distribution.fitted import FittedDistribution
     from whyloss.fitting.results.posterior_data import PosteriorData
     from whyloss.fitting.results.summary import Summary
 
@@ -50,6 +55,38 @@ class Fit(Findings):
 
         return log_evidence(self, self._posterior_data)
 
+    def _training_rows(self) -> Rows | None:
+        """The rows in their own coordinates, where the fit has them in memory."""
+        return None
+
+    def distribution(self, table: Any = None, truncated: bool = True) -> FittedDistribution:
+        """Each row's distribution before any censoring, with SciPy's mean, var, logpdf, cdf, sf, ppf and rvs.
+
+        With no table it is that of the training rows, or one distribution where nothing varies by row.
+        `truncated=False` leaves out any truncation too, such as a delayed entry.
+        """
+        predictor = self.predictor
+        if table is None and predictor.varies_by_row(truncated) and (rows := self._training_rows()) is not None:
+            return predictor.distribution_of(rows.blocks(), truncated)
+        return predictor.distribution(table, truncated)
+
+    def quantile_residuals(self, seed: int = 0) -> np.ndarray:
+        """Φ⁻¹ of each training row's fitted CDF at its response, which is standard normal if the model is right."""
+        from whyloss.fitting.results.residuals import quantile_residuals
+
+        return quantile_residuals(self.predictor, self._needed_rows(), seed)
+
+    def residual_plot(self) -> Figure:
+        """A matplotlib figure of the quantile residuals."""
+        from whyloss.fitting.results.residuals import residual_plot
+
+        return residual_plot(self.predictor, self._needed_rows())
+
+    def _needed_rows(self) -> Rows:
+        if (rows := self._training_rows()) is None:
+            raise WhylossError("Residuals need the training rows in memory, which a saved or a Dask fit lacks.")
+        return rows
+
     def summarised(self, level: float = 0.95, intervals: str | None = None) -> Summary:
         """What `summary`, `to_dict` and `report` show, with the intervals computed once for all three."""
         from whyloss.fitting.results.summary import Summary
@@ -72,7 +109,24 @@ class Fit(Findings):
     ) -> list[Path]:
         """Write the derivation, followed by these results, as .tex, .md or .pdf."""
         summary = self.summarised(level, intervals)
-        return list(summary.derived.save(path, sections=[summary.section()], force=force))
+        return list(summary.derived.save(path, force=force, **self.report_parts(summary, Path(path))))
+
+    def report_parts(self, summary: Summary, path: Path) -> dict[str, Any]:
+        """What a report adds to the derivation: the results, and a plot of the residuals where one can be drawn."""
+        from whyloss.codegen.documents.figure import image, image_name
+        from whyloss.codegen.documents.typesetting import blocks
+
+        section = summary.section()
+        try:
+            name = image_name(path, "residuals")
+            images = {name: image(self.residual_plot(), name.rpartition(".")[2])}
+        except WhylossError:  # no rows, no CDF or no matplotlib
+            return {"sections": [section]}
+        caption = "Quantile residuals, which are standard normal under the model. The band holds 95% at each rank."
+        return {
+            "sections": [replace(section, blocks=[*section.blocks, blocks.Figure(name, caption)])],
+            "images": images,
+        }
 
     def save(self, path: str | os.PathLike[str], force: bool = False) -> Path:
         """Write this fit, without its data, as JSON that `whyloss.load` reads.
