@@ -100,6 +100,11 @@ def built_in_vectors() -> tuple[Distribution, ...]:
     return _entries(_read(Path(__file__).with_name("vector_catalogue.toml")), "vector_catalogue.toml", True)
 
 
+@lru_cache(maxsize=1)
+def built_in_losses() -> tuple[Distribution, ...]:
+    return _entries(_read(Path(__file__).with_name("loss_catalogue.toml")), "loss_catalogue.toml", True)
+
+
 def load(sources: Iterable[Source] | Source) -> tuple[Distribution, ...]:
     """Users' distributions, from TOML paths and Distribution objects."""
     listed = [sources] if isinstance(sources, (str, os.PathLike, Distribution)) else sources

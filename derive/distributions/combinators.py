@@ -1,11 +1,15 @@
-"""The six ways to build one distribution from another. Each works through `Law` alone, so they nest."""
+"""The ways to build one distribution from another. Each works through `Law` alone, so they nest."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import pairwise
 
 import sympy as sp
 
 from whyloss.derive.base.errors import WhylossError
 from whyloss.derive.distributions.laws import Law
+from whyloss.derive.distributions.responses import IntervalCensored
 from whyloss.derive.symbolic import functions as fn
 from whyloss.derive.symbolic.domains import PROBABILITY, Domain, Requirement
 
@@ -227,70 +231,75 @@ class Hurdle(ZeroInflated):
 
 @dataclass(frozen=True)
 class Mixture(Law):
-    """The first distribution with probability q, otherwise the second."""
+    """The first distribution with probability q, otherwise the second. For more, give a share for all but the last."""
 
-    q: sp.Expr
-    first: Law
-    second: Law
+    shares: tuple[sp.Expr, ...]  # they sum to 1
+    parts: tuple[Law, ...]
 
     def __post_init__(self) -> None:
-        if self.first.support.discrete != self.second.support.discrete:
-            raise WhylossError(
-                f"Mixture cannot add a probability to a density ({self.first.name} and {self.second.name}). "
-                "Mix two discrete or two continuous distributions, or use Hurdle for a mass at zero."
-            )
+        for first, second in pairwise(self.parts):
+            if first.support.discrete != second.support.discrete:
+                raise WhylossError(
+                    f"Mixture cannot add a probability to a density ({first.name} and {second.name}). "
+                    "Mix only discrete or only continuous distributions, or use Hurdle for a mass at zero."
+                )
 
-    def _mixed(self, first: sp.Expr, second: sp.Expr) -> sp.Expr:
-        return self.q * first + (1 - self.q) * second
+    def _mixed(self, values: Iterable[sp.Expr]) -> sp.Expr:
+        return sp.Add(*(share * value for share, value in zip(self.shares, values, strict=True)))
 
     @property
     def support(self) -> Domain:
-        a, b = self.first.support, self.second.support
-        if a == b:
-            return a
-        if a.values and b.values:
-            return Domain.of(*a.values, *b.values)
-        lower, upper = sp.Min(a.lower, b.lower), sp.Max(a.upper, b.upper)
-        return Domain(
-            lower,
-            upper,
-            any(side.lower_closed and lower.has(side.lower) for side in (a, b)),
-            any(side.upper_closed and upper.has(side.upper) for side in (a, b)),
-            a.integer and b.integer,
-            also=tuple(dict.fromkeys(a.also + b.also)),
-        )
+        return reduce(_union, (part.support for part in self.parts))
 
     def density(self, y: sp.Expr) -> sp.Expr:
-        parts = (self.first, self.second)
-        mixed = self._mixed(
-            *(law.density(y) if law.support == self.support else law.density_anywhere(y) for law in parts)
-        )
-        # Where either part has an atom, the other's density counts for nothing.
-        atoms = dict.fromkeys(at for law in parts for at in law.atoms if not law.support.discrete)
+        support = self.support
+        mixed = self._mixed(law.density(y) if law.support == support else law.density_anywhere(y) for law in self.parts)
+        # Where one part has an atom, the others' densities count for nothing.
+        atoms = dict.fromkeys(at for law in self.parts for at in law.atoms if not law.support.discrete)
         return sp.Piecewise(*((self.atom(at), sp.Eq(y, at)) for at in atoms), (mixed, True))
 
     def atom(self, t: sp.Expr) -> sp.Expr:
-        return self._mixed(self.first.atom(t), self.second.atom(t))
+        return self._mixed(part.atom(t) for part in self.parts)
 
     def tails(self, t: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
-        first, second = self.first.tails_anywhere(t), self.second.tails_anywhere(t)
-        return self._mixed(first[0], second[0]), self._mixed(first[1], second[1])
+        at_most, above = zip(*(part.tails_anywhere(t) for part in self.parts), strict=True)
+        return self._mixed(at_most), self._mixed(above)
 
     @property
     def mean(self) -> sp.Expr | None:
-        means = self.first.mean, self.second.mean
-        return None if None in means else self._mixed(*means)
+        means = [part.mean for part in self.parts]
+        return None if None in means else self._mixed(means)
 
     def own_requirements(self, y: sp.Expr) -> tuple[Requirement, ...]:
-        return (Requirement(self.q, PROBABILITY, "q of Mixture"),)
+        needs = [Requirement(share, PROBABILITY, "q of Mixture") for share in self.shares[:-1]]
+        return (
+            (*needs, Requirement(self.shares[-1], PROBABILITY, "the last share of Mixture")) if needs[1:] else (*needs,)
+        )
+
+
+def _union(a: Domain, b: Domain) -> Domain:
+    if a == b:
+        return a
+    if a.values and b.values:
+        return Domain.of(*a.values, *b.values)
+    lower, upper = sp.Min(a.lower, b.lower), sp.Max(a.upper, b.upper)
+    return Domain(
+        lower,
+        upper,
+        any(side.lower_closed and lower.has(side.lower) for side in (a, b)),
+        any(side.upper_closed and upper.has(side.upper) for side in (a, b)),
+        a.integer and b.integer,
+        also=tuple(dict.fromkeys(a.also + b.also)),
+    )
 
 
 # name: (class, its arguments in call order, how many are required, description). D, D1 and D2 are distributions.
 COMBINATORS: dict[str, tuple[type[Law], tuple[str, ...], int, str]] = {
-    law.__name__: (law, arguments, required, str(law.__doc__))
+    law.__name__: (law, arguments, required, str(law.__doc__).splitlines()[0])
     for law, arguments, required in (
         (Censored, ("D", "lower", "upper"), 1),
         (RightCensored, ("D", "event"), 2),
+        (IntervalCensored, ("D", "lower", "upper"), 3),
         (Truncated, ("D", "lower", "upper"), 1),
         (ZeroInflated, ("D", "q"), 2),
         (Hurdle, ("D", "q"), 2),

@@ -23,20 +23,24 @@ _BITS = 100
 _MOST_TERMS = 2_000
 
 
-def check_definition(definition: Definition, density: sp.Expr, normalized: bool) -> None:
+def check_definition(
+    definition: Definition, density: sp.Expr, normalized: bool, mass_at_infinity: bool = False
+) -> None:
     for values in _parameter_sets(definition):
         measure = Measure(definition, density, values)
         total = measure.mass()
-        if normalized and not abs(total - 1) <= TOLERANCE:
+        least = 0 if mass_at_infinity else 1 - TOLERANCE
+        if normalized and not least <= total <= 1 + TOLERANCE:
             verb = "sums" if definition.support.discrete else "integrates"
             raise WhylossError(
                 f"the density {verb} to {total:.7g} over {definition.support}{measure.where}, not to 1. "
-                "Correct the formula or the support, or set normalized = false if a factor is left out on purpose."
+                "Correct the formula or the support, or set normalized = false if a factor is left out on purpose. "
+                "For mass at infinity, give the survival function and the support (0, inf]."
             )
         for key, formula in definition.formulas.items():
             if key != "density":
                 measure.compare(key, formula)
-    if definition.mean is not None and normalized:
+    if definition.mean is not None and normalized and not mass_at_infinity:
         _check_mean(definition, density)
 
 

@@ -24,7 +24,7 @@ from whyloss.derive.symbolic.expressions import RESERVED, read_expression, real_
 from whyloss.derive.symbolic.precise import SUPPORTED
 
 Formula: TypeAlias = str | sp.Expr
-FORMULA_KEYS = ("density", "cdf", "survival", "hazard")
+FORMULA_KEYS = ("density", "cdf", "survival", "hazard", "loss")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,6 +50,11 @@ class Distribution:
     alternatives: Mapping[str, str] = field(default_factory=dict)  # variance = "sigma = sqrt(variance)"
     origin: str = ""  # the file, for messages
     built_in: bool = False  # the test suite runs a built-in entry's checks, so that no user waits for them
+    loss: Formula | None = None  # in place of a density, where the loss is no likelihood
+
+    def __post_init__(self) -> None:
+        if self.loss is not None:  # exp(-loss) stands in for the density, and every parameter may be estimated
+            vars(self).update(normalized=False, missing_factor=())
 
     def __repr__(self) -> str:
         return f"<Distribution {self.name}({', '.join(map(str, self.parameters))})>"
@@ -59,6 +64,12 @@ class Distribution:
 
     def fault(self, cause: object) -> WhylossError:
         return WhylossError(f"{self.origin + ', ' if self.origin else ''}[{self.name}]: {cause}")
+
+    @property
+    def has_mass_at_infinity(self) -> bool:
+        """Whether the support ends in `inf]`, and a tail or a hazard says how much mass lies there."""
+        has_tail = any(formula is not None for formula in (self.cdf, self.survival, self.hazard))
+        return has_tail and "".join(self.support.split()).endswith(("inf]", "∞]"))
 
     @property
     def is_vector(self) -> bool:
@@ -87,6 +98,8 @@ class Distribution:
 
     @cached_property
     def unchecked_density(self) -> sp.Expr:
+        if "loss" in self.definition.formulas:
+            return sp.exp(-self.definition.formulas["loss"])
         if "density" in self.definition.formulas:
             return self.definition.formulas["density"]
         assert self._given_tails is not None
@@ -95,11 +108,13 @@ class Distribution:
     def check(self) -> None:
         """Refuse a density that is negative, has the wrong total, or disagrees with the other formulas."""
         definition, density = self.definition, self.unchecked_density
+        if self.loss is not None:
+            return  # it claims nothing
         if isinstance(definition, VectorDefinition):
             definition = of_one_number(definition)
             density = definition.formulas["density"]
         try:
-            check_definition(definition, density, self.normalized)
+            check_definition(definition, density, self.normalized, self.has_mass_at_infinity)
         except WhylossError as error:
             raise self.fault(error) from None
 
@@ -137,7 +152,9 @@ class Distribution:
             raise WhylossError('give one of density, cdf, survival or hazard, such as density = "exp(-y)".')
         if not self.support:
             raise WhylossError('give the support, such as support = "[0, inf)".')
-        if not self.normalized and set(given) != {"density"}:
+        if "loss" in given and len(given) > 1:
+            raise WhylossError("a loss stands in place of a density. Remove the other formulas.")
+        if not self.normalized and set(given) not in ({"density"}, {"loss"}):
             raise WhylossError("normalized = false goes with a density alone. Remove the other formulas.")
         listed = {str(name): domain for name, domain in self.parameters.items()}
         names = [str(self.variable), *listed, *self.let]
@@ -150,11 +167,12 @@ class Distribution:
             raise WhylossError(f"missing_factor lists {min(strays)}, which is not a parameter.")
 
         if self.is_vector:
-            texts = all(isinstance(formula, str) for formula in (self.density, *self.let.values()))
-            if set(given) != {"density"} or not texts or not self.normalized or self.mean or self.alternatives:
-                raise WhylossError("a vector's distribution takes a whole density, as text, and no other formula.")
+            texts = all(isinstance(formula, str) for formula in (self.density, self.mean or "", *self.let.values()))
+            if set(given) != {"density"} or not texts or not self.normalized or self.alternatives:
+                raise WhylossError("a vector's distribution takes a whole density and a mean, as text, and no more.")
             let = {name: str(formula) for name, formula in self.let.items()}
-            return read_vector_definition(str(self.density), self.support, listed, names[0], let)
+            expected = None if self.mean is None else str(self.mean)
+            return read_vector_definition(str(self.density), expected, self.support, listed, names[0], let)
         meanings: dict[str, sp.Expr] = {name: read_domain(text).symbol(name) for name, text in listed.items()}
 
         def lookup(name: str) -> sp.Expr:

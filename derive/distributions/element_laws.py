@@ -8,6 +8,7 @@ from whyloss.derive.base.errors import WhylossError
 from whyloss.derive.distributions.laws import Applied, ArrayArgument, Arrays, Law, Summarised
 from whyloss.derive.distributions.vector_definitions import ElementProduct, ElementSum, Shape, VectorDefinition
 from whyloss.derive.maps.arrays import LogSoftmax, Size, Total
+from whyloss.derive.maps.forms import SumAlong
 from whyloss.derive.maps.plates import OVER_CUTPOINTS, Plate
 from whyloss.derive.maps.predictors import Identity
 from whyloss.derive.maps.slots import Slot
@@ -239,6 +240,16 @@ class AppliedToVectors(_OverElements, Applied):
         needs = (need for need in super().own_requirements(y) if not isinstance(need.expr, fn.softmax))
         return tuple(Requirement(self._without_softmax(need.expr, y), need.domain, need.label) for need in needs)
 
+    @property
+    def mean(self) -> None:
+        return None
+
+    def element_mean(self, y: sp.Symbol, along: Plate) -> sp.Expr | None:
+        if self._definition.mean is None:
+            return None
+        mean = self._without_softmax(self._definition.mean.xreplace(self.bindings), y)
+        return mean.replace(ElementSum, lambda body: SumAlong(body, along.index, along.size))
+
     def formula(self, y: sp.Expr) -> sp.Expr:
         return self._without_softmax(Applied.density(self, y), y)
 
@@ -276,6 +287,9 @@ class Soft(_OverElements):
     @property
     def mean(self) -> sp.Expr | None:
         return None if self.base.has_classes else self.base.density(self.base.support.upper)
+
+    def element_mean(self, y: sp.Symbol, along: Plate) -> sp.Expr:
+        return self._without_softmax(self.base.expressions[0], y)
 
     def formula(self, y: sp.Expr) -> sp.Expr:
         if self.base.has_classes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
@@ -115,6 +116,21 @@ class Law:
         return frozenset()
 
     @property
+    def ends(self) -> tuple[sp.Symbol, ...]:
+        """What is observed in place of the variable, where only an interval around it is."""
+        return ()
+
+    @property
+    def open_ends(self) -> dict[sp.Symbol, float]:
+        """The value by which each of `ends` says that the interval is open."""
+        return dict(zip(self.ends, (-math.inf, math.inf), strict=False))
+
+    @property
+    def has_mass_at_infinity(self) -> bool:
+        """Whether its density integrates to less than 1, and the survival function tends to the rest."""
+        return any(law.distribution.has_mass_at_infinity for law in self.family() if isinstance(law, Applied))
+
+    @property
     def own_limits(self) -> tuple[sp.Expr, ...]:
         return ()
 
@@ -126,6 +142,11 @@ class Law:
     @property
     def implied_scales(self) -> list[sp.Expr]:
         """The parts of its arguments that were given as squares, and so are positive."""
+        return []
+
+    @property
+    def given_squares(self) -> list[sp.Expr]:
+        """The arguments of which a parameter is a root, as a variance and a precision are."""
         return []
 
     def refuse_to_estimate(self, variables: Collection[sp.Symbol]) -> None:
@@ -144,6 +165,10 @@ class Law:
     def computed(self) -> frozenset[sp.Symbol]:
         """The arguments that are computed from the variable, as a row's total is."""
         return frozenset()
+
+    def element_mean(self, y: sp.Symbol, along: Plate) -> sp.Expr | None:
+        """The mean of a typical element of a vector, in the inner slots, the constants and SumAlong."""
+        return None
 
     def summaries(self, y: sp.Symbol, arrays: Arrays) -> list[Summarised]:
         """What each symbol in the density that stands for a function of vectors means."""
@@ -189,7 +214,8 @@ class Law:
 
     @property
     def normalized(self) -> bool:
-        return all(law.distribution.normalized for law in self.family() if isinstance(law, Applied))
+        entries = (law.distribution for law in self.family() if isinstance(law, Applied))
+        return self.is_likelihood and all(entry.normalized for entry in entries)
 
     def density_anywhere(self, y: sp.Expr) -> sp.Expr:
         inside = self.support.contains(y)
@@ -272,6 +298,10 @@ class Applied(Law):
         return frozenset(support.upper.free_symbols if support.integer else ())
 
     @property
+    def is_likelihood(self) -> bool:
+        return self.distribution.loss is None
+
+    @property
     def is_total(self) -> bool:
         support = self.support
         return bool(support.integer and support.upper.is_finite and not support.values)
@@ -281,6 +311,12 @@ class Applied(Law):
         # `variance=sigma^2` has become |sigma|.
         sizes = sp.Tuple(*self.values).atoms(sp.Abs) - sp.Tuple(*self.expressions).atoms(sp.Abs)
         return [size.args[0] for size in sorted(sizes, key=sp.default_sort_key)]
+
+    @property
+    def given_squares(self) -> list[sp.Expr]:
+        formulas = {keyword: formula for keyword, (_, formula) in self.distribution.definition.alternatives.items()}
+        roots = {keyword for keyword, formula in formulas.items() if formula.is_Pow and abs(formula.exp) == sp.S.Half}
+        return [value for keyword, value in self.arguments if keyword in roots]
 
     def refuse_to_estimate(self, variables: Collection[sp.Symbol]) -> None:
         for parameter in sorted(self.distribution.unsafe_parameters, key=str):

@@ -11,6 +11,7 @@ from whyloss.derive.distributions.laws import ArrayArgument, Arrays, Summarised
 from whyloss.derive.distributions.vector_definitions import Shape
 from whyloss.derive.maps.arrays import InverseTrace, LogDeterminant, Mahalanobis, Total
 from whyloss.derive.maps.forms import Determinant
+from whyloss.derive.maps.plates import Plate
 from whyloss.derive.maps.slots import Slot
 from whyloss.derive.maps.summaries import QuadraticForm
 from whyloss.derive.symbolic import functions as fn
@@ -51,6 +52,9 @@ class JointNormal(VectorLaw):
 
     def own_requirements(self, y: sp.Expr) -> tuple[Requirement, ...]:
         return (Requirement(self.scale, POSITIVE, "the factor of a covariance"),)
+
+    def element_mean(self, y: sp.Symbol, along: Plate) -> sp.Expr:
+        return self.center
 
     def _distance(self, y: sp.Expr) -> sp.Symbol:
         return fn.Auxiliary(f"distance_{y}", nonnegative=True)

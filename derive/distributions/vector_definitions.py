@@ -62,7 +62,7 @@ class _ElementReader(Reader):
 
 
 def read_vector_definition(
-    density: str, support: str, parameters: Mapping[str, str], variable: str, let: Mapping[str, str]
+    density: str, mean: str | None, support: str, parameters: Mapping[str, str], variable: str, let: Mapping[str, str]
 ) -> VectorDefinition:
     element = _element_domain(support, simplex="(0, 1)")
     totals = [name for name, text in parameters.items() if text.strip().lower() == "total"]
@@ -85,6 +85,9 @@ def read_vector_definition(
     for name, text in let.items():
         meanings[name] = _ElementReader(lookup).number_valued(syntax_tree(text))
     formula = _ElementReader(lookup).number_valued(syntax_tree(density))
+    expected = None if mean is None else _ElementReader(lookup).number_valued(syntax_tree(mean))
+    if expected is not None and expected.has(symbols[variable], ElementProduct):
+        raise WhylossError("mean is that of one element, in the parameters and their sums, such as a/sum(a).")
     shapes = {
         symbols[name]: shape for name, text in {**parameters, variable: support}.items() if (shape := shape_of(text))
     }
@@ -93,7 +96,7 @@ def read_vector_definition(
         raise WhylossError(f"{strays[0]} is a vector, so it must stand inside sum(...) or prod(...).")
     by_symbol = {symbols[name]: domain for name, domain in domains.items()}
     total = symbols[totals[0]] if totals else None
-    return VectorDefinition(symbols[variable], element, by_symbol, {"density": formula}, None, {}, shapes, total)
+    return VectorDefinition(symbols[variable], element, by_symbol, {"density": formula}, expected, {}, shapes, total)
 
 
 def of_one_number(definition: VectorDefinition) -> Definition:
@@ -118,7 +121,11 @@ def of_one_number(definition: VectorDefinition) -> Definition:
     if definition.total is not None:
         second[y], support = definition.total - y, Domain(sp.S.Zero, definition.total, True, True, integer=True)
     elements = [first, second] if paired else [first]
-    density = definition.formulas["density"]
-    density = density.replace(ElementSum, lambda body: sp.Add(*(body.xreplace(one) for one in elements)))
-    density = density.replace(ElementProduct, lambda body: sp.Mul(*(body.xreplace(one) for one in elements)))
-    return Definition(y, support, parameters, {"density": density}, None, {})
+
+    def written_out(formula: sp.Expr) -> sp.Expr:
+        formula = formula.replace(ElementSum, lambda body: sp.Add(*(body.xreplace(one) for one in elements)))
+        formula = formula.replace(ElementProduct, lambda body: sp.Mul(*(body.xreplace(one) for one in elements)))
+        return formula.xreplace(first)
+
+    mean = None if definition.mean is None else written_out(definition.mean)
+    return Definition(y, support, parameters, {"density": written_out(definition.formulas["density"])}, mean, {})

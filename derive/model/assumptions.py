@@ -143,6 +143,7 @@ class Assumptions:
     unknowns: tuple[Unknown, ...]  # in the order of the flat array
     constants: tuple[Constant, ...]  # in order of appearance
     rows: tuple[sp.Symbol, ...]  # design rows, in order of appearance
+    leaves: dict[sp.Symbol, Map] = field(hash=False)  # what each symbol that moves in a law's arguments stands for
     slot_domains: dict[sp.Symbol, Domain] = field(hash=False)  # of the slots that are not simply real
     noise: sp.Symbol | None  # set where the likelihood was stated as additive noise; its law is then Shifted
     parts: tuple[tuple[str, sp.Expr], ...]  # named parts, each written out in full
@@ -243,4 +244,4 @@ class Assumptions:
         needs = [need for factor in self.factors for need in factor.requirements]
         # No atom lies on an edge that moves.
         on_edges = [variable for variable, support in supports.items() if not support.free_symbols & self.variables]
-        return Sampler(self.domains | supports, needs, on_edges, seed)
+        return Sampler(self.domains | supports, needs, on_edges, seed, self.likelihood.law.open_ends)

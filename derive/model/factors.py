@@ -58,6 +58,7 @@ class Assembly:
             unknowns=tuple(self.unknowns),
             constants=tuple(self.constants),
             rows=tuple(dict.fromkeys(rows)),
+            leaves={name: slot.map for name, slot in self.leaves.items()},
             slot_domains=self.slot_domains,
             noise=formulas.noise,
             parts=tuple((name, formulas.parts[name]) for name in self.outline.order if name in formulas.parts),

@@ -10,6 +10,7 @@ import sympy as sp
 from whyloss.derive.base.errors import WhylossError, quoted
 from whyloss.derive.distributions.distribution import Distribution
 from whyloss.derive.distributions.laws import ArrayArgument, Law, OfFunction, Shifted
+from whyloss.derive.distributions.responses import Transformed
 from whyloss.derive.distributions.vector_definitions import Shape
 from whyloss.derive.model.assumptions import Link
 from whyloss.derive.model.law_calls import LawReader
@@ -61,7 +62,9 @@ class Formulas(Reader):
         draws = [self._shifted(draw) if draw.variable == self.noise else draw for draw in draws]
         self.observed = [draw for draw in draws if self._is_observed(draw)]
         self.priors = [draw for draw in draws if not self._is_observed(draw)]
-        self.likelihood = next(draw for draw in self.observed if draw.variable.name == outline.response)
+        self.likelihood = next(
+            draw for draw in self.observed if draw.variable.name == outline.response or draw.law.ends
+        )
         if repeated := [name for name, count in Counter(one.variable for one in self.observed).items() if count > 1]:
             raise WhylossError(f"{repeated[0]} differs by row, and has two distributions. Keep one.")
 
@@ -72,7 +75,7 @@ class Formulas(Reader):
     def _is_observed(self, draw: Draw) -> bool:
         """A latent variable that differs by row counts, since the complete data would hold it."""
         outline, name = self.outline, draw.variable.name
-        if name in (*outline.responses, *outline.drawn_per_row, *outline.labels):
+        if name in (*outline.responses, *outline.drawn_per_row, *outline.labels) or draw.law.ends:
             return True
         return draw.law.support.discrete and name not in (*outline.weights, *outline.arrays, *outline.stated.estimate)
 
@@ -113,7 +116,7 @@ class Formulas(Reader):
 
     def _part(self, line: Statement) -> sp.Expr:
         right = self.number_valued(line.tree)
-        if line.is_plain:
+        if line.is_plain or line.name == self.outline.response:
             return right
         link, argument = named_link(line) or (None, line.left)
         inner = self.number_valued(argument)
@@ -127,13 +130,26 @@ class Formulas(Reader):
         law = self.laws.law(line.tree, line.name)
         # Beside the design matrix X, a multiple of I says only that the rows are independent.
         is_spherical = len(self.laws.of_vectors) > earlier and self.outline.rows != {"X"}
-        if line.is_plain:
-            return Draw(variable, law, line.indices, is_spherical)
+        if law.ends:
+            if not line.is_plain or line.indices or self.outline.responses != [line.name]:
+                raise WhylossError(f"{law.name} is for a lone response, as in y ~ {law.name}(D, lower=lo, upper=hi).")
+            return Draw(law.ends[0], law)
+        if line.is_plain or line.name in (*self.outline.responses, *self.outline.drawn_per_row):
+            return Draw(variable, self._transformed(law, line), line.indices, is_spherical)
         subject = self.number_valued(line.left)
         if subject.free_symbols != {variable} or is_spherical or not law.of_one_number:
             raise WhylossError(f"The left side of {quoted(line.text)} must be a function of one single number.")
         undone = sp.Lambda(VALUE, inverse(subject, variable, line))
         return Draw(variable, OfFunction(law.name, ((None, law),), law, sp.Lambda(variable, subject), undone))
+
+    def _transformed(self, law: Law, line: Statement) -> Law:
+        """The law of a response, given that of the left side of its statement."""
+        if line.is_plain:
+            return law
+        variable, left = self.symbol(line.name), self.number_valued(line.left)
+        if not left.has(variable):
+            raise WhylossError(f"{line.name} cancels out of the left side of {quoted(line.text)}. Put it there alone.")
+        return Transformed(law.name, ((None, law),), law, variable, left)
 
     def _variational(self, line: Statement) -> Draw:
         law = LawReader(Reader(self.symbol), self.laws.catalogue, self.outline).law(line.tree, line.name)
@@ -174,4 +190,4 @@ class Formulas(Reader):
         if not law.of_one_number:
             raise WhylossError(f"Additive noise must be one number. Write {line.name} ~ {law.name}(...) instead.")
         shifted = Shifted("Shifted", ((None, law), (None, signal), (None, factor)), law, signal, factor)
-        return Draw(self.symbol(line.name), shifted, line.indices, noise.is_spherical)
+        return Draw(self.symbol(line.name), self._transformed(shifted, line), line.indices, noise.is_spherical)

@@ -105,7 +105,7 @@ class _Indexing:
             case InverseForm(), (gap, covariance):
                 plate, matrix = self.plates[_name(covariance)][-1], self._matrix(covariance)
                 j, first, last = self.span(plate)
-                k = self.counter("k" if plate.first else f"{j}2")
+                k = self.counter(f"{j}2" if any(one.name == "k" for one in self.counters) else "k")
                 body = self(gap) * matrix.I[j - first, k - first] * self(gap).xreplace({j: k})
                 return sp.Sum(body, (j, first, last), (k, first, last))
             case TraceOfRatio(), (other, covariance):

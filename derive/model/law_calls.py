@@ -10,8 +10,8 @@ from itertools import product
 import sympy as sp
 
 from whyloss.derive.base.errors import WhylossError, did_you_mean, quoted
-from whyloss.derive.distributions.catalogue import built_in_vectors, by_name
-from whyloss.derive.distributions.combinators import COMBINATORS
+from whyloss.derive.distributions.catalogue import built_in_losses, built_in_vectors, by_name
+from whyloss.derive.distributions.combinators import COMBINATORS, Mixture
 from whyloss.derive.distributions.distribution import Distribution
 from whyloss.derive.distributions.element_laws import AppliedToVectors, Soft
 from whyloss.derive.distributions.laws import Applied, Law
@@ -21,7 +21,7 @@ from whyloss.derive.model.outline import Outline
 from whyloss.derive.model.syntax.conventions import is_covariance, is_identity
 from whyloss.derive.model.syntax.statements import subscripted
 from whyloss.derive.symbolic.domains import POSITIVE
-from whyloss.derive.symbolic.expressions import Reader, names_in, real_symbol
+from whyloss.derive.symbolic.expressions import FUNCTIONS, Reader, names_in, real_symbol
 
 BUILT_IN_CODE = COMBINATORS | VECTOR_LAWS
 
@@ -65,10 +65,11 @@ class LawReader:
         for name in BUILT_IN_CODE:
             if typed.lower() in (name.lower(), *SHORT_NAMES.get(name, ())):
                 return self._built(name, node, variable)
-        for vector in built_in_vectors():
-            if typed.lower() in map(str.lower, (vector.name, *vector.aliases)):
-                return self._applied(vector, node, variable)
-        entries = [*self.catalogue.values(), *built_in_vectors()]
+        further = (*built_in_vectors(), *built_in_losses())
+        for other in further:
+            if typed.lower() in map(str.lower, (other.name, *other.aliases)):
+                return self._applied(other, node, variable)
+        entries = [*self.catalogue.values(), *further]
         known = [*dict.fromkeys(entry.name for entry in entries), *BUILT_IN_CODE]
         head = typed.split("_")[0]  # t_nu has its degrees of freedom below
         meant = [name for name in known if re.sub("[a-z]", "", name) == typed]  # IG is two distributions' initials
@@ -94,6 +95,9 @@ class LawReader:
     def _built(self, name: str, node: ast.Call, variable: str) -> Law:
         build: Callable[..., Law]
         build, parameters, required, _ = BUILT_IN_CODE[name]
+        if build is Mixture:
+            named = _match(name, parameters, required, {}, node) if node.keywords or len(node.args) < required else {}
+            return self._mixture(name, [named[key].tree for key in parameters] if named else node.args)
         given = _match(name, parameters, required, {}, node)
         if build is JointNormal:
             return self._joint_normal(name, given["m"].tree, given["S"].tree, variable)
@@ -108,6 +112,27 @@ class LawReader:
         shown = tuple((key if key in ("lower", "upper") else None, values[key]) for key in parameters if key in values)
         leading = [values[key] for key in parameters[:required]]
         return build(name, shown, *leading, **{key: values[key] for key in parameters[required:] if key in values})
+
+    def _mixture(self, name: str, arguments: list[ast.expr]) -> Law:
+        """Shares and distributions may alternate. The last share may be left out, or be what makes the sum 1."""
+        is_law = [self._is_law(argument) for argument in arguments]
+        parts = [self._part(name, one, False) for one, law in zip(arguments, is_law, strict=True) if law]
+        shares = [self.reader.number_valued(one) for one, law in zip(arguments, is_law, strict=True) if not law]
+        if len(shares) == len(parts) and sp.Add(*shares) == 1:
+            shares.pop()
+        if not 1 <= len(shares) == len(parts) - 1:
+            raise WhylossError(
+                f"{name} takes a share for each distribution but the last, which gets the rest: {name}(q, D1, D2), or "
+                f"{name}(q1, q2, D1, D2, D3). For any number of one kind, use z ~ Categorical(p) with latent=z."
+            )
+        shown = tuple((None, argument) for argument in (*shares, *parts))
+        return Mixture(name, shown, (*shares, 1 - sp.Add(*shares)), tuple(parts))
+
+    def _is_law(self, node: ast.expr) -> bool:
+        """Whether it calls something that is no function of numbers."""
+        if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name)):
+            return False
+        return node.func.id not in (*FUNCTIONS, *self.outline.calls, "sigma")
 
     def _joint_normal(self, name: str, mean: ast.expr, spread: ast.expr, variable: str) -> Law:
         if self._identities(spread):
@@ -142,6 +167,8 @@ class LawReader:
         law = self.law(node)
         if not (law.of_one_number or (may_have_classes and law.has_classes)) or len(self.of_vectors) > earlier:
             raise WhylossError(f"{whole} takes a distribution of one number, and {law.name} is vector-valued.")
+        if not law.is_likelihood or law.ends:
+            raise WhylossError(f"{whole} takes a distribution, and {law.name} gives none. Put {law.name} outermost.")
         if not law.normalized:
             raise WhylossError(
                 f"{whole} needs the factor that {law.name} leaves out (normalized = false). "

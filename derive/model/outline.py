@@ -131,11 +131,6 @@ class Outline:
             own = [line for line in self.statements if line.name == name]
             if len(own) > 1:
                 raise WhylossError(f"The response {name} has two distributions. Keep one, or use Mixture.")
-            if not own[0].is_plain:
-                raise WhylossError(
-                    f"The left side of `{own[0].text}` must be one name, since it is the response. For a transformed "
-                    "response, use its own distribution (LogNormal for log(y)) or a transformed column."
-                )
         return [response, *others]
 
     def _check_stated_roles(self) -> None:

@@ -69,6 +69,12 @@ def _domains(formulas: Formulas) -> dict[str, Domain]:
     roles = Roles(formulas)
     laws = [law for draw in (*formulas.draws, *formulas.variational) for law in draw.law.family()]
     needs = [Requirement(scale, POSITIVE, "a scale") for law in laws for scale in law.implied_scales]
+    for square in (square for law in laws for square in law.given_squares if square.is_Mul):
+        powers = (factor.as_base_exp() for factor in square.args)
+        scales = [
+            base for base, power in powers if abs(power) == 2 and base.is_Symbol and base.name not in roles.per_row
+        ]
+        needs += [Requirement(one, POSITIVE, "a scale") for one in (*scales, square)]
     needs += roles.requirements + [
         need for draw in formulas.variational for need in draw.law.requirements(draw.variable)
     ]

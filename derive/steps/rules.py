@@ -63,9 +63,20 @@ Claim = dict[str, Any] | None  # the fields of a Move, less its rule and reason
 
 def additive_noise(work: Working) -> Claim:
     """The response is the noise shifted by the signal, so its density is the noise's density at the residual."""
-    if work.assumptions.noise is None:
+    if work.assumptions.noise is None or _is_transformed(work.assumptions.likelihood):
         return None
     return {"form": work.term_of(work.assumptions.response).density, "goal": "density"}
+
+
+def change_of_variable(work: Working) -> Claim:
+    """g(y) has the stated distribution, so the density of y is that density at g(y), times the Jacobian |g′(y)|."""
+    if not _is_transformed(work.assumptions.likelihood):
+        return None
+    return {"form": work.term_of(work.assumptions.response).density, "goal": "density"}
+
+
+def _is_transformed(factor: Factor) -> bool:
+    return factor.law.subject(factor.variable) != factor.variable
 
 
 def join_cases(work: Working) -> Claim:
@@ -154,6 +165,7 @@ def name_lambda(work: Working) -> Claim:
 
 RULES: tuple[Callable[[Working], Claim], ...] = (
     additive_noise,
+    change_of_variable,
     join_cases,
     independence,
     bayes_rule,

@@ -13,7 +13,7 @@ import sympy as sp
 
 from whyloss.derive.base.errors import WhylossError
 from whyloss.derive.base.multiprecision import mp
-from whyloss.derive.distributions.laws import Shifted
+from whyloss.derive.distributions.laws import Law, Shifted
 from whyloss.derive.maps.plates import OVER_ROWS, ROW_COUNT
 from whyloss.derive.model.assumptions import Assumptions, Factor
 from whyloss.derive.model.totals import EVIDENCE, MaxOver, MinOver, ProductOver, SumOver
@@ -48,6 +48,19 @@ class Instance:
             values = [self.value(node.args[0], other) for other in range(len(self.points))]
             point.known[node] = _REDUCTIONS[node.func](values)
         return point(form)
+
+
+def _stated_density(law: Law, y: sp.Expr) -> sp.Expr:
+    """The density of y by the change-of-variable formula itself, with none of the laws' own algebra."""
+    value = sp.Dummy(real=True)
+    if law.stated is not law:
+        return _stated_density(law.stated, law.subject(y)) * sp.Abs(sp.diff(law.subject(y), y))
+    if isinstance(law, Shifted):
+        noise = sp.Dummy(real=True)
+        line = sp.Poly(law.signal + law.factor * noise - value, noise)
+        root = -line.nth(0) / line.nth(1)
+        return law.noise.density(root.xreplace({value: y})) * sp.Abs(derivative(root, value))
+    return law.density(y)
 
 
 class StepChecker:
@@ -144,12 +157,7 @@ class StepChecker:
         """What the step starts from. The first steps start from the statements themselves."""
         likelihood = self.assumptions.likelihood
         if move.goal == "density":
-            if before is None and isinstance(law := likelihood.law, Shifted):
-                noise = sp.Dummy(real=True)
-                line = sp.Poly(law.signal + law.factor * noise - likelihood.variable, noise)
-                root = -line.nth(0) / line.nth(1)
-                return law.noise.density(root) * sp.Abs(derivative(root, likelihood.variable))
-            return likelihood.density
+            return _stated_density(likelihood.law, likelihood.variable) if before is None else likelihood.density
         if move.goal == "maximise":
             posterior = before is not None and before.goal == "maximise"
             joint = sp.S.One

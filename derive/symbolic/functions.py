@@ -1,5 +1,6 @@
 """The symbols and functions that the notation adds to SymPy's."""
 
+import sys
 from typing import Any
 
 import sympy as sp
@@ -31,6 +32,23 @@ class Literal(sp.Symbol):
         return self.value._eval_evalf(prec)
 
 
+class Infinite(Literal):
+    """inf, for data to be compared with. SymPy would settle any comparison of a real symbol with its own oo.
+
+    Exact arithmetic takes it as the largest float, which a test point can reach.
+    """
+
+    @property
+    def value(self) -> sp.Rational:
+        return sp.Rational(sys.float_info.max)
+
+    def _eval_evalf(self, prec: int) -> sp.Expr:
+        return sp.oo
+
+
+INFINITE = Infinite("inf", positive=True)
+
+
 def held(expr: sp.Expr) -> sp.Expr:
     """`expr`, made safe to use as an exponent or inside a gamma function."""
     if expr.is_Rational:
@@ -46,7 +64,7 @@ def held(expr: sp.Expr) -> sp.Expr:
 def released(expr: sp.Expr) -> sp.Expr:
     """`expr` with held numbers put back wherever that costs nothing."""
     if isinstance(expr, Literal):
-        return expr.value
+        return expr if expr == INFINITE else expr.value
     if isinstance(expr, GAMMA_FAMILY) or not expr.has(Literal):
         return expr
     if expr.is_Pow and expr.exp.has(Literal):

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 import sympy as sp
 
 from whyloss.derive.base.errors import WhylossError
+from whyloss.derive.base.multiprecision import mp
 from whyloss.derive.symbolic.domains import Domain, Requirement
 from whyloss.derive.symbolic.precise import Point, Undefined
 
@@ -23,6 +24,8 @@ def holds(need: Requirement, point: Point) -> bool:
         return False
     if any(value == point.as_datum(listed) for listed in (*domain.values, *domain.also)):
         return True
+    if need.expr.is_Symbol and not domain.values and mp.isinf(value) and value in (lower, upper):
+        return True  # the open end of an interval that was observed
     if domain.values or (domain.integer and value != int(value)):
         return False
     return (value > lower or (domain.lower_closed and value == lower)) and (
@@ -31,7 +34,10 @@ def holds(need: Requirement, point: Point) -> bool:
 
 
 class Sampler:
-    """Draws the symbols of `domains` in order. Those in `on_edges` often land on a closed end, where atoms lie."""
+    """Draws the symbols of `domains` in order. Those in `on_edges` often land on a closed end, where atoms lie.
+
+    Those in `often` often take the value that it gives.
+    """
 
     def __init__(
         self,
@@ -39,7 +45,9 @@ class Sampler:
         requirements: Iterable[Requirement] = (),
         on_edges: Iterable[sp.Symbol] = (),
         seed: int = 0,
+        often: Mapping[sp.Symbol, float] | None = None,
     ) -> None:
+        self.often = dict(often or {})
         self.domains, self.on_edges, self.random = dict(domains), set(on_edges), random.Random(seed)
         self.requirements = [*requirements, *(Requirement(*item, str(item[0])) for item in domains.items())]
 
@@ -50,7 +58,9 @@ class Sampler:
             spread = 1.0 if attempt < attempts // 2 else 10 ** self.random.uniform(-2, 3)
             try:
                 for symbol, domain in self.domains.items():
-                    if symbol not in values:
+                    if symbol not in values and symbol in self.often and self.random.random() < 0.25:
+                        values[symbol] = self.often[symbol]
+                    elif symbol not in values:
                         values[symbol] = self._value(domain, values, symbol in self.on_edges, spread)
             except Undefined:
                 continue

@@ -99,7 +99,7 @@ DOUBLING = "; ".join(["a0 = w @ x", *(f"a{i + 1} = sin(a{i}) + cos(a{i})" for i 
         ("y ~ Normal(w @ x, 1); v ~ Normal(0, 1)", "v has a prior, but the response y does not use it"),
         ("y ~ Normal(a, 1); a = b; b = a", "Break the circle"),
         ("y ~ Normal(w @ x, 1); y ~ Laplace(w @ x, 1)", "two distributions"),
-        ("log(y) ~ Normal(w @ x, 1)", "must be one name"),
+        ("y^2 ~ Normal(w @ x, 1)", "not known to rise or to fall"),
         ("y ~ Normal(w @ x + w, 1)", "w is a vector"),
         ("y ~ Normal(w @ x, 1); w ~ Poisson(3)", "must be continuous"),
         ("y = w @ x", "no distribution"),
