@@ -12,6 +12,7 @@ from whyloss.codegen.stable.stabiliser import Stabiliser
 from whyloss.derive.distributions.catalogue import built_in
 from whyloss.derive.model.assumptions import Assumptions, Constant
 from whyloss.derive.symbolic.domains import REAL, Domain, Requirement
+from whyloss.derive.symbolic.functions import INFINITE
 from whyloss.derive.symbolic.knowledge import Knowledge
 
 
@@ -38,6 +39,8 @@ class Checks:
 
     def in_domain(self, symbol: sp.Symbol, domain: Domain) -> list[Check]:
         """That an argument is finite, and in its domain."""
+        if symbol in self._assumptions.likelihood.law.ends:
+            return self._of_end(symbol, domain)
         if domain == REAL:
             return [Check(IsFinite(symbol), self._formula(symbol), symbol, "finite")]
         check = self.of(Requirement(symbol, domain, ""))
@@ -45,6 +48,15 @@ class Checks:
         if not domain.values and sp.oo in (-domain.lower, domain.upper):
             tests.append(IsFinite(symbol))
         return [replace(check, holds=p.All(*tests))]
+
+    def _of_end(self, end: sp.Symbol, domain: Domain) -> list[Check]:
+        """An interval's end may be infinite on its own side."""
+        is_lower = end == self._assumptions.likelihood.law.ends[0]
+        holds = p.Less(end, INFINITE) if is_lower else p.Less(-INFINITE, end)
+        own_side = Check(
+            holds, self._formula(end), end, f"a number, or {'-inf' if is_lower else 'inf'} for an open end"
+        )
+        return [own_side] if domain == REAL else [own_side, self.of(Requirement(end, domain, ""))]
 
     def of_constants(self, constants: Iterable[Constant]) -> list[Check]:
         """The domains of those that are numbers, for all rows or for each."""

@@ -56,7 +56,8 @@ class Sweep:
         support = subject.domains.get(self.response)
         ends = support.free_symbols if support else set()
         edges = [self.response] if support and not ends & set(subject.slots) else []
-        self.sampler = Sampler(subject.domains, subject.requirements, on_edges=edges, seed=2)
+        self.open_ends = subject.term.factor.law.open_ends
+        self.sampler = Sampler(subject.domains, subject.requirements, on_edges=edges, seed=2, often=self.open_ends)
         self.random = random.Random(2)
         # A response and its limits have the same units, so they can move together.
         tied = [need.free_symbols for need in subject.requirements if need.expr.is_Symbol and need.domain.free_symbols]
@@ -181,7 +182,8 @@ class Sweep:
         return next((option for option in options if abs(value) >= _SMALLEST_SCALE and self._is_valid(option)), row)
 
     def _is_valid(self, row: Values) -> bool:
-        return all(abs(value) < _LARGEST_INPUT for value in row.values()) and self.sampler.allows(row)
+        moderate = (abs(value) < _LARGEST_INPUT or value == self.open_ends.get(name) for name, value in row.items())
+        return all(moderate) and self.sampler.allows(row)
 
     def _whole(self, row: Values) -> Values:
         domains = self.subject.domains

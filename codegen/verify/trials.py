@@ -66,7 +66,9 @@ class Trials:
                 rows = [self.row_values(trial, row) for row in range(len(trial.data))]
             else:
                 rows = [values for _, values in self.prior_values(trial, factor)]
-            yield from ((trial.region, row) for row in rows if np.isfinite(list(row.values())).all())
+            for row in rows:
+                if all(np.isfinite(value) or symbol in factor.law.ends for symbol, value in row.items()):
+                    yield trial.region, row
 
     def row_values(self, trial: Trial, row: int) -> Values:
         slots = self.placement(trial.data[row])(list(self.jacobian(trial, row) @ trial.unknowns))
@@ -117,7 +119,7 @@ class Trials:
         if labels:
             fixed = {y: float(labels[number % len(labels)]), **fixed}
         row = self.sampler.draw(fixed, attempts)
-        if fixed and abs(row[y]) > 1e12:
+        if fixed and 1e12 < abs(row[y]) < np.inf:
             raise WhylossError("The support has followed the predictor to where no data lie.")
         return row
 

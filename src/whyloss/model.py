@@ -112,6 +112,8 @@ class Model(Documents):
     @cached_property
     def log_likelihood(self) -> sp.Expr:
         law = self.derivation.assumptions.likelihood.law
+        if not law.is_likelihood:
+            raise WhylossError(f"{law.name} is a loss, so it has no log-likelihood. Use `objective`.")
         if not law.normalized:
             raise WhylossError(
                 f"{law.name} leaves out a factor (normalized = false), so it has no log-likelihood. "

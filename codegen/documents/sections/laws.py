@@ -61,7 +61,9 @@ def law_math(page: Page, law: Law, subject: Math) -> Math:
         case ZeroInflated():
             return mixed(law.q, _mass_at_zero(page), part(law.base))
         case Mixture():
-            return mixed(law.q, part(law.first), part(law.second))
+            weights = [page.printer.inline.factor(page.noted(page.density(share))) for share in law.shares]
+            terms = [weight + ts.SPACED + part(one) for weight, one in zip(weights, law.parts, strict=True)]
+            return ts.joined(ts.PLUS, terms)
     arguments = [part(value) if isinstance(value, Law) else _array(page, law, value) for _, value in law.arguments]
     return ts.called(_head(page, [law.name], built_in=True), *arguments)
 

@@ -83,6 +83,18 @@ class Steps:
             )
             density = page.math(page.readable(self.by_rule["additive noise"].form))
             self._chain([self._line(lead, name, density, "additive noise")])
+        if "change of variable" in self.waiting:
+            subject = page.inline(page.noted(law.subject(y)))
+            lead = say(
+                "The distribution is that of {}. By the change of variable, the density of {} is its density times "
+                "the Jacobian, the size {} of its derivative in {}:",
+                subject,
+                page.math(y),
+                page.inline(page.noted(law.jacobian(y))),
+                page.math(y),
+            )
+            density = page.math(page.readable(self.by_rule["change of variable"].form))
+            self._chain([self._line(lead, name, density, "change of variable")])
         if "join cases" in self.waiting:
             joined, cases = self.by_rule["join cases"].form, []
             for label in (sp.S.One, sp.S.NegativeOne):

@@ -230,6 +230,8 @@ class Printer:
         return whole.unbroken() if whole.width <= self.room else whole
 
     def _other(self, expr: sp.Basic) -> Math:
+        if expr == fn.INFINITE:
+            return self.inline(sp.oo)
         if isinstance(expr, fn.Literal):
             value = decimal(expr.value, shortest_denominator=2) or self.inline(expr.value)
             return bracketed(value) if "/" in value.text or "·" in value.text else value
