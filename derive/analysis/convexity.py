@@ -31,10 +31,10 @@ _WITNESS_DRAWS = 12
 _OFFSETS = [math.sinh(step / 3 + 0.03) for step in range(-12, 13)]  # close together near 0, and out to 27
 
 
-def convexity(term: Term, assumptions: Assumptions, slot: Slot | None = None) -> Verdict:
-    """Whether a term is convex in all its unknowns together, or else in the value of one `slot` with the rest held."""
-    variables = term.factor.variables if slot is None else frozenset({slot.symbol})
-    curved = {one.symbol: one.map for one in term.factor.slots if slot is None and not one.map.affine}
+def convexity(term: Term, assumptions: Assumptions, *slots: Slot) -> Verdict:
+    """Whether a term is convex in all its unknowns together, or else in the values of `slots` with the rest held."""
+    variables = frozenset(slot.symbol for slot in slots) or term.factor.variables
+    curved = {one.symbol: one.map for one in term.factor.slots if not slots and not one.map.affine}
     rules = _Rules(variables, curved, assumptions.knowledge)
     ends = (part for need in term.factor.constraints for part in (need.expr, need.domain.lower, need.domain.upper))
     with suppress(ArgumentIndexError):  # a derivative that SymPy does not know

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from whyloss.fitting import Fit
+from whyloss.fitting.results.array_prediction import predictor_of
 from whyloss.fitting.results.plain.envelope import reading
 from whyloss.fitting.results.plain.estimates import estimate_from
 from whyloss.fitting.results.plain.files import read_json
@@ -33,7 +34,7 @@ def restore_fit(form: dict[str, Any], origin: str = _PICKLE) -> Fit:
 
 def restore_predictor(form: dict[str, Any]) -> Predictor:
     with reading(form, _PICKLE):
-        return Predictor.of(estimate_from(form, _model_of(form)))
+        return predictor_of(estimate_from(form, _model_of(form)))
 
 
 def restore_model(form: dict[str, Any]) -> Model:

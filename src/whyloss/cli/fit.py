@@ -25,6 +25,7 @@ _ONE_ENTRY = "Keep one, with commas between several values."
 )
 @click.option("--bind", multiple=True, metavar="SYMBOL=VALUE", help="A number, a column, or columns: x=age,power.")
 @click.option("--start", multiple=True, metavar="UNKNOWN=VALUE", help="A starting value, such as b1=500.")
+@click.option("--sizes", multiple=True, metavar="NAME=LENGTH", help="A length that the data does not give: U=2.")
 @click.option("--weights", metavar="COLUMN", help="How many times each row counts.")
 @click.option("--intercept/--no-intercept", default=True, help="Begin each weight vector with an intercept.")
 @click.option("--lam", metavar="NUMBER|cv", help="The penalty weight; one for each, with commas, if there are several.")
@@ -57,19 +58,22 @@ def fit(model: Model, data: str | None, as_json: bool, report: str | None, force
     whyloss fit coin --bind k=3 --bind n=5
     """
     from whyloss.codegen.output_files import refuse_to_overwrite, write_files
+    from whyloss.fitting.data.binding import several_columns
     from whyloss.tables import open_table
 
     path = None if report is None else Path(report or f"{model.name or 'model'}_fit.tex")
     refuse_to_overwrite([path] if path else [], force)
     table = open_table(sys.stdin.buffer if data == "-" else data, options["decimal"])
     level, intervals = options.pop("level"), options.pop("intervals")
-    rows = {row.name for row in model.assumptions.rows} | {"X"}
+    rows = {*several_columns(model.assumptions), "X"}
     options["bind"] = {
         name: _columns(text, table.names) if name in rows else _value(text, table.names)
         for name, text in assignments("--bind", options["bind"], _ONE_ENTRY).items()
     }
     starts = assignments("--start", options["start"], _ONE_ENTRY)
     options["start"] = {name: _value(text) for name, text in starts.items()}
+    sizes = assignments("--sizes", options["sizes"], "Keep one.")
+    options["sizes"] = {name: int(text) if text.isdecimal() else text for name, text in sizes.items()}
     levels = (entry.partition("=") if entry not in table.names else (entry, "", "") for entry in options["categorical"])
     options["categorical"] = {
         column: _items(listed) for names, _, listed in levels for column in _columns(names, table.names)

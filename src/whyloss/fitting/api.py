@@ -11,16 +11,18 @@ import numpy as np
 from whyloss.derive.base.errors import WhylossError, quoted
 from whyloss.fitting.analysis.hierarchy import refuse_hierarchical_scales
 from whyloss.fitting.analysis.kernels import row_kernels
+from whyloss.fitting.analysis.labels import given_lengths
 from whyloss.fitting.analysis.parameters import Parameters
 from whyloss.fitting.analysis.penalty_weights import plan_penalties
 from whyloss.fitting.analysis.problems import main_chain, problem_of, stated_penalty
 from whyloss.fitting.analysis.structure import Structure, structure_of
 from whyloss.fitting.data.binding import Binding, bind_symbols, bound_model, given_arrays, is_number
-from whyloss.fitting.data.coding import Categorical, Columns
+from whyloss.fitting.data.coding import Columns
 from whyloss.fitting.data.sources import LocalSource, open_source
 from whyloss.fitting.derived_model import DerivedModel
+from whyloss.fitting.objective.array_chain import NoClosedForm
 from whyloss.fitting.objective.centring import Centring
-from whyloss.fitting.results.diagnosis import explained
+from whyloss.fitting.results.diagnosis import explained, failed_condition
 from whyloss.fitting.results.live_fit import LiveFit
 from whyloss.fitting.results.result import Fit
 from whyloss.fitting.results.robust.request import Request, cluster_codes
@@ -39,6 +41,7 @@ def fit(
     intercept: bool = True,
     lam: Any = None,
     *,
+    sizes: Mapping[str, int] | None = None,
     drop_missing: bool = False,
     categorical: Iterable[str] | Mapping[str, Sequence[str] | None] = (),
     decimal: str | None = None,
@@ -57,6 +60,7 @@ def fit(
     weights: a column or an array that says how many times each row counts.
     intercept: whether each weight vector begins with an intercept, which has no prior.
     lam: the penalty weight, or "cv" to choose it by cross-validation; a dict or list if there are several.
+    sizes: a length that the data does not give, such as {"U": 2} for the factors of U[u] @ V[v].
     drop_missing: leave out rows that have a missing value, instead of refusing them.
     categorical: columns to dummy-code although they look numeric; a dict also states the levels, base first.
     decimal: "." or ",", where the text of a number is ambiguous.
@@ -65,7 +69,7 @@ def fit(
     cluster: a column or an array of labels. The sandwich, or the bootstrap, then allows for dependence within each.
     bootstrap: how many resamples, drawn with `seed`, to take standard errors and percentile intervals from.
     """
-    for name, value in (("bind", bind), ("start", start)):
+    for name, value in (("bind", bind), ("start", start), ("sizes", sizes)):
         if not (value is None or isinstance(value, Mapping)):
             raise WhylossError(f"{name} must be a dict from symbols to values; got {quoted(value)}.")
     _refuse_unspecified(model)
@@ -82,12 +86,21 @@ def fit(
     structure = structure_of(penalties.model)
     refuse_hierarchical_scales(structure.assumptions)
     _check_numbers(structure, binding)
+    lengths = given_lengths(structure.assumptions, sizes or {})
+    if structure.has_arrays and not isinstance(source, LocalSource):
+        raise WhylossError("A model with vectors needs its rows in memory. Call .compute() first.")
     intercept = bool(intercept) and not structure.has_cutpoints
+    if (structure.has_arrays or structure.is_bilinear) and not (
+        request.is_empty or (bootstrap and structure.has_arrays)
+    ):
+        raise WhylossError(
+            "A model with vectors has no sandwich. Use bootstrap=200, unless it is a product of factors."
+        )
     with np.errstate(all="ignore"):
-        levels = _levels(source.table, categorical)
+        levels = dict.fromkeys(binding.columns[name] for name in structure.indices) | _levels(source.table, categorical)
         loaded = source.load(structure, binding, levels, intercept, drop_missing)
         clusters = cluster_codes(Columns(source.table, binding, levels, drop_missing), cluster) if cluster else None
-        parameters, data = Parameters(structure, loaded.coding, intercept, loaded.classes), loaded.data
+        parameters, data = Parameters(structure, loaded.coding, intercept, loaded.classes, lengths), loaded.data
         given = parameters.given(start or {})
         kernels = row_kernels(penalties.model, data, folding.folds if penalties.searched else 0)
         problem = problem_of(parameters, penalties, data, kernels)
@@ -101,13 +114,15 @@ def fit(
             loaded.refuse_missing()
             if isinstance(error, Failure):
                 raise explained(error, problem, parameters, bool(start)) from None
+            if isinstance(error, NoClosedForm):
+                raise failed_condition(str(error), parameters) from None
             raise
     fitted = parameters, penalties, estimator, found, centring, loaded.dropped, decimal
     return LiveFit(*fitted) if request.is_empty else RobustFit(*fitted, request=request, clusters=clusters)
 
 
 def _refuse_unspecified(model: DerivedModel) -> None:
-    for operand in model.assumptions.likelihood.operands:
+    for operand in model.assumptions.operands:
         if not operand.specified:
             raise WhylossError(
                 f"{operand.form.args[0]} is an unspecified function, so fit cannot compute it. "
@@ -127,7 +142,7 @@ def _without_numbers(model: DerivedModel, table: Any, bind: Mapping[str, Any]) -
     return {key: value for key, value in table.items() if key not in numbers}, bound
 
 
-def _levels(table: Any, categorical: Iterable[str] | Mapping[str, Sequence[str] | None]) -> Categorical:
+def _levels(table: Any, categorical: Iterable[str] | Mapping[str, Sequence[str] | None]) -> dict[str, Any]:
     if not isinstance(categorical, Mapping):
         categorical = dict.fromkeys([categorical] if isinstance(categorical, str) else categorical)
     return {table.find(name): levels for name, levels in categorical.items()}

@@ -29,10 +29,11 @@ def generated(
     variables: Sequence[sp.Symbol] | None = None,
     constraints: Sequence[Requirement] = (),
     ranges: Ranges | None = None,
+    inputs: Sequence[sp.Symbol] | None = None,
 ) -> Formula:
     """`expr` and its derivatives in `variables` (the slots). At order 2, it takes first the order to stop at.
 
-    Given `ranges`, it keeps to that of the mean.
+    Given `ranges`, it keeps to that of the mean. Given `inputs`, it takes those in place of the usual arguments.
     """
     assumptions = derivation.assumptions
     arguments = [assumptions.response, *(slot.symbol for slot in assumptions.likelihood.slots)]
@@ -41,7 +42,9 @@ def generated(
     def source() -> str:
         plan = Plan(derivation, None, ranges or {})
         factor = replace(assumptions.likelihood, requirements=tuple(constraints))
-        formula = plan.formula("formula", "A formula of each row", expr, factor, arguments, MEAN)
+        formula = plan.formula(
+            "formula", "A formula of each row", expr, factor, arguments if inputs is None else inputs, MEAN
+        )
         return formula_module(plan, formula, range(order + 1), variables)
 
     return Formula(load_module(bounded(source, "Fitting this model"), "numpy"))

@@ -18,10 +18,9 @@ _DRAWS = 4
 
 def refuse_hierarchical_scales(assumptions: Assumptions) -> None:
     """An unknown that the likelihood has too, as in w ~ Normal(0, sigma/2), is held in place by the data."""
-    observed = {slot.unknown for slot in assumptions.likelihood.slots}
+    observed = {unknown for operand in assumptions.operands for unknown in operand.unknowns}
     for prior in assumptions.priors:
-        for slot in prior.slots:
-            name = slot.unknown
+        for name in (unknown for slot in prior.slots for unknown in slot.map.unknowns):
             if name != prior.variable and name not in observed and not _only_shifts(assumptions, prior, name):
                 raise WhylossError(
                     f"{name} sets the spread of the prior on {prior.variable}, and cannot be estimated along with it: "

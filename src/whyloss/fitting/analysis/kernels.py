@@ -21,7 +21,9 @@ def row_kernels(model: DerivedModel, data: Data, paths: int) -> ModuleType:
     """
     structure = structure_of(model)
     loss = structure.traits
-    suitable = isinstance(data, Rows) and loss.elementwise and not (loss.dispersions or loss.moving_corners)
+    suitable = (
+        isinstance(data, Rows) and loss.elementwise and not (loss.dispersions or loss.moving_corners or loss.indexed)
+    )
     if suitable and data.count * (_PASSES + _PATH_PASSES * paths) >= WORTH_COMPILING and _numba_imports():
         return model.modules.draft("numba")
     return structure.module

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise, product
 from typing import Any
@@ -12,9 +12,11 @@ import numpy as np
 
 from whyloss.derive.base.errors import WhylossError, quoted
 from whyloss.derive.maps.plates import CLASS_COUNT, OVER_CLASSES, Plate
+from whyloss.derive.model.assumptions import Unknown
+from whyloss.fitting.analysis.arrays import Arrays
 from whyloss.fitting.analysis.formulas import evaluated
 from whyloss.fitting.analysis.structure import Structure
-from whyloss.fitting.data.binding import symbol_named
+from whyloss.fitting.data.binding import is_vector, symbol_named
 from whyloss.fitting.data.coding import Coding
 from whyloss.fitting.objective.space import Space
 
@@ -24,50 +26,79 @@ _EVERYWHERE = np.array([[-np.inf], [np.inf]])
 class Parameters(Space):
     """A module takes one width for each design, so every design has a column of ones or none has.
 
-    Weights that should have no intercept therefore hold theirs at 0, out of sight. In `w @ x + b` it is usually b
+    Weights that should have no intercept may therefore hold theirs at 0, out of sight. In `w @ x + b` it is usually b
     that is held instead: the intercept of w then goes by that name, and the fit is an ordinary regression.
     """
 
-    def __init__(self, structure: Structure, coding: Coding, intercept: bool, classes: int) -> None:
+    def __init__(
+        self,
+        structure: Structure,
+        coding: Coding,
+        intercept: bool,
+        classes: int,
+        sizes: Mapping[str, int] | None = None,
+    ) -> None:
+        """`sizes` has the lengths that the data does not give, by the name of each one's symbol."""
         self.structure, self.coding, self.classes, self.asked_intercept = structure, coding, classes, intercept
-        self.intercept = intercept or bool(structure.absorbed)
+        unknowns = structure.assumptions.unknowns
+        weights = {unknown.symbol.name for unknown in unknowns if unknown.row}
+        hidden = weights & structure.stated_intercepts.keys() if intercept else weights
+        self.intercept = bool(structure.absorbed) or (hidden != weights if weights else intercept)
+        self._hidden_intercepts = hidden if self.intercept else set()
         self._widths = {row: coding.width(row) + self.intercept for row in structure.rows}
-        self.widths = tuple(self._widths.values())
+        self.widths, self.given_sizes = tuple(self._widths.values()), dict(sizes or {})
+        self._entry_names = _entry_names(structure, coding)
+        self.sizes = {CLASS_COUNT.name: classes} | self.given_sizes
+        self.sizes |= {plate.size.name: len(names) for plate, names in self._entry_names.items()}
+        self.sizes |= dict(zip(structure.width_names, self.widths, strict=True))
         self.spans, self.shapes, self.intercepts, self.size = {}, {}, [], 0
-        self._hidden_intercepts: set[str] = set()
-        held: list[int] = []
-        for unknown in structure.assumptions.unknowns:
-            name, start = unknown.symbol.name, self.size
-            self.shapes[name] = shape = tuple(map(self._length, unknown.plates))
-            self.size += math.prod(shape)
+        for unknown in unknowns:
+            name, start, shape = unknown.symbol.name, self.size, tuple(map(self._length, unknown.plates))
+            self.shapes[name] = (*shape[:-2], shape[-1] * (shape[-1] + 1) // 2) if unknown.covariance else shape
+            self.size += math.prod(self.shapes[name])
             self.spans[name] = slice(start, self.size)
             if self.size == start and not structure.has_cutpoints:
                 raise WhylossError(f"{unknown.row} has no columns and there is no intercept. Bind it to some columns.")
-            own_intercepts = range(start, self.size, shape[-1]) if self.intercept and unknown.row else range(0)
-            self.intercepts += own_intercepts
-            if own_intercepts and (name in structure.stated_intercepts or not intercept):
-                self._hidden_intercepts.add(name)
-                held += () if name in structure.absorbed.values() else own_intercepts
-            if name in structure.absorbed:
-                held.append(start)
-            if OVER_CLASSES in unknown.plates:
-                # Adding one vector to every class's weights changes nothing, unless a prior objects.
-                held += range(start, start + (self.intercept if name in structure.penalized else shape[-1]))
+            if self.intercept and unknown.row:
+                self.intercepts += range(start, self.size, shape[-1])
         self._refuse_misfits()
-        self.symmetries = 0
-        self.free = np.delete(np.arange(self.size), held) if held else np.arange(self.size)
+        self.arrays = Arrays(unknowns, self.spans, self.shapes)
+        held = [at for unknown in unknowns for at in self._held(unknown)]
+        self.free = np.delete(np.arange(self.size), np.concatenate(held, axis=None)) if held else np.arange(self.size)
+        ranks = {self._length(operand.first.plates[-1]) for operand in structure.operands if not operand.affine}
+        self.symmetries = sum(rank**2 for rank in ranks)
         self._find_ends(coding.binding.numbers)
 
     def _length(self, plate: Plate) -> int:
-        if plate.row is not None:
-            return self._widths[plate.row.name]
-        return int(evaluated(plate.size, {CLASS_COUNT.name: self.classes}))
+        return self.sizes[plate.size.name] if plate.size.is_Symbol else int(evaluated(plate.size, self.sizes))
+
+    def positions(self, name: str) -> np.ndarray:
+        return np.arange(self.spans[name].start, self.spans[name].stop).reshape(self.shapes[name])
+
+    def _held(self, unknown: Unknown) -> Iterator[np.ndarray]:
+        """The positions that the data could not determine, or that the model does not have."""
+        structure, name = self.structure, unknown.symbol.name
+        if name in structure.absorbed:
+            yield self.positions(name)
+        if name in self._hidden_intercepts and name not in structure.absorbed.values():
+            yield self.positions(name)[..., 0]
+        if unknown.simplex:  # whose entries are divided by their sum
+            yield self.positions(name)[..., 0]
+        if unknown.anchored and name not in structure.penalized:
+            yield self.positions(name)[0]
+        if name in structure.class_scores:
+            # Adding one vector to every class's weights changes nothing, unless a prior objects.
+            base = self.positions(name).take(0, structure.class_scores[name])
+            if name not in structure.penalized:
+                yield base
+            elif self.intercept and unknown.row:
+                yield base[..., 0]
 
     def _refuse_misfits(self) -> None:
-        for slot in self.structure.slots:
-            if slot.row is not None and self._widths[slot.row.name] != self.shapes[slot.unknown.name][-1]:
+        for operand in self.structure.operands:
+            if operand.row is not None and self._widths[operand.row.name] != self.shapes[operand.unknown.name][-1]:
                 raise WhylossError(
-                    f"{slot.unknown} multiplies design rows of different widths. Bind equally many columns."
+                    f"{operand.unknown} multiplies design rows of different widths. Bind equally many columns."
                 )
 
     def _find_ends(self, numbers: Mapping[str, Any]) -> None:
@@ -89,9 +120,15 @@ class Parameters(Space):
         for unknown in structure.assumptions.unknowns:
             if unknown.increasing:
                 self.neutral[self.spans[unknown.symbol.name]] = np.linspace(-2, 2, self.classes + 1)[1:-1]
+        for at in self.arrays.simplices:
+            self.ends[:, at.ravel()] = self.box[:, at.ravel()] = [[0], [np.inf]]
+            self.neutral[at], self.has_ends, self.has_breaks = 1 / at.shape[-1], True, True
+        for at in self.arrays.covariances:
+            diagonal = at.diagonal(axis1=-2, axis2=-1)
+            self.ends[0, diagonal], self.neutral[diagonal], self.has_ends = 0, 1, True
 
     def given(self, start: Mapping[str, Any]) -> np.ndarray:
-        """The user's starting values, with NaN for the rest."""
+        """The user's starting values, as the module takes them, with NaN for the rest."""
         theta = np.full(self.size, np.nan)
         for typed, value in start.items():
             name = symbol_named(typed, self.spans, "start")
@@ -108,34 +145,55 @@ class Parameters(Space):
             )
             if not np.all(((theta[at] > lower) | on_lower) & ((theta[at] < upper) | on_upper)):
                 raise WhylossError(f"start for {name} is {quoted(value)}, outside its domain. Choose another value.")
-        return theta
+        return self.arrays.flat(theta, self.neutral) if start else theta
 
     def shown(self, name: str) -> np.ndarray:
         """The positions of an unknown as users see it: without what is fixed at zero, unless a prior shows it."""
         if name in self.structure.absorbed:
             return np.array(self.spans[self.structure.absorbed[name]].start)
-        at = np.arange(self.spans[name].start, self.spans[name].stop).reshape(self.shapes[name])
+        at, scores = self.arrays.squares.get(name, self.positions(name)), self.structure.class_scores
         if name in self._hidden_intercepts:
             at = at[..., 1:]
-        return at[1:] if at.ndim == 2 and name not in self.structure.penalized else at
+        return np.delete(at, 0, scores[name]) if name in scores and self.structure.penalized.isdisjoint(scores) else at
 
     @cached_property
     def labels(self) -> list[str]:
         """A name for each position. One that is held at zero for another's sake has none."""
         labels: list[str] = []
         for unknown in self.structure.assumptions.unknowns:
-            name, indices = unknown.symbol.name, product(*map(self._plate_labels, unknown.plates))
-            labels += [name] if unknown.is_scalar else [f"{name}[{', '.join(index)}]" for index in indices]
+            name, axes = unknown.symbol.name, list(map(self._plate_labels, unknown.plates))
+            if unknown.covariance:
+                axes[-2:] = [[f"{row}, {column}" for at, row in enumerate(axes[-1]) for column in axes[-1][: at + 1]]]
+            labels += [f"{name}[{', '.join(index)}]" for index in product(*axes)] if axes else [name]
         for name, weights in self.structure.absorbed.items():
             labels[self.spans[weights].start], labels[self.spans[name].start] = name, ""
         return labels
 
-    def _plate_labels(self, plate: Plate) -> list[str]:
+    def _plate_labels(self, plate: Plate) -> Sequence[str]:
         if plate.row is not None:
             columns = self.coding.labels(plate.row.name)
             return ["intercept", *columns] if self.intercept else columns
+        if plate in self._entry_names:
+            return self._entry_names[plate]
+        if str(plate.size) in self.given_sizes:
+            return list(map(str, range(self._length(plate))))
         classes = list(self.coding.classes or map(str, range(self.classes)))
         return classes if plate == OVER_CLASSES else [f"{below}|{above}" for below, above in pairwise(classes)]
+
+
+def _entry_names(structure: Structure, coding: Coding) -> dict[Plate, Sequence[str]]:
+    """The levels of each label, and the elements of each observed vector."""
+    found: dict[Plate, Sequence[str]] = {}
+    for label in structure.assumptions.labels:
+        if label.levels and label.symbol.name in coding.indices:
+            found[label.levels] = coding.levels(label.symbol.name)
+    for vector in filter(is_vector, structure.assumptions.observations):
+        elements = coding.elements(vector.symbol.name)
+        if len(found.setdefault(vector.plates[-1], elements)) != len(elements):
+            raise WhylossError(
+                f"{vector.symbol} has {len(elements)} elements, unlike another vector. Bind equally many."
+            )
+    return found
 
 
 def _within(lower: float, upper: float) -> float:

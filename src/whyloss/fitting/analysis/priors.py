@@ -35,6 +35,8 @@ class Priors:
     def curvature_varies(self) -> bool:
         """Whether some prior's curvature changes from place to place."""
         for term in self.terms:
+            if term.factor.inner_slots or not term.factor.slots:
+                return True
             slot, *others = term.factor.slots
             # A prior's summary is a squared distance, in which a quadratic is a straight line.
             curvature = derivative(term.body, slot.symbol)

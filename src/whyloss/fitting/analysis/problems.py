@@ -12,10 +12,14 @@ import numpy as np
 import sympy as sp
 
 from whyloss.derive.base.errors import WhylossError, quoted
+from whyloss.derive.maps.predictors import Map
 from whyloss.fitting.analysis.formulas import evaluated
+from whyloss.fitting.analysis.labels import refuse_unfit_labels
+from whyloss.fitting.analysis.module_calls import ModuleCalls
 from whyloss.fitting.analysis.parameters import Parameters
 from whyloss.fitting.analysis.penalty_weights import Penalties
 from whyloss.fitting.data.rows import Data
+from whyloss.fitting.objective.array_chain import ArrayChain
 from whyloss.fitting.objective.chain import Chain, Operand
 from whyloss.fitting.objective.hessians import MOST_FORMED
 from whyloss.fitting.objective.penalty import MovingKink, Penalty
@@ -36,7 +40,9 @@ def problem_of(parameters: Parameters, penalties: Penalties, data: Data, kernels
             raise WhylossError(str(error)) from None
     chain = chain_of(parameters, structure.module, kernels)
     problem = Problem(structure.traits, parameters, chain, penalty, data, numbers, data.total_weight)
-    if parameters.size > MOST_FORMED:
+    if structure.indices and not structure.has_arrays:
+        refuse_unfit_labels(problem, parameters)
+    if parameters.size > MOST_FORMED and not (structure.has_arrays and hasattr(structure.module, "solve")):
         _refuse_too_many(problem, parameters)
     return problem
 
@@ -66,15 +72,9 @@ def stated_penalty(
 
 def chain_of(parameters: Parameters, module: ModuleType, kernels: ModuleType | None = None) -> Chain:
     structure, numbers = parameters.structure, parameters.coding.binding.numbers
-    operands = tuple(
-        Operand(
-            span=parameters.spans[operand.unknown.name],
-            design=None if operand.row is None else structure.rows.index(operand.row.name),
-            is_vector=operand.along is not None,
-        )
-        for operand in structure.operands
-    )
-    return Chain(
+    operands = () if structure.has_arrays else tuple(_operand(one, parameters) for one in structure.operands)
+    build: Any = partial(ArrayChain, call=ModuleCalls(parameters, module)) if structure.has_arrays else Chain
+    return build(
         module=module,
         kernels=kernels or module,
         size=parameters.size,
@@ -85,6 +85,18 @@ def chain_of(parameters: Parameters, module: ModuleType, kernels: ModuleType | N
         data_constants=structure.data_constants,
         likelihood_constants=structure.likelihood_constants,
         moving=tuple(range(len(operands))),
+    )
+
+
+def _operand(map_: Map, parameters: Parameters) -> Operand:
+    if not map_.affine:
+        first, second = (_operand(one, parameters)._replace(is_vector=False) for one in (map_.first, map_.second))  # type: ignore[attr-defined]
+        return first._replace(partner=second)
+    return Operand(
+        span=parameters.spans[map_.unknown.name],
+        design=None if map_.row is None else parameters.structure.rows.index(map_.row.name),
+        is_vector=map_.along is not None,
+        labels=tuple((label.name, len(parameters.coding.levels(label.name))) for label in map_.labels),
     )
 
 
@@ -103,13 +115,7 @@ def penalty_of(
     structure, numbers = parameters.structure, parameters.coding.binding.numbers
     if not structure.penalized:
         return Penalty(parameters, lambdas)
-    module, priors, layout = module or structure.module, structure.priors, structure.layout
-    arguments: list[Any] = [np.asarray(numbers[name], float)[()] for name in structure.penalty_constants]
-    arguments += [lambdas[name] for name in structure.lambdas]
-    if layout.penalty_needs_total_weight:
-        arguments.append(total_weight)
-    if layout.penalty_needs_columns:
-        arguments.append(parameters.widths)
+    module, priors = module or structure.module, structure.priors
     known = {**numbers, **{f"λ {name}": value for name, value in lambdas.items()}}
 
     def curvatures(theta: np.ndarray) -> np.ndarray:
@@ -123,7 +129,7 @@ def penalty_of(
     return Penalty(
         space=parameters,
         lambdas=lambdas,
-        totals=lambda order, theta: module.penalty_term(order, theta, *arguments, parameters.intercepts),
+        totals=ModuleCalls(parameters, module).penalty_term(lambdas, total_weight),
         curvatures=None if priors.elementwise_kernels is None else curvatures,
         rescaling=1 / structure.scale(total_weight),
         jumps=None if priors.jumps is None else [evaluated(jump, known, total_weight) for jump in priors.jumps],

@@ -13,8 +13,9 @@ import sympy as sp
 from whyloss.codegen.kernels.layout import Layout
 from whyloss.codegen.kernels.row_terms import has_kinks
 from whyloss.derive.analysis.convexity import constant_curvature, convexity
-from whyloss.derive.maps.plates import OVER_CLASSES, ROW_COUNT
+from whyloss.derive.maps.plates import OVER_CLASSES, ROW_COUNT, over_columns
 from whyloss.derive.maps.slots import Slot
+from whyloss.derive.model.assumptions import Assumptions
 from whyloss.derive.symbolic.calculus import derivative, symbols_of
 from whyloss.derive.symbolic.domains import REAL, Domain, Requirement
 from whyloss.fitting.analysis.centres import Centres
@@ -23,6 +24,7 @@ from whyloss.fitting.analysis.dispersions import dispersion_estimate, is_dispers
 from whyloss.fitting.analysis.formulas import evaluated, generated
 from whyloss.fitting.analysis.priors import Priors
 from whyloss.fitting.analysis.units import slot_units
+from whyloss.fitting.data.binding import is_vector
 from whyloss.fitting.data.rows import Rows
 from whyloss.fitting.derived_model import DerivedModel
 from whyloss.fitting.objective.loss_traits import Curve, Edge, Formula, LossTraits, Switch, Unit
@@ -31,20 +33,40 @@ _STRUCTURES: WeakKeyDictionary[DerivedModel, Structure] = WeakKeyDictionary()
 
 
 def structure_of(model: DerivedModel) -> Structure:
-    return _STRUCTURES.get(model) or _STRUCTURES.setdefault(model, Structure(model))
+    if (known := _STRUCTURES.get(model)) is None:
+        kind = ArrayStructure if _has_arrays(model.derivation.assumptions) else Structure
+        known = _STRUCTURES.setdefault(model, kind(model))
+    return known
+
+
+def _has_arrays(assumptions: Assumptions) -> bool:
+    """Whether a model is more than one number or class in each row, whose slots come straight from the unknowns."""
+    likelihood, (response, *others) = assumptions.likelihood, assumptions.observations
+    labelled_summaries = likelihood.has_summaries and any(operand.labels for operand in likelihood.operands)
+    constrained = any(unknown.simplex or unknown.covariance for unknown in assumptions.unknowns)
+    return bool(others or is_vector(response) or constrained or labelled_summaries or likelihood.inner_slots)
 
 
 class Structure:
     """The solvers see only its `traits`."""
 
+    has_arrays = False
+
     def __init__(self, model: DerivedModel) -> None:
         self.derivation, self.modules, self.module = model.derivation, model.modules, model.modules.draft()
         self.assumptions = assumptions = model.derivation.assumptions
         self.layout, self.body, likelihood = Layout(self.derivation), self.derivation.data.body, assumptions.likelihood
-        self.slots, self.operands, self.variables = likelihood.slots, likelihood.operands, likelihood.variables
+        self.slots, self.operands, self.variables = likelihood.slots, assumptions.operands, likelihood.variables
         self.rows = [row.name for row in assumptions.rows]
+        self.width_names = [over_columns(row).size.name for row in assumptions.rows]
         self.scalars = [unknown.symbol.name for unknown in assumptions.unknowns if unknown.is_scalar]
         self.likelihood_constants = [constant.symbol.name for constant in assumptions.likelihood_constants]
+        self.checked = [one.symbol.name for one in assumptions.observations] + self.likelihood_constants
+        # A class that only softmax or cutpoints read keeps its numbers, which must count from 0.
+        labels = (one for one in assumptions.labels if self.has_arrays or one.symbol != assumptions.response)
+        self.indices = tuple(one.symbol.name for one in labels)
+        classes = (one for one in assumptions.observations if one.levels and one.symbol != assumptions.response)
+        self.classified = next((one.symbol.name for one in classes), None)
         self.data_constants = [constant.symbol.name for constant in self.layout.data_constants]
         self.penalty_constants = [constant.symbol.name for constant in self.layout.penalty_constants]
         self.lambdas = {self.layout.names(lam): value for lam, value in self.derivation.lambdas.items()}
@@ -54,16 +76,19 @@ class Structure:
         }
         self.priors = Priors(self.layout, list(self.lambdas))
         self.penalized = frozenset(prior.variable.name for prior in assumptions.priors)
-        self.in_priors = frozenset(slot.unknown.name for prior in assumptions.priors for slot in prior.slots)
+        self.in_priors = frozenset(
+            one.name for prior in assumptions.priors for slot in prior.slots for one in slot.map.unknowns
+        )
         self.stated_intercepts = {weights.name: scalar.name for weights, scalar in assumptions.intercepts.items()}
         self.based_rows = tuple(
             slot.row.name for slot in self.slots if slot.row and slot.unknown in assumptions.intercepts
         )
-        self.has_classes = likelihood.has_summaries
-        self.elementwise = not self.has_classes
+        self.has_classes = likelihood.has_summaries and not self.has_arrays
+        self.elementwise = not (self.has_classes or self.has_arrays)
+        self.is_bilinear = not all(operand.affine for operand in self.operands)
         self.has_cutpoints = any(unknown.increasing for unknown in assumptions.unknowns)
         self._shared = {constant.symbol for constant in assumptions.constants if constant.is_scalar}
-        self._row_formulas: dict[tuple[sp.Expr, int], Formula] = {}
+        self._row_formulas: dict[tuple[sp.Expr, Any], Formula] = {}
 
     @cached_property
     def traits(self) -> LossTraits:
@@ -75,8 +100,6 @@ class Structure:
         columns = [item.symbol for item in self.assumptions.likelihood_constants if item.per_row and nonlinear]
         switches = self._switches()
         straight = len(self.main_slots) == 1 and bool(switches) and derivative(derivative(self.body, eta), eta) == 0
-        lambda_names = dict(zip(self.derivation.lambdas, self.lambdas, strict=True))
-        weighed = (term for term in self.derivation.penalties if term.coefficient in lambda_names)
         return LossTraits(
             discrete=response.discrete,
             finite_outcomes=bool(response.values),
@@ -84,8 +107,8 @@ class Structure:
             slot_unknowns=tuple(slot.unknown.name for slot in self.slots),
             predictors=tuple(at for at, slot in enumerate(self.slots) if slot.is_predictor),
             has_design=bool(self.rows),
-            indexed=False,
-            symmetric=False,
+            indexed=bool(self.indices),
+            symmetric=self.is_bilinear,
             units=self._units(self.assumptions.response),
             column_units={column.name: self._units(column) for column in columns},
             quadratic=self._is_quadratic,
@@ -104,12 +127,20 @@ class Structure:
             bounded=frozenset(self.bounds),
             penalized=self.penalized,
             in_priors=self.in_priors,
-            lambda_covers={lambda_names[term.coefficient]: term.factor.variable.name for term in weighed},
+            lambda_covers=self._lambda_covers,
             prior_curvature_varies=self.priors.curvature_varies,
             scale=self.scale,
             dispersion=self._dispersion if self._dispersion_formula else None,
-            closed_form=self._closed_form if hasattr(self.module, "solve") and not self.rows else None,
+            closed_form=self._closed_form
+            if hasattr(self.module, "solve") and not (self.rows or self.indices)
+            else None,
         )
+
+    @property
+    def _lambda_covers(self) -> dict[str, str]:
+        names = dict(zip(self.derivation.lambdas, self.lambdas, strict=True))
+        weighed = (term for term in self.derivation.penalties if term.coefficient in names)
+        return {names[term.coefficient]: term.factor.variable.name for term in weighed}
 
     def scale(self, total_weight: float) -> float:
         """What multiplies the data term in J."""
@@ -121,6 +152,12 @@ class Structure:
             ranges = self.modules.survey.ranges if expr == self.layout.mean and not order else {}
             self._row_formulas[expr, order] = generated(self.derivation, expr, order, ranges=ranges)
         return self._row_formulas[expr, order]
+
+    def element_formula(self, expr: sp.Expr, inputs: tuple[sp.Symbol, ...]) -> Formula:
+        """The same for a formula of these arrays alone, with no derivatives."""
+        if (expr, inputs) not in self._row_formulas:
+            self._row_formulas[expr, inputs] = generated(self.derivation, expr, 0, inputs, inputs=inputs)
+        return self._row_formulas[expr, inputs]
 
     def _closed_form(self, rows: Rows, numbers: Mapping[str, Any], lambdas: Mapping[str, float]) -> np.ndarray:
         known = {**numbers, **rows.constants}
@@ -150,7 +187,9 @@ class Structure:
         """Each b of `w @ x + b` that matters only through that sum, with the predictor's slot."""
         found, likelihood = {}, self.assumptions.likelihood
         formulas = [*likelihood.law.expressions, *(need.expr for need in likelihood.requirements)]
-        for weights, scalar in self.assumptions.intercepts.items() if not self.has_classes else ():
+        for weights, scalar in self.assumptions.intercepts.items():
+            if not (self.elementwise and scalar.name in self.scalars):
+                continue
             predictor, *others = (slot for slot in self.slots if slot.unknown == weights)
             shifted = (sp.expand_mul(expr.xreplace({predictor.symbol: predictor.symbol - scalar})) for expr in formulas)
             if not others and not any(expr.has(scalar) for expr in shifted):
@@ -196,12 +235,26 @@ class Structure:
         with np.errstate(all="ignore"):
             return slot_units(self.assumptions, self.module, measured, absorbed) if self.elementwise else {}
 
+    @cached_property
+    def class_scores(self) -> dict[str, int]:
+        """The unknowns to which one number can be added in every class, as softmax's can, with the axis of classes."""
+        found, by_name = {}, {one.symbol: one for one in self.assumptions.unknowns}
+        for factor, variable in zip(self.assumptions.observed, self.assumptions.observations, strict=True):
+            is_soft = variable.simplex and not factor.law.is_likelihood
+            classes = variable.plates[-1] if is_soft else variable.levels
+            summaries = (slot.map for slot in (*factor.slots, *factor.inner_slots) if slot.is_summary)
+            scores = (source for summary in summaries for source in summary.inputs if source.affine)
+            for unknown in (by_name[symbol] for source in scores for symbol in source.unknowns):
+                if classes in unknown.plates and unknown.domain == REAL and not unknown.simplex:
+                    found[unknown.symbol.name] = unknown.plates.index(classes)
+        return found
+
     # The shape of a row's loss
 
     @cached_property
     def _is_quadratic(self) -> bool:
         slot, *others = self.main_slots
-        if others or not slot.is_predictor or self._gaps:
+        if others or not (slot.is_predictor and slot.map.affine) or self._gaps:
             return False
         return constant_curvature(self.derivation.data, slot, self.assumptions.knowledge) is not None
 
@@ -209,7 +262,10 @@ class Structure:
         if self._is_quadratic or self.has_classes:
             return True
         main = [slot for slot in self.slots if slot.is_predictor] or self.main_slots
-        return len(main) == 1 and convexity(self.derivation.data, self.assumptions, main[0]) != "not convex"
+        if len(main) == 1:
+            return main[0].map.affine and convexity(self.derivation.data, self.assumptions, *main) != "not convex"
+        affine = all(slot.is_predictor and slot.map.affine for slot in main)
+        return affine and convexity(self.derivation.data, self.assumptions, *main) == "convex"
 
     @cached_property
     def scores_are_log_odds(self) -> bool:
@@ -227,9 +283,15 @@ class Structure:
         return bool(self._positive_sides) or any(support.free_symbols & self.variables for support in supports)
 
     def _is_bound(self, need: Requirement) -> bool:
-        return any(need.expr == unknown.symbol for unknown in self.assumptions.unknowns) and (
-            need.domain.free_symbols <= self._shared
-        )
+        return need.expr in self._entries and need.domain.free_symbols <= self._shared
+
+    @cached_property
+    def _entries(self) -> dict[sp.Symbol, str]:
+        """Each symbol that stands for an unknown, or for any one entry of it, with that unknown's name."""
+        slots = (slot for factor in self.assumptions.factors for slot in (*factor.slots, *factor.inner_slots))
+        entries = {slot.symbol: slot.unknown for slot in slots if not (slot.is_summary or slot.row) and slot.map.affine}
+        entries |= {unknown.symbol: unknown.symbol for unknown in self.assumptions.unknowns}
+        return {symbol: unknown.name for symbol, unknown in entries.items()}
 
     @cached_property
     def bounds(self) -> dict[str, set[Domain]]:
@@ -239,7 +301,7 @@ class Structure:
         found: dict[str, set[Domain]] = {}
         for need in own + stated:
             if (need.domain.lower, need.domain.upper) != (-sp.oo, sp.oo):
-                found.setdefault(need.expr.name, set()).add(need.domain)
+                found.setdefault(self._entries[need.expr], set()).add(need.domain)
         return found
 
     @cached_property
@@ -300,7 +362,7 @@ class Structure:
         return Centres(self.assumptions, self._locations)
 
     def _curves(self) -> tuple[Curve, ...]:
-        if self.has_classes:
+        if self.has_classes or self.indices:
             return ()
         mean = self.centres.stated_mean
         expected = [] if mean is None else [self.assumptions.response - mean]
@@ -321,7 +383,31 @@ class Structure:
 
     def _unknowns_in(self, exprs: Iterable[sp.Expr]) -> frozenset[str]:
         used = frozenset().union(*map(symbols_of, exprs))
-        return frozenset(slot.unknown.name for slot in self.slots if slot.symbol in used)
+        return frozenset(one.name for slot in self.slots if slot.symbol in used for one in slot.map.unknowns)
 
     def _symbol(self, name: str) -> sp.Symbol:
         return next(unknown.symbol for unknown in self.assumptions.unknowns if unknown.symbol.name == name)
+
+
+class ArrayStructure(Structure):
+    """Vector responses, several observed variables, simplices and covariances. The module sums their objective."""
+
+    has_arrays = True
+
+    @cached_property
+    def dispersions(self) -> list[str]:
+        return []
+
+    @cached_property
+    def traits(self) -> LossTraits:
+        return LossTraits(
+            elementwise=False,
+            arrays=True,
+            discrete=self.assumptions.response_domain.discrete,
+            convex=all(convexity(term, self.assumptions) == "convex" for term in self.derivation.terms),
+            penalized=self.penalized,
+            in_priors=self.in_priors,
+            lambda_covers=self._lambda_covers,
+            prior_curvature_varies=self.priors.curvature_varies,
+            scale=self.scale,
+        )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from scipy import sparse
 
 from whyloss.derive.base.errors import WhylossError, quoted
 from whyloss.fitting.data.binding import Binding
-from whyloss.fitting.data.rows import Design, Matrix, Rows
+from whyloss.fitting.data.rows import Design, Matrix, Rows, dense
 from whyloss.tables import Column, Labels, Table
 from whyloss.tables.cells import recoded, tidy
 
@@ -130,8 +131,10 @@ class Columns:
     def _kind(self, column: Column) -> Kind:
         if not isinstance(column, Labels):
             return Kind(column.shape[1] if column.ndim == 2 else 1)
-        present = np.unique(column.codes if self.kept is None else column.codes[self.kept])
-        levels = column.levels if column.truth else tuple(column.levels[code] for code in present)
+        present = np.bincount(
+            column.codes if self.kept is None else column.codes[self.kept], minlength=len(column.levels)
+        )
+        levels = column.levels if column.truth or present.all() else tuple(compress(column.levels, present))
         return Kind(1, levels, column.ordered, column.truth)
 
     def coded(self, name: str, kind: Kind) -> np.ndarray | Matrix:
@@ -169,6 +172,8 @@ class Coding:
     outcomes: tuple[float, ...] | None  # the numbers for a response's labels, if not 0, 1, 2, ...
     has_base: bool  # whether an intercept or cutpoints stand in for a base level
     based_rows: tuple[str, ...] = ()  # the design rows for which a stated intercept does, as in w @ x + b
+    indices: tuple[str, ...] = ()  # the symbols whose values are labels, as g is in mu[g]; they become codes from 0
+    classified: str | None = None  # the observed class that the response depends on, as y is in x ~ Normal(mu[y], 1)
 
     def _terms(self, row: str) -> Iterable[tuple[str, Kind, int]]:
         """Each column, and how many of its levels get no dummy. Without a base, the first labels keep all theirs."""
@@ -187,7 +192,7 @@ class Coding:
             if kind.levels is not None:
                 labels += [f"{name}={level}" for level in kind.levels[skip:]]
             else:
-                labels += [name] if kind.width == 1 else [f"{name.strip('()')}[{at}]" for at in range(kind.width)]
+                labels += _numbered(name, kind.width)
         return labels
 
     @property
@@ -201,10 +206,23 @@ class Coding:
         column = self.binding.columns.get(self.response)
         return None if column is None else self.kinds[column].levels
 
+    def levels(self, symbol: str) -> tuple[str, ...]:
+        """Those of a symbol in `indices`."""
+        return self.kinds[self.binding.columns[symbol]].levels or ()
+
+    def elements(self, symbol: str) -> list[str]:
+        """A name for each element of an observed vector."""
+        names = self.binding.vectors[symbol]
+        if len(names) == 1 and self.kinds[names[0]].width > 1:
+            return list(map(str, range(self.kinds[names[0]].width)))
+        return [label for name in names for label in _numbered(name, self.kinds[name].width)]
+
     def for_prediction(self, constants: Collection[str]) -> Coding:
-        columns = {name: self.binding.columns[name] for name in constants if name in self.binding.columns}
-        columns.pop(self.response, None)
-        return replace(self, binding=replace(self.binding, columns=columns, weights=None))
+        """The coding of the designs, the labels and these symbols, without what is to be predicted."""
+        constants = {*constants, *self.indices} - {self.classified or self.response}
+        columns = {name: column for name, column in self.binding.columns.items() if name in constants}
+        vectors = {name: names for name, names in self.binding.vectors.items() if name in constants}
+        return replace(self, binding=replace(self.binding, columns=columns, vectors=vectors, weights=None))
 
     def rows(self, columns: Columns) -> Rows:
         binding, count = self.binding, columns.count
@@ -212,15 +230,27 @@ class Coding:
             Design.of([_part(columns.coded(name, kind), kind, skip) for name, kind, skip in self._terms(row)], count)
             for row in self.design_rows
         )
-        if (column := binding.columns.get(self.response)) is None:
+        constants = {name: self._per_row(name, columns) for name in (*binding.columns, *binding.vectors)}
+        if (y := constants.pop(self.response, None)) is None:
             y = np.full(count, binding.numbers.get(self.response, np.nan))
-        elif self.classes is None:
-            y = columns.numbers(column)
-        else:
-            y = np.array(self.outcomes or range(len(self.classes)), float)[columns.coded(column, self.kinds[column])]
-        constants = {name: columns.numbers(column) for name, column in binding.columns.items() if name != self.response}
         rows = Rows(designs, y, constants, None if binding.weights is None else columns.numbers(binding.weights))
         return rows if columns.kept is None else rows.take(columns.kept)
+
+    def _per_row(self, symbol: str, columns: Columns) -> np.ndarray:
+        if names := self.binding.vectors.get(symbol):
+            parts = [dense(columns.coded(name, Kind(self.kinds[name].width))) for name in names]
+            alone = len(parts) == 1 and parts[0].ndim == 2
+            return np.asarray(parts[0] if alone else np.column_stack(parts), float)
+        column = self.binding.columns[symbol]
+        if symbol == self.response and self.classes is not None:
+            return np.array(self.outcomes or range(len(self.classes)), float)[columns.coded(column, self.kinds[column])]
+        if symbol in self.indices:
+            return np.asarray(columns.coded(column, self.kinds[column]), np.intp)
+        return columns.numbers(column)
+
+
+def _numbered(name: str, width: int) -> list[str]:
+    return [name] if width == 1 else [f"{name.strip('()')}[{at}]" for at in range(width)]
 
 
 def _part(values: Matrix, kind: Kind, skip: int) -> Matrix:

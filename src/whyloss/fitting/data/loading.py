@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from types import ModuleType
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from whyloss.derive.model.assumptions import Assumptions
 from whyloss.fitting.data.binding import Binding
 from whyloss.fitting.data.coding import Coding, Columns, Kind
 from whyloss.fitting.data.rows import Block, Data, Rows, Totals
-from whyloss.tables.cells import is_number
+from whyloss.tables.cells import is_number, level_order
 
 _MOST_CLASSES = 1000
 
@@ -26,7 +26,9 @@ class Expectations(Protocol):
     module: ModuleType  # whose `check_data` refuses impossible rows
     rows: list[str]
     based_rows: tuple[str, ...]
-    likelihood_constants: list[str]
+    classified: str | None
+    checked: list[str]  # the symbols that `check_data` takes
+    indices: tuple[str, ...]  # the labels, whose values may be of any type
     has_classes: bool
     has_cutpoints: bool
 
@@ -47,8 +49,10 @@ def refuse_empty(count: int, dropped: int) -> None:
 
 def coding_for(expected: Expectations, binding: Binding, kinds: dict[str, Kind], intercept: bool) -> Coding:
     response, domain = expected.assumptions.response.name, expected.assumptions.response_domain
+    kinds = kinds | _shared_levels(expected, binding, kinds)
+    kinds |= {name: Kind(kinds[name].width) for names in binding.vectors.values() for name in names}
     kind, outcomes = kinds.get(binding.columns.get(response, ""), Kind()), None
-    if kind.levels is not None:
+    if kind.levels is not None and response not in expected.indices:
         column, listed = quoted(binding.columns[response]), quoted(", ".join(kind.levels), 200)
         if len(domain.values) == 2:
             if len(kind.levels) != 2:
@@ -65,18 +69,40 @@ def coding_for(expected: Expectations, binding: Binding, kinds: dict[str, Kind],
         elif not (expected.has_classes or kind.truth):
             kinds = kinds | {binding.columns[response]: Kind()}  # reading it as numbers names the first that is not one
     has_base = intercept or expected.has_cutpoints
-    return Coding(binding, kinds, tuple(expected.rows), response, outcomes, has_base, expected.based_rows)
+    return Coding(
+        binding,
+        kinds,
+        tuple(expected.rows),
+        response,
+        outcomes,
+        has_base,
+        expected.based_rows,
+        expected.indices,
+        expected.classified,
+    )
 
 
-def checked_rows(module: ModuleType, constants: list[str], coding: Coding, columns: Columns) -> Rows:
+def _shared_levels(expected: Expectations, binding: Binding, kinds: dict[str, Kind]) -> dict[str, Kind]:
+    """Labels that index one axis, as a and b do in s[a] - s[b], have the levels that occur in any of them."""
+    by_axis: dict[Any, list[str]] = {}
+    for label in expected.assumptions.labels:
+        if label.symbol.name in expected.indices:
+            by_axis.setdefault(label.levels, []).append(binding.columns[label.symbol.name])
+    shared = {}
+    for columns in by_axis.values():
+        each = [kinds[column].levels or () for column in columns]
+        if any(levels != each[0] for levels in each):
+            shared |= dict.fromkeys(columns, Kind(levels=tuple(sorted(set().union(*each), key=level_order))))
+    return shared
+
+
+def checked_rows(module: ModuleType, checked: list[str], coding: Coding, columns: Columns) -> Rows:
     rows, binding = coding.rows(columns), coding.binding
 
     def check(block: Block) -> Totals:
-        known = (
-            block.constants[name] if name in block.constants else np.float64(binding.numbers[name])
-            for name in constants
-        )
-        return [module.check_data(block.y, *known) or 0]
+        own = block.constants | {coding.response: block.y}
+        values = (own[name] if name in own else np.float64(binding.numbers[name]) for name in checked)
+        return [module.check_data(*values) or 0]
 
     bare = Rows((), rows.y, rows.constants)
     try:
@@ -85,6 +111,7 @@ def checked_rows(module: ModuleType, constants: list[str], coding: Coding, colum
         except ValueError:
             check(bare.whole)  # so that the error counts rows from the start
     except ValueError as error:
+        columns.refuse_missing()
         column = binding.columns.get(str(error).split()[0])
 
         def located(index: re.Match[str]) -> str:
@@ -102,13 +129,22 @@ def _class_weights(block: Block) -> Totals:
     return [np.bincount(np.minimum(block.y, _MOST_CLASSES).astype(np.intp), block.weights, _MOST_CLASSES + 1)]
 
 
+def _one_class(name: str) -> WhylossError:
+    return WhylossError(f"{name} has only one class, so there is nothing to tell apart. Check the bound column.")
+
+
 def class_count(expected: Expectations, coding: Coding, data: Data) -> int:
+    for label in expected.assumptions.observations:
+        if (name := label.symbol.name) in expected.indices:
+            if len(coding.levels(name)) < 2:
+                raise _one_class(name)
+            return len(coding.levels(name))
     if not expected.has_classes:
         return 0
     (totals,) = data.total(_class_weights)
     count, name = int(np.flatnonzero(totals)[-1]) + 1, coding.response
     if np.count_nonzero(totals) < 2:
-        raise WhylossError(f"{name} has only one class, so there is nothing to tell apart. Check the bound column.")
+        raise _one_class(name)
     if count > _MOST_CLASSES or not totals[:count].all():
         cause = (
             f"no row has class {np.argmin(totals > 0)}" if count <= _MOST_CLASSES else f"K is at most {_MOST_CLASSES}"

@@ -153,7 +153,7 @@ class PartitionedSource:
         dropped = sum(survey.dropped for survey in surveys)
         refuse_empty(len(numbers), dropped)
         coding = coding_for(expected, binding, merged_kinds([surveys[at] for at in numbers], levels), intercept)
-        check = partial(checked_rows, expected.module, expected.likelihood_constants, coding)
+        check = partial(checked_rows, expected.module, expected.checked, coding)
         data = Partitions(_each(partial(_rows, read, check), [parts[at] for at in numbers], numbers))
         # A cluster spills to disk what it cannot hold. A local scheduler would not, so there each pass reads anew.
         if hasattr(getattr(dask.base.get_scheduler(), "__self__", None), "scheduler"):

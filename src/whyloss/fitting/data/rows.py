@@ -70,7 +70,7 @@ class Design:
 class Block(NamedTuple):
     designs: tuple[Matrix, ...]
     y: np.ndarray
-    constants: dict[str, np.ndarray]  # the per-row ones
+    constants: dict[str, np.ndarray]  # the per-row ones, the labels, and any observed variables besides y
     weights: np.ndarray | None
 
 
@@ -108,6 +108,7 @@ class Rows:
     @cached_property
     def _block_rows(self) -> int:
         width = sum(design.width if design.dense else 1 for design in self.designs)
+        width += sum(values.shape[1] for values in (self.y, *self.constants.values()) if values.ndim == 2)
         return max(1024, min(_BLOCK_ROWS, _BLOCK_ENTRIES // max(width, 1)))
 
     def block(self, start: int, stop: int) -> Block:

@@ -38,5 +38,5 @@ class LocalSource(NamedTuple):
         columns = Columns(self.table, binding, levels, drop)
         refuse_empty(columns.count if columns.kept is None else len(columns.kept), columns.dropped)
         coding = coding_for(expected, binding, columns.kinds(), intercept)
-        rows = checked_rows(expected.module, expected.likelihood_constants, coding, columns)
+        rows = checked_rows(expected.module, expected.checked, coding, columns)
         return Loaded(coding, rows, class_count(expected, coding, rows), columns.dropped, columns.refuse_missing)

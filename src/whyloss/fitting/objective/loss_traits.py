@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -62,47 +62,51 @@ class Unit(NamedTuple):
         return lengths**self.power if self.power else self.shift * np.log(lengths)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class LossTraits:
-    """Unknowns are given by name, and slots by position."""
+    """Unknowns are given by name, and slots by position. The defaults claim nothing."""
 
     # The response and the slots
-    discrete: bool
-    finite_outcomes: bool
+    discrete: bool = False
+    finite_outcomes: bool = False
     elementwise: bool  # whether every slot is a predictor or a scalar, and none the summary of a vector
-    slot_unknowns: tuple[str, ...]
-    predictors: tuple[int, ...]
-    has_design: bool
-    indexed: bool  # whether some slot takes its entries of an unknown by a row's label, as mu[g] does
-    symmetric: bool  # whether some slot is a product of factors, which a rotation leaves as it is
-    units: Mapping[int, Unit]  # how each slot follows the response's unit
-    column_units: Mapping[str, Mapping[int, Unit]]  # and that of each per-row constant, where the model is nonlinear
+    slot_unknowns: tuple[str, ...] = ()
+    predictors: tuple[int, ...] = ()
+    has_design: bool = False
+    arrays: bool = False  # whether the model has no slots that the solvers can see, only the module's totals
+    indexed: bool = False  # whether some slot takes its entries of an unknown by a row's label, as mu[g] does
+    symmetric: bool = False  # whether some slot is a product of factors, which a rotation leaves as it is
+    units: Mapping[int, Unit] = field(default_factory=dict)  # how each slot follows the response's unit
+    # And that of each per-row constant, where the model is nonlinear.
+    column_units: Mapping[str, Mapping[int, Unit]] = field(default_factory=dict)
 
     # The shape of a row's loss
-    quadratic: bool  # a weighted square in one predictor
-    piecewise_linear: bool
-    convex: bool  # in its one predictor, as far as is known
-    plain: bool  # convex, and every scalar is an argument of a distribution by itself
-    nonlinear: bool  # whether scalars shape a curve, as in b1·exp(-b2·x)
-    has_moving_support: bool
-    switches: tuple[Switch, ...]
-    edges: tuple[Edge, ...]
-    curves: tuple[Curve, ...]
+    quadratic: bool = False  # a weighted square in one predictor
+    piecewise_linear: bool = False
+    convex: bool = False  # in its one predictor, as far as is known
+    plain: bool = False  # convex, and every scalar is an argument of a distribution by itself
+    nonlinear: bool = False  # whether scalars shape a curve, as in b1·exp(-b2·x)
+    has_moving_support: bool = False
+    switches: tuple[Switch, ...] = ()
+    edges: tuple[Edge, ...] = ()
+    curves: tuple[Curve, ...] = ()
 
     # The roles of the unknowns
-    dispersions: tuple[str, ...]  # scalars, such as sigma, that only multiply the rest of the loss
-    locations: frozenset[str]  # those that only move the density along
-    shaping: frozenset[str]  # the scalars that are no argument of a distribution by themselves
-    moving_corners: frozenset[str]  # those that move the likelihood's kinks and edges
-    bounded: frozenset[str]
+    dispersions: tuple[str, ...] = ()  # scalars, such as sigma, that only multiply the rest of the loss
+    locations: frozenset[str] = frozenset()  # those that only move the density along
+    shaping: frozenset[str] = frozenset()  # the scalars that are no argument of a distribution by themselves
+    moving_corners: frozenset[str] = frozenset()  # those that move the likelihood's kinks and edges
+    bounded: frozenset[str] = frozenset()
 
     # The priors
-    penalized: frozenset[str]  # the unknowns that have a prior
-    in_priors: frozenset[str]  # those, and any that a prior depends on
-    lambda_covers: Mapping[str, str]  # the unknown whose prior each λ weighs
-    prior_curvature_varies: bool
+    penalized: frozenset[str] = frozenset()  # the unknowns that have a prior
+    in_priors: frozenset[str] = frozenset()  # those, and any that a prior depends on
+    lambda_covers: Mapping[str, str] = field(default_factory=dict)  # the unknown whose prior each λ weighs
+    prior_curvature_varies: bool = False
 
     # Formulas
     scale: Callable[[float], float]  # what multiplies the data term in J, given the rows' total weight
-    dispersion: Callable[[Mapping[str, Any], float], float] | None  # its estimate, from numbers and the mean loss
-    closed_form: Callable[[Rows, Mapping[str, Any], Mapping[str, float]], np.ndarray] | None  # from numbers and λs
+    # Its estimate, from numbers and the mean loss.
+    dispersion: Callable[[Mapping[str, Any], float], float] | None = None
+    # From numbers and λs.
+    closed_form: Callable[[Rows, Mapping[str, Any], Mapping[str, float]], np.ndarray] | None = None

@@ -83,13 +83,17 @@ class Problem:
     def sample_size(self) -> int:
         """How many rows to fit first, or 0 if that would not pay."""
         size = max(1000, 20 * self.space.size, self.data.count // 24)
-        return size if 4.5 * size <= self.data.count and not (self.implicit or self.loss.indexed) else 0
+        return (
+            size
+            if 4.5 * size <= self.data.count and not (self.implicit or self.loss.indexed or self.loss.arrays)
+            else 0
+        )
 
     @cached_property
     def implicit(self) -> bool:
         """Whether products with the Hessian cost less than forming it does, and are all that the search needs."""
         loss, data, size = self.loss, self.data, self.space.size
-        if size < _LEAST_IMPLICIT or self.always_formed or not isinstance(data, Rows):
+        if size < _LEAST_IMPLICIT or self.always_formed or loss.arrays or not isinstance(data, Rows):
             return False
         operands = self.chain.operands
         if not (loss.plain or loss.indexed) or loss.moving_corners or self.penalty.curvatures is None:
@@ -123,7 +127,7 @@ class Problem:
         data = self.data
         if not isinstance(data, Rows) or data.count * self.space.size > _COPIED or not self.chain.intercept:
             return None
-        if self.loss.quadratic:  # which takes one pass
+        if self.loss.quadratic or self.loss.arrays:  # which may take only one pass
             return None
         return replace(self.chain, intercept=False), data.with_ones
 

@@ -81,15 +81,14 @@ def gram(left: Regressors, middle: np.ndarray, right: Regressors, rough: bool = 
     """leftᵀ·diag(middle)·right. With `rough`, a wide one is summed in single precision, which is twice as fast."""
     if not (left.width and right.width):
         return np.zeros((left.width, right.width))
+    if not (left.has_ones or right.has_ones):
+        return _stored_gram(left.matrix, middle, right.matrix, rough)
     if left.matrix is None:
         return (middle @ right)[None, :]
     if right.matrix is None:
         return (middle @ left)[:, None]
-    inner = _stored_gram(left.matrix, middle, right.matrix, rough)
-    if not (left.has_ones or right.has_ones):
-        return inner
     whole = np.empty((left.width, right.width))
-    whole[left.has_ones :, right.has_ones :] = inner
+    whole[left.has_ones :, right.has_ones :] = _stored_gram(left.matrix, middle, right.matrix, rough)
     if left.has_ones:
         whole[0] = middle @ right
     if right.has_ones:

@@ -16,7 +16,7 @@ class Space:
     shapes: dict[str, tuple[int, ...]]
     intercept: bool
     intercepts: list[int]
-    free: np.ndarray  # the positions that are estimated; the others stay at 0
+    free: np.ndarray  # the positions that are estimated; the others keep their neutral values
     ends: np.ndarray
     box: np.ndarray  # the ends that an estimate may rest on, and ±inf for the others
     kinks: np.ndarray  # a row for each fixed kink of a prior, with NaN at the positions that it does not cover
@@ -33,6 +33,11 @@ class Space:
     def first_scalar(self) -> int:
         return self.size - len(self.scalars)
 
+    @property
+    def holds_zeros(self) -> bool:
+        """Whether some position is held at 0, which a closed form would not know."""
+        return bool((np.delete(self.neutral, self.free) == 0).any())
+
     def only_weights(self, free: np.ndarray) -> bool:
         return bool(free[-1] < self.first_scalar)
 
@@ -42,7 +47,7 @@ class Space:
         first = int(span.start in self.intercepts)
         if len(shape) < 2:
             return slice(span.start + first, span.stop)
-        return np.arange(span.start, span.stop).reshape(shape)[:, first:].ravel()
+        return np.arange(span.start, span.stop).reshape(shape)[..., first:].ravel()
 
     def among(self, names: Iterable[str]) -> np.ndarray:
         """Whether each position belongs to one of these unknowns."""

@@ -15,6 +15,7 @@ from whyloss.fitting.solvers.linear_algebra import cholesky
 from whyloss.fitting.solvers.outcomes import Failure
 
 _MOST_NAMED = 8
+_LEAST_UNEXPLAINED = 1e-13  # of a variance, by the elements before it
 
 
 class UnboundedLikelihood(WhylossError):
@@ -95,13 +96,38 @@ def explained(failure: Failure, problem: Problem, parameters: Parameters, starte
     )
 
 
+def refuse_singular(parameters: Parameters, theta: np.ndarray) -> None:
+    """Rounding can let Cholesky's method through a covariance that is singular."""
+    for name, at in parameters.arrays.squares.items():
+        lower = np.tril(theta[at])
+        unexplained = lower.diagonal(axis1=-2, axis2=-1) ** 2 / (lower**2).sum(axis=-1)
+        if (singular := ~(unexplained > _LEAST_UNEXPLAINED)).any():
+            entry = parameters.labels[at.diagonal(axis1=-2, axis2=-1)[singular][0]]
+            raise singular_covariance(name, f" at {entry}")
+
+
+def failed_condition(message: str, parameters: Parameters) -> WhylossError:
+    for name in parameters.arrays.squares:
+        if name in message and "positive definite" in message:
+            return singular_covariance(name)
+    return WhylossError(f"There is no estimate on these data. {message}")
+
+
+def singular_covariance(name: str, place: str = "") -> WhylossError:
+    return WhylossError(
+        f"The likelihood is unbounded, since the estimate of {name} is singular{place}: an element is constant or "
+        "collinear with others, or there are too few rows. Leave out such columns, or add a prior such as "
+        f"{name} ~ InverseWishart(nu, S)."
+    )
+
+
 def _grams(intercept: bool, block: Block) -> Totals:
     designs = (with_intercept(design) if intercept else design for design in block.designs)
     return [dense(design.T @ design) for design in designs]
 
 
 def _collinear(problem: Problem) -> bool:
-    if problem.space.size > MOST_FORMED or problem.loss.indexed:  # for all that can be told
+    if problem.space.size > MOST_FORMED or problem.loss.indexed or problem.loss.arrays:  # for all that can be told
         return True
     grams = problem.data.total(partial(_grams, problem.space.intercept))
     return any(not cholesky(gram).regularity > 1e-9 for gram in grams)

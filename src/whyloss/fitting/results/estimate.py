@@ -11,13 +11,19 @@ from whyloss.fitting.derived_model import DerivedModel
 class Estimate(NamedTuple):
     model: DerivedModel  # as fitted: with the per-row symbols and estimated constants that the data implied
     parameters: Parameters
-    theta: np.ndarray
+    theta: np.ndarray  # with simplices and covariances as users know them, and not as the module takes them
     decimal: str | None
 
     @property
     def shown(self) -> np.ndarray:
         """The positions in `theta` that users see, in their order."""
-        return np.concatenate([self.parameters.shown(name).ravel() for name in self.parameters.spans])
+        parameters = self.parameters
+        # A covariance has each entry below its diagonal twice.
+        each = (
+            parameters.positions(name) if name in parameters.arrays.squares else parameters.shown(name)
+            for name in parameters.spans
+        )
+        return np.concatenate(list(each), axis=None)
 
     def by_name(self, flat: np.ndarray) -> dict[str, Any]:
         """An array that is laid out like `theta`, as a number or an array for each unknown."""

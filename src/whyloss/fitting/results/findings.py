@@ -11,6 +11,7 @@ import numpy as np
 
 from whyloss.derive.base.errors import WhylossError
 from whyloss.fitting.data.binding import symbol_named
+from whyloss.fitting.results.array_prediction import predictor_of
 from whyloss.fitting.results.estimate import Estimate
 from whyloss.fitting.results.prediction import Predictor
 from whyloss.fitting.results.uncertainty import Uncertainty
@@ -93,7 +94,7 @@ class Findings(ABC):
         The default is a profile, but Wald's with `robust` or `cluster`, and "percentile" with `bootstrap`.
         If a profile comes upon a better optimum, the whole fit moves there, and `moves` counts that.
         """
-        method = self._uncertainty.interval_method(method)
+        method = self.interval_method(method)
         reach, parameters = _reach(level), self._estimate.parameters
         if name in parameters.spans or name not in self.names:
             at = parameters.shown(symbol_named(name, parameters.spans, "interval"))
@@ -114,6 +115,17 @@ class Findings(ABC):
             else:
                 return self.interval(name, level, method)
         return np.reshape(limits, (*at.shape, 2)) if at.ndim else tuple(map(float, limits[0]))
+
+    def interval_method(self, asked: str | None) -> str:
+        """The method of an interval. A search moves simplices and covariances in other coordinates than a profile's."""
+        method = self._uncertainty.interval_method(asked)
+        if method == "profile" and self._estimate.parameters.arrays:
+            if asked:
+                raise WhylossError(
+                    'A model with a simplex or a covariance has no profiles. Use "wald", or a bootstrap.'
+                )
+            return "wald"
+        return method
 
     def wald_limits(self, level: float) -> np.ndarray:
         """Estimate ± z·stderr, with a row for each of `names`."""
@@ -141,12 +153,21 @@ class Findings(ABC):
     @property
     def classes(self) -> tuple[str, ...] | None:
         """A labelled response's levels, in the order of their codes. Of two, the second is the success."""
-        return self._estimate.parameters.coding.classes
+        coding, observed = self._estimate.parameters.coding, self.model.derivation.assumptions.observations
+        return next(
+            (coding.levels(one.symbol.name) for one in observed if one.symbol.name in coding.indices), coding.classes
+        )
+
+    @property
+    def levels(self) -> dict[str, tuple[str, ...]]:
+        """The levels of each label, such as the g of mu[g], in the order of the estimates' entries."""
+        coding = self._estimate.parameters.coding
+        return {name: coding.levels(name) for name in coding.indices}
 
     @cached_property
     def predictor(self) -> Predictor:
         """`predict`, as a small object without the data."""
-        return Predictor.of(self._estimate)
+        return predictor_of(self._estimate)
 
     def predict(self, table: Any, kind: str | None = None) -> np.ndarray:
         """Each row's "mean", "quantile", "location", "linear" predictor, or class "probabilities".

@@ -15,7 +15,7 @@ from whyloss.derive.base.errors import WhylossError
 from whyloss.fitting.analysis.formulas import evaluated
 from whyloss.fitting.analysis.parameters import Parameters
 from whyloss.fitting.objective.centring import Centring
-from whyloss.fitting.objective.hessians import MOST_FORMED, Diagonal, Hessian, Implicit, formed, part
+from whyloss.fitting.objective.hessians import MOST_FORMED, Diagonal, Hessian, formed, part
 from whyloss.fitting.objective.problem import Problem
 from whyloss.fitting.results.effective_unknowns import effective_unknowns, hat_trace
 from whyloss.fitting.results.elimination import Elimination
@@ -24,8 +24,10 @@ from whyloss.fitting.solvers.least_squares import triangle
 from whyloss.fitting.solvers.linear_algebra import cholesky
 from whyloss.fitting.solvers.outcomes import Failure, Solution
 from whyloss.fitting.solvers.search.estimation import Estimation, stages
+from whyloss.fitting.solvers.search.solve import optimum
 
 _WIDENINGS = 40
+_MOST_FORMED_FOR_ARRAYS = 2000  # unknowns; a row of such a model may touch all of them
 _LEAST_ELIMINATED = 500  # unknowns, below which the whole inverse costs little
 
 
@@ -44,6 +46,18 @@ def _refuse_whole_hessian(size: int) -> None:
         )
 
 
+def _has_changed(problem: Problem, solution: Solution) -> bool:
+    if math.isnan(solution.value):  # a closed form gives the same digits on the same data
+        try:
+            return not np.allclose(optimum(problem, solution.theta, problem.space.free).theta, solution.theta, 1e-10, 0)
+        except ValueError:
+            return True
+    value = problem.value(solution.theta)
+    excess = abs(value - solution.value) - 1e-8 * abs(solution.value)
+    # The objective of an exact fit is all rounding error.
+    return excess > 0 and not excess <= abs(problem.value(solution.theta * (1 + 1e-12)) - value) < math.inf
+
+
 class Inference:
     """Everything here is computed on demand, from the caller's own arrays."""
 
@@ -51,6 +65,7 @@ class Inference:
         self.problem, self.solution, self.centring = found.problem, found.solution, centring
         self.theta, self.parameters = found.solution.theta, parameters
         self.checkpoint: tuple[Problem, Solution] | None = found.checkpoint
+        self._most_formed = _MOST_FORMED_FOR_ARRAYS if self.problem.loss.arrays else MOST_FORMED
 
     @cached_property
     def unit(self) -> float:
@@ -80,9 +95,9 @@ class Inference:
 
     def _eliminated(self, index: np.ndarray) -> Elimination | None:
         """A way to the inverse of a large Hessian that does not form it, if there is one."""
-        data, prior = self._hessians
-        if not isinstance(data, Implicit) or len(index) < _LEAST_ELIMINATED:
+        if not self.problem.implicit or len(index) < _LEAST_ELIMINATED:
             return None
+        data, prior = self._hessians
         with suppress(np.linalg.LinAlgError, ValueError):  # it is not positive definite, or not finite
             return Elimination.of(part(data + prior, index))  # type: ignore[arg-type]
         return None
@@ -94,11 +109,7 @@ class Inference:
     def refuse_changed_data(self) -> None:
         if self.checkpoint is None:
             return
-        problem, solution = self.checkpoint
-        value = problem.value(solution.theta)
-        excess = abs(value - solution.value) - 1e-8 * abs(solution.value)
-        # The objective of an exact fit is all rounding error.
-        if excess > 0 and not excess <= abs(problem.value(solution.theta * (1 + 1e-12)) - value) < math.inf:
+        if _has_changed(*self.checkpoint):
             raise WhylossError("The arrays of this fit have been changed since. Fit again, or pass the fit a copy.")
         self.checkpoint = None
 
@@ -144,6 +155,7 @@ class Inference:
         if self.solution.irregular:
             return self.solution.irregular
         resting = np.setdiff1d(self.parameters.free, self._loose)
+        resting = np.union1d(resting, self.parameters.arrays.empty_shares(self.theta))
         if len(resting):
             bound = (self.theta[resting] == self.parameters.ends[:, resting]).any(axis=0)
             at = resting[np.argmax(bound)]
@@ -153,8 +165,8 @@ class Inference:
             return "a rotation of the factors leaves the fit as it is"
         if self._elimination is not None:
             return None
-        if len(self._loose) > MOST_FORMED:
-            return f"they would need the inverse of the whole Hessian, of more than {MOST_FORMED:,} unknowns"
+        if len(self._loose) > self._most_formed:
+            return f"they would need the inverse of the whole Hessian, of more than {self._most_formed:,} unknowns"
         return None if self._inverse_root is not None else "the Hessian at the optimum is not positive definite"
 
     @cached_property
@@ -166,8 +178,16 @@ class Inference:
 
     @cached_property
     def covariance(self) -> np.ndarray:
-        root = self.centring.undone(self.root)
+        root = self.reported_moves(self.root)
         return root @ root.T
+
+    def reported(self, theta: np.ndarray) -> np.ndarray:
+        """A point of the solvers, in the original columns and with simplices and covariances as users know them."""
+        return self.parameters.arrays.natural(self.centring.undone(theta))
+
+    def reported_moves(self, moves: np.ndarray) -> np.ndarray:
+        """The same for small moves from the estimate, each of which is a column."""
+        return self.parameters.arrays.natural_moves(self.theta, self.centring.undone(moves))
 
     @cached_property
     def variances(self) -> np.ndarray:
@@ -189,6 +209,8 @@ class Inference:
         """That of the covariance of the free coordinates. Their root is triangular, and centring keeps volumes."""
         if self._elimination is not None:
             return -self._elimination.log_determinant - len(self._loose) * math.log(self.unit)
+        if self.parameters.arrays:
+            return 2 * float(np.linalg.slogdet(self.reported_moves(self.root)[self.parameters.free]).logabsdet)
         return float(2 * np.log(abs(self.root[self.parameters.free].diagonal())).sum())
 
     @cached_property
@@ -203,7 +225,7 @@ class Inference:
             count = hat_trace(*self._formed(own)) if len(own) else 0.0
             if (elimination := self._eliminated(rest)) is not None:
                 return count + len(rest) - float(self._hessians[1].entries[rest] @ elimination.diagonal())
-            if len(rest) > MOST_FORMED or self.problem.loss.symmetric:
+            if len(rest) > self._most_formed or self.problem.loss.symmetric:
                 return math.nan
             return count + effective_unknowns(self.problem, self.solution, *self._formed(rest), rest)
 

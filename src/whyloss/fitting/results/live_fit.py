@@ -19,7 +19,7 @@ from whyloss.fitting.analysis.structure import structure_of
 from whyloss.fitting.analysis.verified_range import confirm_range
 from whyloss.fitting.data.rows import Rows
 from whyloss.fitting.objective.centring import Centring
-from whyloss.fitting.results.diagnosis import explained
+from whyloss.fitting.results.diagnosis import explained, refuse_singular
 from whyloss.fitting.results.estimate import Estimate
 from whyloss.fitting.results.findings import Record
 from whyloss.fitting.results.inference import Inference, LowerPoint
@@ -52,6 +52,7 @@ class LiveFit(Fit):
 
     def _adopt(self, found: Estimation, moves: int) -> None:
         problem, solution, penalties = found.problem, found.solution, self._penalties
+        refuse_singular(self._parameters, solution.theta)
         confirm_range(problem, self._parameters, solution.theta)
         self._found, self._inference = found, Inference(found, self._parameters, self._centring)
         record = Record(
@@ -66,7 +67,7 @@ class LiveFit(Fit):
             estimated=penalties.estimated,
             cancelled=penalties.cancelled,
         )
-        theta = self._centring.undone(solution.theta)
+        theta = self._inference.reported(solution.theta)
         self._hold(Estimate(penalties.model, self._parameters, theta, self._decimal), record)
 
     def _training_rows(self) -> Rows | None:

@@ -54,7 +54,7 @@ class Summary:
         self.structure, self.coding, size = parameters.structure, parameters.coding, len(fit.names)
         work = (fit.rows + 4000) * size * (size + 20) * 3
         self.uncertainty = fit._uncertainty
-        usual = self.uncertainty.interval_method(None if intervals == "none" else intervals)
+        usual = fit.interval_method(None if intervals == "none" else intervals)
         self.too_slow = usual == "profile" and fit.has_data and intervals is None and work > _PROFILE_WORK
         if usual == "profile" and (self.too_slow or not fit.has_data):
             usual = "wald"

@@ -8,12 +8,13 @@ import numpy as np
 from whyloss.fitting.objective.hessians import Hessian
 
 Kind = Literal["infeasible", "stalled", "flat", "runaway", "unbounded", "edge"]
+CLOSED_FORM = "the closed form"
 
 
 @dataclass(frozen=True)
 class Solution:
     theta: np.ndarray
-    value: float
+    value: float  # NaN where it has not been computed
     method: str
     hessian: Hessian | None = None  # in the free coordinates, near `theta`; good enough to start another search
     irregular: str | None = None  # why the Hessian does not describe the optimum, if it does not

@@ -22,6 +22,7 @@ def plain_estimate(estimate: Estimate) -> dict[str, Any]:
         "estimates": plain_by_name(estimate.by_name(estimate.theta)),
         "intercept": parameters.asked_intercept,
         "classes": parameters.classes,
+        "sizes": parameters.given_sizes,
         "decimal": estimate.decimal,
         "binding": {
             "designs": {row: list(columns) for row, columns in binding.designs.items()},
@@ -29,6 +30,7 @@ def plain_estimate(estimate: Estimate) -> dict[str, Any]:
             "numbers": plain_by_name(binding.numbers),
             "weights": binding.weights,
             "automatic": list(binding.automatic),
+            "vectors": {name: list(columns) for name, columns in binding.vectors.items()},
         },
         "columns": {name: _plain_kind(kind) for name, kind in coding.kinds.items()},
         "outcomes": None if coding.outcomes is None else plain_numbers(coding.outcomes),
@@ -39,16 +41,20 @@ def estimate_from(plain: dict[str, Any], model: DerivedModel) -> Estimate:
     structure, bound, intercept = structure_of(model), plain["binding"], plain["intercept"]
     numbers = by_name_from(bound["numbers"])
     coding = Coding(
-        binding=Binding(bound["designs"], bound["columns"], numbers, bound["weights"], bound["automatic"]),
+        binding=Binding(
+            bound["designs"], bound["columns"], numbers, bound["weights"], bound["automatic"], bound.get("vectors", {})
+        ),
         kinds={name: _kind_from(kind) for name, kind in plain["columns"].items()},
         design_rows=tuple(structure.rows),
         response=structure.assumptions.response.name,
         outcomes=None if plain["outcomes"] is None else tuple(map(float, plain["outcomes"])),
         has_base=intercept or structure.has_cutpoints,
         based_rows=structure.based_rows,
+        indices=structure.indices,
+        classified=structure.classified,
     )
     with np.errstate(all="ignore"):
-        parameters = Parameters(structure, coding, intercept, plain["classes"])
+        parameters = Parameters(structure, coding, intercept, plain["classes"], plain.get("sizes"))
     theta = np.zeros(parameters.size)  # the weights of a base class are not shown, and are zero
     for name in parameters.spans:
         at = parameters.shown(name)

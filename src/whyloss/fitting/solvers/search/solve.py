@@ -6,10 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from whyloss.fitting.data.rows import Rows
+from whyloss.fitting.objective.array_chain import ArrayChain
 from whyloss.fitting.objective.hessians import part
 from whyloss.fitting.objective.problem import Problem
 from whyloss.fitting.solvers.descent import descend
-from whyloss.fitting.solvers.outcomes import Failure, Solution
+from whyloss.fitting.solvers.outcomes import CLOSED_FORM, Failure, Solution
 from whyloss.fitting.solvers.search.confirmation import confirmed
 from whyloss.fitting.solvers.search.contest import MOST_STARTS, Contest
 from whyloss.fitting.solvers.search.indexed_starts import indexed_starts
@@ -26,6 +28,8 @@ def optimum(problem: Problem, given: np.ndarray, free: np.ndarray, identify: boo
             return _from_sample(problem, given, free, identify)
         except Failure:
             pass  # a sample may be separated or collinear when the whole is not
+    if isinstance(problem.chain, ArrayChain):
+        return _array_optimum(problem, problem.chain, given, free, identify)
     contest = Contest(problem, free, identify)
     if problem.loss.indexed:
         contest.run(indexed_starts(problem, given, free), contest.fewest_starts)
@@ -38,10 +42,22 @@ def optimum(problem: Problem, given: np.ndarray, free: np.ndarray, identify: boo
     if contest.best is None and (closed := starts.closed_form()) is not None:
         contest.run([closed], least=1)
         if contest.best is not None and np.allclose(contest.best.theta, closed, 1e-9, 0):
-            return replace(contest.best, theta=closed, method="the closed form", local=False)
+            return replace(contest.best, theta=closed, method=CLOSED_FORM, local=False)
     if contest.best is None and starts.open.any():
         contest.run(starts.automatic(), contest.fewest_starts)
     return contest.result()
+
+
+def _array_optimum(
+    problem: Problem, chain: ArrayChain, given: np.ndarray, free: np.ndarray, identify: bool
+) -> Solution:
+    """The module's closed form was verified, and confirming it here would take the whole Hessian."""
+    space = problem.space
+    solves_all = hasattr(chain.module, "solve") and len(free) == len(space.free) and problem.share == 1
+    if solves_all and isinstance(problem.data, Rows) and not space.holds_zeros:
+        return Solution(chain.solved(problem.data, problem.lambdas), np.nan, CLOSED_FORM)
+    solution = descend(problem, np.where(np.isnan(given), space.neutral, given), free, identify=identify)
+    return replace(solution, local=not problem.loss.convex)
 
 
 def _from_sample(problem: Problem, given: np.ndarray, free: np.ndarray, identify: bool) -> Solution:
