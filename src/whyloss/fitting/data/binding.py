@@ -11,7 +11,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from whyloss.derive.base.errors import WhylossError, did_you_mean, quoted
-from whyloss.derive.model.assumptions import Assumptions, Constant
+from whyloss.derive.maps.plates import OVER_ROWS
+from whyloss.derive.model.assumptions import Assumptions, Variable
 from whyloss.derive.model.syntax.conventions import stem
 from whyloss.derive.model.syntax.spelling import as_name
 from whyloss.fitting.data.spare_columns import spare_columns
@@ -24,34 +25,62 @@ _VARIANTS: WeakKeyDictionary[DerivedModel, dict[Any, DerivedModel]] = WeakKeyDic
 @dataclass
 class Binding:
     designs: dict[str, list[str]] = field(default_factory=dict)  # the columns of each design row
-    columns: dict[str, str] = field(default_factory=dict)  # the response and the per-row constants
+    columns: dict[str, str] = field(default_factory=dict)  # the observed numbers and labels, and per-row constants
     numbers: dict[str, Any] = field(default_factory=dict)  # a multivariate prior's constants are arrays
     weights: str | None = None
     automatic: list[str] = field(default_factory=list)  # the symbols that found their own columns
+    vectors: dict[str, list[str]] = field(default_factory=dict)  # the columns of each observed vector
 
     def __contains__(self, symbol: str) -> bool:
-        return symbol in self.designs or symbol in self.columns or symbol in self.numbers
+        return symbol in self.designs or symbol in self.vectors or symbol in self.columns or symbol in self.numbers
 
     @property
     def used(self) -> list[str]:
-        listed = [*self.columns.values(), *(name for names in self.designs.values() for name in names)]
+        groups = *self.vectors.values(), *self.designs.values()
+        listed = [*self.columns.values(), *(name for names in groups for name in names)]
         if self.weights is not None:
             listed.append(self.weights)
         return list(dict.fromkeys(listed))
 
 
-def variant(model: DerivedModel, estimate: Iterable[str], per_row: Iterable[str]) -> DerivedModel:
-    """`model` with other roles for its scalars, derived once."""
-    key = frozenset(estimate), frozenset(per_row)
-    assumptions = model.assumptions
-    if key == (_scalar_unknowns(assumptions), _per_row(assumptions)):
+def variant(
+    model: DerivedModel, estimate: Iterable[str], per_row: Iterable[str], known_arrays: Iterable[str] = ()
+) -> DerivedModel:
+    """`model` with other roles for its scalars, and with some presumed arrays known. It is derived once."""
+    estimate, per_row, known_arrays = key = frozenset(estimate), frozenset(per_row), frozenset(known_arrays)
+    assumptions, arguments = model.assumptions, model.arguments
+    scalars = _scalar_unknowns(assumptions)
+    if key == (scalars, _per_row(assumptions), frozenset()):
         return model
     variants = _VARIANTS.setdefault(model, {})
     if key not in variants:
-        known = {*model.arguments["known"], *_scalar_unknowns(assumptions)} - key[0] - key[1]
-        roles: dict[str, Any] = {"estimate": sorted(key[0]), "per_row": sorted(key[1]), "known": sorted(known)}
-        variants[key] = type(model)(*model.statements, **(model.arguments | roles))
+        known = {*arguments["known"], *scalars, *known_arrays} - estimate - per_row
+        estimate |= set(arguments["estimate"]) - scalars
+        per_row |= set(arguments["per_row"]) - _per_row(assumptions)  # a latent variable, which is no constant
+        roles: dict[str, Any] = {"estimate": sorted(estimate), "per_row": sorted(per_row), "known": sorted(known)}
+        variants[key] = type(model)(*model.statements, **(arguments | roles))
     return variants[key]
+
+
+def seen_variables(assumptions: Assumptions) -> list[Variable]:
+    """The observed variables that the data must hold."""
+    return [one for one in assumptions.observations if one.symbol not in assumptions.latent]
+
+
+def is_vector(variable: Variable) -> bool:
+    return any(plate != OVER_ROWS for plate in variable.plates)
+
+
+def several_columns(assumptions: Assumptions) -> list[str]:
+    """The symbols that take a list of columns: design rows, and observed vectors."""
+    rows = [row.name for row in assumptions.rows if row not in assumptions.latent]
+    return list(dict.fromkeys(rows + [one.symbol.name for one in seen_variables(assumptions) if is_vector(one)]))
+
+
+def _bindable_arrays(assumptions: Assumptions) -> dict[str, Variable]:
+    """The vectors and matrices that are constants, or that only a default made unknown."""
+    presumed = [one for one in assumptions.unknowns if one.symbol.name in assumptions.presumed]
+    return {one.symbol.name: one for one in (*assumptions.constants, *presumed) if not (one.is_scalar or one.per_row)}
 
 
 def _scalar_unknowns(assumptions: Assumptions) -> set[str]:
@@ -83,8 +112,8 @@ def given_arrays(
 ) -> tuple[dict[str, Any], Any, dict[str, Any]]:
     """`bind` and `weights`, with each array that they hold moved into a column of its own."""
     assumptions = model.assumptions
-    whole = {constant.symbol.name for constant in assumptions.constants if _is_array(constant)}
-    rows = {spelling for row in assumptions.rows for spelling in (row.name, stem(row.name))} | {"X"}
+    whole = _bindable_arrays(assumptions)
+    rows = {spelling for row in several_columns(assumptions) for spelling in (row, stem(row))} | {"X"}
     columns: dict[str, Any] = {}
 
     def named(symbol: str, value: Any) -> Any:
@@ -103,34 +132,40 @@ def bind_symbols(
     model: DerivedModel, table: Table, bind: Mapping[str, Any], weights: Any, cluster: str | None = None
 ) -> Binding:
     assumptions = model.assumptions
-    rows, response = [row.name for row in assumptions.rows], assumptions.response.name
+    response, seen = assumptions.response.name, [one.symbol.name for one in seen_variables(assumptions)]
     constants = {constant.symbol.name: constant for constant in assumptions.constants}
-    unknowns = [unknown.symbol.name for unknown in assumptions.unknowns]
+    unknowns, arrays = [unknown.symbol.name for unknown in assumptions.unknowns], _bindable_arrays(assumptions)
     with_priors = {prior.variable.name for prior in assumptions.priors} - set(model.estimate)
     if weights is not None and not isinstance(weights, str):
         raise WhylossError(f"weights must be a column's name or an array; got {quoted(weights)}.")
     binding = Binding(weights=None if weights is None else table.find(weights))
+    groups = {name: binding.vectors if name in seen else binding.designs for name in several_columns(assumptions)}
     for typed, value in bind.items():
-        name = symbol_named(typed, [response, *rows, *constants, *unknowns], "bind")
+        name = symbol_named(typed, dict.fromkeys([*seen, *groups, *constants, *unknowns]), "bind")
         if name in binding:
             raise WhylossError(f"bind gives {name} twice. Keep one.")
-        if name in unknowns and (name not in _scalar_unknowns(assumptions) or name in with_priors):
+        if name in with_priors or (name in unknowns and name not in {*_scalar_unknowns(assumptions), *arrays}):
             raise WhylossError(f"{name} is an unknown, so it cannot be bound. To suggest a value, use start.")
-        if name in constants and _is_array(constants[name]):
-            binding.numbers[name] = _array(constants[name], value)
+        if name in arrays:
+            binding.numbers[name] = _array(arrays[name], value)
         else:
-            _bind(binding, table, name, value, name in rows)
+            _bind(binding, table, name, value, groups.get(name))
 
-    required = [response, *rows, *(name for name, constant in constants.items() if constant.per_row)]
+    required = [*seen, *groups, *(name for name, constant in constants.items() if constant.per_row)]
     optional = [*(constant.symbol.name for constant in assumptions.likelihood_constants), *assumptions.presumed]
     for name in dict.fromkeys(required + optional):
-        if name not in binding and (column := _own_column(table, name, name in required, {*required, *optional})):
-            _bind(binding, table, name, column, name in rows)
+        own = name not in binding and name not in arrays
+        if own and (column := _own_column(table, name, name in required, {*required, *optional})):
+            _bind(binding, table, name, column, groups.get(name))
             binding.automatic.append(name)
-    if len(rows) == 1 and rows[0] not in binding and response in binding:
+    # A lone design row takes the columns that are left. So does an observed vector, where there is no design row.
+    takers = [name for name in groups if name not in seen] or list(groups)
+    if len(takers) == 1 and takers[0] not in binding and all(name in binding for name in seen if name != takers[0]):
         bound = [*binding.columns.items(), ("weights", binding.weights), ("cluster", cluster)]
-        binding.designs[rows[0]] = spare_columns(table, bound, response, rows[0])
-        binding.automatic.append(rows[0])
+        bound += [(name, column) for name, columns in binding.vectors.items() for column in columns]
+        if (spare := spare_columns(table, bound, response, takers[0])) or takers[0] not in seen:
+            groups[takers[0]][takers[0]] = spare
+            binding.automatic.append(takers[0])
     for name in required:
         if name not in binding:
             raise WhylossError(
@@ -138,10 +173,12 @@ def bind_symbols(
                 f"(--bind {name}=COLUMN). {table.listing}"
             )
     for row, names in binding.designs.items():
-        if binding.columns.get(response) in names:
-            raise WhylossError(
-                f"{quoted(binding.columns[response])} is both the response and part of {row}. Remove it."
-            )
+        for column in binding.vectors.get(response) or [binding.columns.get(response, "")]:
+            if column in names:
+                raise WhylossError(f"{quoted(column)} is both the response and part of {row}. Remove it.")
+    for label in assumptions.labels:
+        if label.symbol.name in binding.numbers:
+            raise WhylossError(f"{label.symbol} labels each row, so it takes a column, and not a number.")
     return binding
 
 
@@ -156,23 +193,22 @@ def _own_column(table: Table, name: str, any_case: bool, symbols: set[str]) -> s
     return alike[0] if len(alike) == 1 else None
 
 
-def _is_array(constant: Constant) -> bool:
-    return not (constant.is_scalar or constant.per_row)
-
-
-def _array(constant: Constant, value: Any) -> np.ndarray:
+def _array(constant: Variable, value: Any) -> np.ndarray:
     try:
         return np.asarray(value, float)
     except (TypeError, ValueError):
         shape = "vector" if len(constant.plates) == 1 else "matrix"
-        raise WhylossError(f"{constant.symbol} belongs to a prior, and needs a {shape} of numbers.") from None
+        raise WhylossError(f"{constant.symbol} needs a {shape} of numbers.") from None
 
 
-def _bind(binding: Binding, table: Table, name: str, value: Any, is_design_row: bool) -> None:
-    if is_design_row:
+def _bind(binding: Binding, table: Table, name: str, value: Any, group: dict[str, list[str]] | None) -> None:
+    """`group` is where a symbol that takes several columns keeps them."""
+    if group is not None:
+        if group is binding.vectors and not (value and isinstance(value, (str, list))):
+            raise WhylossError(f"{name} is a vector, so it takes a matrix or a list of columns, not {quoted(value)}.")
         if not isinstance(value, (str, list)):
             raise WhylossError(f"{name} is a design row, so it takes columns, not {quoted(value)}. For none, give [].")
-        binding.designs[name] = [table.find(column) for column in ([value] if isinstance(value, str) else value)]
+        group[name] = [table.find(column) for column in ([value] if isinstance(value, str) else value)]
     elif is_number(value):
         binding.numbers[name] = float(value)
     elif isinstance(value, str) or (isinstance(value, list) and len(value) == 1):
@@ -185,9 +221,11 @@ def bound_model(model: DerivedModel, binding: Binding) -> DerivedModel:
     """The model in which symbols with a column are per-row, and bound symbols are known."""
     assumptions = model.assumptions
     estimate = {name for name in _scalar_unknowns(assumptions) if name not in binding}
-    if not estimate and all(unknown.is_scalar for unknown in assumptions.unknowns):
+    arrays = {unknown.symbol.name for unknown in assumptions.unknowns if not unknown.is_scalar}
+    if not estimate and all(name in binding for name in arrays):
         raise WhylossError("Every unknown has been given a value, so nothing is left to estimate. Bind fewer symbols.")
-    return variant(model, estimate, _per_row(assumptions) | set(binding.columns) - {assumptions.response.name})
+    per_row = _per_row(assumptions) | set(binding.columns) - {one.symbol.name for one in assumptions.observations}
+    return variant(model, estimate, per_row, arrays & set(binding.numbers))
 
 
 def with_estimated(model: DerivedModel, names: Iterable[str]) -> DerivedModel:
@@ -205,7 +243,7 @@ def left_to_estimate(model: DerivedModel, binding: Binding) -> list[str]:
     assumptions = model.assumptions
     unbound = [constant for constant in assumptions.likelihood_constants if constant.symbol.name not in binding]
     if unbound:
-        limits = [limit for law in assumptions.likelihood.law.family() for limit in law.own_limits]
+        limits = [limit for factor in assumptions.observed for law in factor.law.family() for limit in law.own_limits]
         for constant in unbound:
             is_known = constant.symbol.name in model.arguments["known"]
             if is_known or constant.domain.discrete or any(limit.has(constant.symbol) for limit in limits):
