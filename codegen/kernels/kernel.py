@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import combinations_with_replacement, count
 
 import sympy as sp
 
@@ -76,6 +76,15 @@ def build(
         return Branch(test.results[0], *cases, node.regime, test.statements, (first, second))
 
     return built(terms, "")
+
+
+def result_names(value: str, variables: Sequence[sp.Symbol]) -> list[list[str]]:
+    """What a kernel calls its value, its first derivatives and its second."""
+    if len(variables) == 1:
+        return [[value], ["slope"], ["curvature"]]
+    short = [symbol.name.removeprefix("eta_") for symbol in variables]
+    pairs = combinations_with_replacement(short, 2)
+    return [[value], [f"slope_{name}" for name in short], [f"curvature_{a}_{b}" for a, b in pairs]]
 
 
 def _case_names(cases: Cases) -> tuple[str, str]:

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import combinations_with_replacement
 
 import sympy as sp
 
-from whyloss.codegen.kernels.kernel import Branch, Kernel, build
+from whyloss.codegen.kernels.kernel import Branch, Kernel, build, result_names
 from whyloss.codegen.kernels.naming import Names
 from whyloss.codegen.kernels.row_terms import differentiate
 from whyloss.codegen.kernels.value_only import value_only
@@ -130,11 +129,5 @@ class Layout:
         )
         if not max(stages):
             terms = value_only(terms)
-        short = [symbol.name.removeprefix("eta_") for symbol in variables]
-        pairs = combinations_with_replacement(short, 2)
-        labels = (
-            [[result], ["slope"], ["curvature"]]
-            if len(variables) == 1
-            else [[result], [f"slope_{name}" for name in short], [f"curvature_{a}_{b}" for a, b in pairs]]
-        )
+        labels = result_names(result, variables)
         return build(terms, [names if order in stages else [] for order, names in enumerate(labels)], response)

@@ -26,10 +26,12 @@ class Bound:
     is_upper: bool
     allows_zero: bool = False
     otherwise: "Bound | None" = None  # for misses that take two extremes at once
+    beside: frozenset[sp.Symbol] = frozenset()  # only a function that also takes these misses beyond it
+    for_curvature: bool = False  # only second derivatives miss beyond it
 
     @property
     def symbols(self) -> frozenset[sp.Symbol]:
-        return symbols_of(self.expr) | (self.otherwise.symbols if self.otherwise else frozenset())
+        return symbols_of(self.expr) | self.beside | (self.otherwise.symbols if self.otherwise else frozenset())
 
     def holds(self, measure: Callable[[sp.Expr], float]) -> bool:
         return self.admits(measure(self.expr)) or (self.otherwise is not None and self.otherwise.holds(measure))
@@ -74,7 +76,14 @@ def bounds_on(ranges: Ranges, key: str, inputs: Collection[sp.Symbol]) -> list[B
 
 def in_words(ranges: Ranges, formula: Callable[[sp.Expr], str]) -> list[str]:
     return [
-        f"{formula(bound.measure)}: {bound.demand(formula)}{' (for `mean` only)' if key == MEAN else ''}"
+        f"{formula(bound.measure)}: {bound.demand(formula)}{_scope(key, bound)}"
         for key, bounds in ranges.items()
         for bound in bounds
     ]
+
+
+def _scope(key: str, bound: Bound) -> str:
+    if key == MEAN:
+        return " (for `mean` only)"
+    limits = {"for second derivatives only": bound.for_curvature, "not for J": bool(bound.beside)}
+    return "".join(f" ({words})" for words, applies in limits.items() if applies)

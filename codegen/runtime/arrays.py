@@ -29,5 +29,11 @@ def _across(value: Values) -> Values:
     return np.expand_dims(value, -1)
 
 
+def _at_nodes(nodes: Values, *inputs: Values, kernel: Callable) -> list[Values]:
+    """A kernel's results at each node of each row."""
+    spread = (np.broadcast_to(_across(value), nodes.shape).ravel() if np.ndim(value) else value for value in inputs)
+    return [np.broadcast_to(part, nodes.size).reshape(nodes.shape) for part in kernel(nodes.ravel(), *spread)]
+
+
 def _over_nodes(values: Values) -> Values:
     return np.sum(values, axis=-1)

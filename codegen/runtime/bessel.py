@@ -5,7 +5,7 @@ from itertools import accumulate
 import numpy as np
 from scipy import special
 
-from whyloss.codegen.runtime.arrays import Values, _branch
+from whyloss.codegen.runtime.arrays import Values, _across, _branch, _over_nodes
 from whyloss.codegen.runtime.deviances import _count_deviance
 from whyloss.codegen.runtime.links import _softplus
 
@@ -19,6 +19,10 @@ _DEBYE = np.array(
         )
     )
 )
+# The trapezoid rule in log u, stretched towards u = 0, where the integrand of K falls only as a power.
+_K_STEPS = np.arange(-84.0, 31.0) / 6.0
+_K_NODES = _K_STEPS - np.exp(-_K_STEPS - 9.0)
+_K_WEIGHTS = (1.0 + np.exp(-_K_STEPS - 9.0)) / 6.0
 
 
 def _log_bessel_series(nu: Values, u: Values) -> tuple[Values, Values, Values]:
@@ -103,6 +107,28 @@ def _log_bessel_debye(nu: Values, t: Values) -> tuple[Values, Values, Values]:
 
 def _log_bessel_any_order(nu: Values, t: Values) -> tuple[Values, Values, Values]:
     return _branch(nu < 20.0, _log_bessel, _log_bessel_debye, nu, t)
+
+
+def _log_bessel_k(nu: Values, t: Values) -> tuple[Values, Values, Values]:
+    """log(xᵛ·eˣ·K_ν(x)) with x = eᵗ, and its first two derivatives in t.
+
+    Its argument is √π/(2ᵛ·Γ(ν + ½)) times ∫ e⁻ᵘ·(u·(u + 2x))^(ν - ½) du, by DLMF 10.32.8.
+    """
+    log_u = _across(np.log(nu + 0.5)) + _K_NODES / _across(np.sqrt(1.0 + 0.1 * nu))
+    log_ratio = _across(t) + 0.6931471805599453 - log_u  # of 2x/u
+    decay = np.exp(-np.abs(log_ratio))
+    log_sum = np.maximum(log_ratio, 0.0) + np.log1p(decay)
+    logs = _across(nu) * (2.0 * log_u + log_sum) - 0.5 * log_sum - np.exp(log_u)
+    typical = 2.0 * np.log(nu + 0.5) + _softplus(t + 0.6931471805599453 - np.log(nu + 0.5))
+    largest = (nu - 0.5) * typical - nu  # near enough that nothing overflows
+    mass = _K_WEIGHTS * np.exp(logs - _across(largest))
+    total = _over_nodes(mass)
+    share = np.where(log_ratio > 0.0, 1.0, decay) / (1.0 + decay)
+    mean = _over_nodes(mass * share) / total
+    variance = _over_nodes(mass * (share - _across(mean)) ** 2) / total
+    spread = _over_nodes(mass * decay / (1.0 + decay) ** 2) / total
+    front = 0.5723649429247001 - 0.6931471805599453 * nu - special.gammaln(nu + 0.5) - 0.5 * np.log1p(0.1 * nu)
+    return front + largest + np.log(total), (nu - 0.5) * mean, (nu - 0.5) * (spread + (nu - 0.5) * variance)
 
 
 def _difference_deviance(log_m: Values, log_n: Values, k: Values) -> tuple[Values, ...]:

@@ -7,6 +7,8 @@ from whyloss.codegen.runtime.arrays import Values, _branch
 from whyloss.codegen.runtime.links import _log1p_excess
 
 _STIRLING_FROM = 2.5  # log a; from there on, seven terms reach double precision
+# B₂ⱼ/(2j)!, for the Bernoulli numbers B.
+_BERNOULLI_RATIOS = (1 / 12, -1 / 720, 1 / 30240, -1 / 1209600, 1 / 47900160, -691 / 1307674368000, 1 / 74724249600)
 
 
 def _stirling(u: Values) -> Values:
@@ -35,6 +37,49 @@ def _trigamma(a: Values) -> Values:
     for shift in range(11, -1, -1):
         total = total + 1.0 / (a + shift) ** 2
     return total
+
+
+def _log_zeta(t: Values, q: Values) -> tuple[Values, Values, Values]:
+    """log(qˢ·ζ(s, q)) with s = 1 + eᵗ, and its first two derivatives in t, by the Euler-Maclaurin formula.
+
+    The sum less its first term is carried times min(s - 1, 1), so that the pole at s = 1 cannot overflow.
+    """
+    excess, scale = np.exp(np.minimum(t, 300.0)), np.exp(np.minimum(t, 0.0))
+    total, first, second = 0.0 * (t + q), 0.0 * (t + q), 0.0 * (t + q)  # in s, and times powers of `excess`
+    for k in range(1, 17):
+        log = np.log1p(k / q)
+        term = np.exp(-(1.0 + excess) * log)
+        weight, slope, curvature = 1.0, 0.0, 0.0
+        if k == 16:
+            weight, slope, curvature = _zeta_remainder(1.0 + excess, q + 16.0)
+        rate = excess * log
+        total = total + scale * term * weight
+        first = first + scale * term * (excess * slope - rate * weight)
+        second = second + scale * term * (excess * (excess * curvature - 2.0 * rate * slope) + rate * rate * weight)
+    integral = term * (q + 16.0) * np.exp(-np.maximum(t, 0.0))
+    whole = scale + total + integral
+    slope = (first - integral * (1.0 + rate)) / whole
+    rest = (scale + total) / whole
+    # The integral's own slope, -(1 + rate), is taken out first, since near the pole it is nearly all.
+    gap = first / whole + (1.0 + rate) * rest
+    curvature = (second + first * (3.0 + 2.0 * rate)) / whole + rest * ((1.0 + rate) ** 2 + rate) - rate - gap * gap
+    far = (second + integral * ((1.0 + rate) ** 2 + 1.0)) / whole + slope - slope * slope
+    value = np.where(t < 0.0, np.log(whole) - t, np.log1p(total + integral))
+    return value, slope, np.where(rest < 0.5, curvature, far)
+
+
+def _zeta_remainder(s: Values, n: Values) -> tuple[Values, Values, Values]:
+    """½ + Σ B₂ⱼ/(2j)!·s·(s + 1)···(s + 2j - 2)/n²ʲ⁻¹, and its first two derivatives in s."""
+    s = np.minimum(s, 1e6 * n)  # beyond this, the term that it multiplies is 0
+    product, rise, bend = s / n, 1.0 / n + 0.0 * s, 0.0 * (s + n)
+    value, slope, curvature = 0.5 + bend, bend, bend
+    for j in range(7):
+        ratio = _BERNOULLI_RATIOS[j]
+        value, slope, curvature = value + ratio * product, slope + ratio * rise, curvature + ratio * bend
+        for step in (2.0 * j + 1.0, 2.0 * j + 2.0):
+            factor = (s + step) / n
+            product, rise, bend = product * factor, rise * factor + product / n, bend * factor + 2.0 * rise / n
+    return value, slope, curvature
 
 
 def _log_rising_small(t: Values, b: Values) -> Values:

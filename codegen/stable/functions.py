@@ -10,7 +10,10 @@ from whyloss.codegen.stable import primitives as p
 from whyloss.codegen.stable import tails
 from whyloss.codegen.stable.context import Context, Rule, scaled
 from whyloss.codegen.stable.products import exponential
+from whyloss.codegen.stable.totals import log_total
+from whyloss.derive.base.errors import WhylossError
 from whyloss.derive.symbolic import functions as fn
+from whyloss.derive.symbolic.accumulated import Accumulated
 
 _TINY_LOG = -20  # below e⁻²⁰, an odd function equals its tangent to double precision
 
@@ -127,6 +130,23 @@ def _log_bessel(s: Context, call: sp.Expr) -> sp.Expr:
     return _SmallArgument(is_small, series, scaled_form)
 
 
+def _log_bessel_k(s: Context, call: sp.Expr) -> sp.Expr:
+    """K_ν(x) has a pole like x^(-ν) and a tail like e^(-x). Both stand outside, where they may cancel."""
+    order, x = call.args
+    size = s.value(order if s.knowledge.nonnegative(order) else sp.Abs(order))
+    log = s.tidy(s.log(x))
+    return p.Entry(p.BesselKJet(size, log), 0) - scaled(size, log) - s.value(x)
+
+
+def _log_zeta(s: Context, call: sp.Expr) -> sp.Expr:
+    """ζ(s, q) is its first term q⁻ˢ times a factor that tends to 1."""
+    power, start = (*call.args, sp.S.One)[:2]
+    if s.moves(start):
+        raise WhylossError("The second argument of zeta cannot be estimated. Make it a known constant.")
+    factor = p.Entry(p.ZetaJet(s.tidy(s.log(power - 1)), s.value(start)), 0)
+    return factor - scaled(s.value(power), s.log(start))
+
+
 def _of_argument(form: Callable[[Context, sp.Expr], sp.Expr]) -> Rule:
     return lambda s, call: form(s, call.args[0])
 
@@ -184,6 +204,9 @@ FUNCTIONS: dict[type, Function] = {
     sp.beta: _known_by_logarithm(_log_beta),
     sp.binomial: _known_by_logarithm(_log_binomial),
     sp.besseli: _known_by_logarithm(_log_bessel),
+    sp.besselk: _known_by_logarithm(_log_bessel_k),
+    fn.zeta: _known_by_logarithm(_log_zeta),
+    Accumulated: _known_by_logarithm(log_total),
     fn.gammainc: _INCOMPLETE,
     fn.betainc: _INCOMPLETE,
     # A derivative of the computed form is stabilised again, so its primitives have records too.

@@ -381,6 +381,10 @@ class Jet(Primitive):
     smooth: ClassVar[tuple[int, ...]]
 
 
+class QuadratureJet(Jet):
+    """Its routine needs a whole rule's memory for each row."""
+
+
 class BesselJet(Jet):
     """log I_ν(x) - x, of (ν, t) with x = eᵗ."""
 
@@ -403,6 +407,19 @@ class BesselRemainderJet(BesselJet):
     """log I_ν(x) less its saddle-point exponent, for an order that is not small."""
 
     routine = "_log_bessel_remainder"
+
+
+class BesselKJet(BesselJet, QuadratureJet):
+    """log(xᵛ·eˣ·K_ν(x)), of (ν, t) with x = eᵗ and ν ≥ 0."""
+
+    routine = "_log_bessel_k"
+
+
+class ZetaJet(Jet):
+    """log(qˢ·ζ(s, q)), of (log(s - 1), q)."""
+
+    routine, smooth = "_log_zeta", (0,)
+    roles = ("log_excess",)
 
 
 class ComplementJet(Jet):
@@ -437,10 +454,6 @@ class DifferenceDevianceJet(Jet):
 
     routine, smooth = "_difference_deviance", (0, 1)
     roles = ("log_first", "log_second")
-
-
-class QuadratureJet(Jet):
-    """Its routine needs a whole rule's memory for each row."""
 
 
 class MillsDifferenceJet(QuadratureJet):
@@ -494,7 +507,7 @@ class Entry(Logarithm):
         count = len(jet.smooth)
         inner = [derivative(argument, x) for argument in jet.args]
         if isinstance(jet, BesselJet) and inner[0] != 0:
-            raise WhylossError("The order of besseli cannot be estimated. Make it a known constant.")
+            raise WhylossError("The order of a Bessel function cannot be estimated. Make it a known constant.")
         pairs = [[i, j] for i in range(count) for j in range(i, count)]
 
         def place(j: int) -> int:

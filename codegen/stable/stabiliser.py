@@ -12,6 +12,7 @@ from whyloss.codegen.stable.products import holds_decay, holds_growth
 from whyloss.codegen.stable.sums import tidy
 from whyloss.codegen.stable.values import stable_condition, stable_value
 from whyloss.codegen.stable.zeros import guard_zeros
+from whyloss.derive.symbolic.accumulated import Accumulated
 from whyloss.derive.symbolic.calculus import symbols_of
 from whyloss.derive.symbolic.domains import NON_NEGATIVE, POSITIVE, Requirement
 from whyloss.derive.symbolic.knowledge import Knowledge
@@ -44,7 +45,7 @@ class Stabiliser(Context):
         return Stabiliser(self.knowledge.given(Requirement(condition.gts - condition.lts, room, "")), self.variables)
 
     def record(self, expr: sp.Expr) -> Function:
-        return FUNCTIONS.get(expr.func, PLAIN)
+        return FUNCTIONS.get(Accumulated if isinstance(expr, Accumulated) else expr.func, PLAIN)
 
     def _wide(self, expr: sp.Basic) -> bool:
         if expr.is_number:

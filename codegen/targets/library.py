@@ -9,7 +9,7 @@ from operator import or_
 from pathlib import Path
 
 RUNTIME = Path(__file__).parents[1] / "runtime"
-PRIMITIVE_FILES = ("links.py", "gammas.py", "deviances.py", "tails.py", "bessel.py")
+PRIMITIVE_FILES = ("links.py", "gammas.py", "deviances.py", "tails.py", "bessel.py", "totals.py")
 
 
 @dataclass(frozen=True)

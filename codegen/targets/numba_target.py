@@ -7,6 +7,8 @@ from functools import cache
 
 import sympy as sp
 
+from whyloss.codegen.kernels.totals import totals_in
+from whyloss.codegen.targets import numpy_target
 from whyloss.codegen.targets.formulas import Formula, Prior
 from whyloss.codegen.targets.library import PRIMITIVE_FILES, RUNTIME, Library, Routine, names_used
 from whyloss.codegen.targets.numpy_arguments import Arguments
@@ -74,9 +76,14 @@ class _Scalars(Printer):
 
 
 def write(plan: Plan) -> str:
+    # numba compiles no sum or integral that lacks a closed form, so numpy's functions serve wherever one occurs.
+    if totals_in(plan.row_loss.kernel((0, 1, 2))):
+        return numpy_target.write(plan)
     loops = _Loops(plan)
     quick = {"loops": loops, "arguments": Arguments(plan, "_quickly_shaped")}
     own = Library.written(render("code/numba.py.j2", **context(plan) | quick))
+    if totals_in(plan.nll.kernel((0,))):
+        own = replace(own, routines=tuple(routine for routine in own.routines if routine.name != "nll"))
     on_host = definitions(plan, {"data_term": "_unfused_term"} if loops.fuses else {})
     compiled = Library.of(RUNTIME / name for name in ("numba_scalars.py", "numba_loops.py", "threads.py"))
     library = runtime() | compiled | Library(_compiled_primitives(), {})

@@ -12,7 +12,7 @@ from whyloss.codegen.targets.library import PRIMITIVE_FILES, RUNTIME, Library
 from whyloss.codegen.targets.numpy_arguments import Arguments
 from whyloss.codegen.targets.numpy_chain import Chain
 from whyloss.codegen.targets.plan import Plan
-from whyloss.codegen.targets.printer import Printer, signature, text
+from whyloss.codegen.targets.printer import ORDER, Printer, signature, text
 from whyloss.codegen.targets.rendering import render
 from whyloss.codegen.targets.wrapping import LINE_LENGTH, indented
 from whyloss.derive.maps.plates import ROW_COUNT
@@ -86,8 +86,14 @@ def kernel_code(
     """
     elements = {slot.symbol for slot in formula.factor.slots if slot.is_element}
     printer = _NumpyPrinter(plan.names, plan.assumptions.per_row | elements)
-    checks = Arguments(plan).required(plan.checks.in_range(formula.bounds, formula.factor.constraints))
-    guard = [line.removeprefix("    ") for line in indented(checks)]
+
+    def tests(for_curvature: bool) -> list[str]:
+        bounds = [bound for bound in formula.bounds if bound.for_curvature == for_curvature]
+        return list(indented(Arguments(plan).required(plan.checks.in_range(bounds, formula.factor.constraints))))
+
+    guard = [line.removeprefix("    ") for line in tests(for_curvature=False)]
+    if 2 in orders and (narrower := tests(for_curvature=True)):
+        guard += [f"if {plan.names(ORDER)} == 2:", *narrower] if staged else [line[4:] for line in narrower]
     doc = kernel_docstring(plan, formula, orders, variables, staged)
     *cases, whole = printer.functions(name, formula.kernel(orders, variables), formula.inputs, doc, staged, guard)
     return "\n\n\n".join([whole, *reversed(cases)])

@@ -2,16 +2,21 @@
 
 import json
 import textwrap
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from copy import copy
+from itertools import count
+from typing import Self
 
 import sympy as sp
 
 from whyloss.codegen.kernels.elementary import Decay
 from whyloss.codegen.kernels.kernel import Branch, Kernel
+from whyloss.codegen.kernels.totals import totals_in
 from whyloss.codegen.stable import primitives as p
 from whyloss.codegen.stable.primitives import Group
 from whyloss.codegen.targets.wrapping import LINE_LENGTH, packed, wrapped
 from whyloss.derive.symbolic.calculus import symbols_of
+from whyloss.derive.symbolic.expressions import tree_size
 from whyloss.derive.symbolic.functions import Auxiliary, Literal
 
 ORDER = Auxiliary("order")  # the highest order of derivative that the caller wants
@@ -67,6 +72,13 @@ class Printer:
 
     def __init__(self, spell: Callable[[sp.Symbol], str], varying: Collection[sp.Symbol] = ()) -> None:
         self.spell, self.varying = spell, set(varying)
+        self._total_arguments: dict[type, list[str]] = {}  # what each total's routine takes by keyword
+
+    def over(self, index: sp.Symbol) -> Self:
+        """The printer for a function whose first argument holds the nodes of a sum or an integral."""
+        printer = copy(self)
+        printer.varying = self.varying | {index}
+        return printer
 
     def call(self, function: str, *arguments: str) -> str:
         return f"{function}({', '.join(arguments)})"
@@ -122,7 +134,7 @@ class Printer:
             return f"{self(expr.args[0], _ATOM)}[{expr.args[1]}]"
         if isinstance(expr, p.Series):
             return self.call(expr.routine, self(expr.args[0]), f"({', '.join(map(self._fraction, expr.args[1:]))})")
-        arguments = [self(argument) for argument in expr.args]
+        arguments = [*map(self, expr.args), *self._total_arguments.get(type(expr), ())]
         if isinstance(expr, Decay):
             return self.call("np.exp", "-" + self.call("np.abs", *arguments))
         if isinstance(expr, p.LogAbs):
@@ -175,7 +187,7 @@ class Printer:
         guard: Sequence[str] = (),
     ) -> list[str]:
         """The source of a kernel, after that of its cases. A staged kernel takes first the order at which to stop."""
-        sources = []
+        sources = self._functions_of_totals(f"_{name.lstrip('_')}", kernel)
 
         def define(title: str, node: Branch | Kernel, inputs: Sequence[sp.Symbol], about: str) -> str:
             if isinstance(node, Branch):
@@ -201,6 +213,22 @@ class Printer:
             return title
 
         define(name, kernel, parameters, doc)
+        return sources
+
+    def _functions_of_totals(self, stem: str, kernel: Branch | Kernel) -> list[str]:
+        """The source of the terms of a kernel's sums and integrals."""
+        sources = []
+        for total, ordinal in zip(totals_in(kernel), _ordinals(), strict=False):
+            printer = self.over(total.summand.index)
+            index, noun = self.spell(total.summand.index), "sum" if total.summand.discrete else "integral"
+            term, profile = (f"{stem}_{ordinal}{noun}_{part}" for part in ("term", "profile"))
+            variables = ", ".join(map(self.spell, total.summand.variables))
+            about = f"log({total.summand.term})" if tree_size(total.summand.term) < 40 else "The term's logarithm"
+            about += f", and its derivatives in {variables}." if total.count else "."
+            sources += printer.functions(term, total.term, total.parameters, about)
+            about = f"The same logarithm, and its slope in {index}, which leads to the peak."
+            sources += printer.functions(profile, total.profile, total.parameters, about)
+            self._total_arguments[total.jet] = [f"term={term}", f"profile={profile}", f"count={total.count}"]
         return sources
 
     def statement(self, symbol: sp.Symbol, expr: sp.Expr) -> list[str]:
@@ -229,6 +257,12 @@ class Printer:
 
 def _has_one_result_each(kernel: Kernel) -> bool:
     return len(kernel.stages) > 1 and all(len(stage.results) == 1 for stage in kernel.stages)
+
+
+def _ordinals() -> Iterator[str]:
+    """Prefixes that tell several of a kind apart."""
+    yield from ("", "second_", "third_", "fourth_", "fifth_", "sixth_")
+    yield from (f"further{number}_" for number in count(7))
 
 
 def _is_negative(term: sp.Expr) -> bool:

@@ -59,7 +59,11 @@ def measured(expr: sp.Expr, point: Point) -> float:
 class BoundSearch:
     """Takes one bound at a time: that which leaves out the most misses for each good point that goes with them."""
 
-    def __init__(self, formulas: Sequence[sp.Expr], per_row: frozenset[sp.Symbol]) -> None:
+    def __init__(
+        self, formulas: Sequence[sp.Expr], per_row: frozenset[sp.Symbol], inputs_of_all: frozenset[sp.Symbol]
+    ) -> None:
+        """`inputs_of_all` are those that every function takes. J lacks the constants of the terms that it drops."""
+        self.inputs_of_all = inputs_of_all
         self.formulas, self.per_row, self._sizes = formulas, per_row, dict[Probe, list[float]]()
 
     def __call__(self, outcomes: Sequence[Outcome], in_pairs: bool) -> tuple[tuple[Bound, ...], list[Comparison]]:
@@ -90,7 +94,8 @@ class BoundSearch:
             bound = self._with_margin(option.bound, outcomes, near)
             own_misses = option.left_out & (shares > NEAR_MISS)
             exception = _exception(option, options, own_misses, whole_worth) if in_pairs else None
-            bounds.append(replace(bound, otherwise=exception))
+            always = frozenset.intersection(*(outcomes[at].inputs for at in np.flatnonzero(own_misses).tolist()))
+            bounds.append(replace(bound, otherwise=exception, beside=always - self.inputs_of_all))
         return _joined(bounds), [miss for miss in left if miss]
 
     def _with_margin(self, bound: Bound, outcomes: Sequence[Outcome], near: Any) -> Bound:
@@ -124,7 +129,7 @@ class BoundSearch:
         merit = mended / (lost + 3 + 60 / math.log10(bound.limit) ** 2)
         # Among many rows, some residual or predictor is near 0, so a gap there would refuse ordinary data.
         is_gap_among_rows = not bound.is_upper and not symbols.isdisjoint(self.per_row)
-        return merit / (1 + _TYPICAL_ROWS * bound.limit) if is_gap_among_rows else merit
+        return merit / (4 + _TYPICAL_ROWS * bound.limit) if is_gap_among_rows else merit
 
 
 def _exception(option: _Option, options: Sequence[_Option], misses: Any, worth: Any) -> Bound | None:
@@ -149,9 +154,9 @@ def _excluding(formula: sp.Expr, size: float) -> list[Bound]:
 
 def _joined(bounds: Sequence[Bound]) -> tuple[Bound, ...]:
     """Two bounds of one kind on one formula become the stricter."""
-    found: dict[tuple[sp.Expr, bool, Bound | None], Bound] = {}
+    found: dict[tuple[object, ...], Bound] = {}
     for bound in bounds:
-        kind = bound.expr, bound.is_upper, bound.otherwise
+        kind = bound.expr, bound.is_upper, bound.otherwise, bound.beside
         before = found.get(kind, bound)
         limit = (min if bound.is_upper else max)(bound.limit, before.limit)
         found[kind] = replace(bound, limit=limit, allows_zero=bound.allows_zero and before.allows_zero)

@@ -98,6 +98,8 @@ def measures(subject: Subject) -> list[sp.Expr]:
     """What a range may be stated in: the gauges, and also what functions are called on, which is free of units."""
     calls = _ordered(subject.formula.expr.atoms(sp.Function))
     arguments = [argument for call in calls for argument in call.args]
+    exponents = (sp.expand_mul(call.args[0], deep=False) for call in calls if isinstance(call, sp.exp))
+    arguments += [term for exponent in exponents for term in sp.Add.make_args(exponent)]
     arguments += [argument for power in _ordered(subject.formula.expr.atoms(sp.Pow)) for argument in power.args]
     arguments += [
         sp.factor_terms(sp.expand_mul(one.args[-1] - other.args[-1]))  # the width of a window

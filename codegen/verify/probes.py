@@ -1,7 +1,7 @@
 """Compare a module's elementwise functions with the reference, at many points in one call."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -79,8 +79,8 @@ def judged(subject: Subject, output: Output, probe: Probe, found: Sequence[tuple
         with np.errstate(all="ignore"):
             wanted = [(getattr(jet.exact, part) / weight, getattr(jet.allowed, part) / weight) for _, part, _ in found]
         comparisons = [
-            Comparison.of(name, probe.region, probe.point, got, exact, allowed)
-            for (name, _, got), (exact, allowed) in zip(found, wanted, strict=True)
+            replace(Comparison.of(name, probe.region, probe.point, got, exact, allowed), is_curvature=part == "hessian")
+            for (name, part, got), (exact, allowed) in zip(found, wanted, strict=True)
             if np.all(np.abs(exact) < 1e300)
         ]
         if all(one.share <= (NEAR_MISS if effort == Effort.PLAIN else 1) for one in comparisons):

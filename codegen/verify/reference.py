@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from whyloss.derive.base.multiprecision import mp
 from whyloss.derive.steps.derivation import Term
+from whyloss.derive.symbolic.accumulated import Accumulated
 from whyloss.derive.symbolic.calculus import switches, symbols_of
 from whyloss.derive.symbolic.precise import Point, TooLarge, Undefined, plain
 
@@ -75,7 +76,7 @@ class Formula:
         calls = {part for part in self.expr.atoms(sp.Add, sp.Function) if not isinstance(part, (sp.log, sp.Piecewise))}
         exponents = {power.exp for power in self.expr.atoms(sp.Pow)}
         inputs = {argument for call in calls for argument in call.args if isinstance(argument, sp.Expr)}
-        return {*calls, *exponents, *inputs, *symbols_of(self.expr)}
+        return {*calls, *exponents, *inputs, *symbols_of(self.expr)} - self.expr.atoms(Accumulated)
 
     @cached_property
     def tests(self) -> list[sp.Basic]:

@@ -30,6 +30,7 @@ class Comparison:
     exact: float
     allowed: float
     fault: str = ""
+    is_curvature: bool = False
 
     @staticmethod
     def of(quantity: str, region: str, point: str, got: Any, exact: Any, allowed: Any) -> "Comparison":

@@ -1,11 +1,13 @@
 """Try a module's formulas everywhere, and find the range to which an inaccurate one must be kept."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
+import sympy as sp
 
 from whyloss.codegen.kernels.layout import Layout
 from whyloss.codegen.kernels.ranges import LOSS, MEAN, Bound, Ranges
@@ -18,6 +20,7 @@ from whyloss.codegen.verify.subjects import Subject, subjects
 from whyloss.codegen.verify.sweep import Recipe, Sweep
 from whyloss.codegen.verify.trials import Trials
 from whyloss.derive.steps.derivation import Derivation
+from whyloss.derive.symbolic.accumulated import Accumulated
 from whyloss.derive.symbolic.precise import Point, Undefined
 from whyloss.derive.symbolic.sampling import Values
 
@@ -33,6 +36,7 @@ class Survey:
         self.subjects = {subject.key: subject for subject in subjects(self.layout)}
         self.probes: dict[str, dict[tuple[float, ...], Probe]] = {key: {} for key in self.subjects}
         self.faults: list[Comparison] = []
+        self._by_output: dict[Probe, tuple[list[Comparison], ...]] = {}
         found, sweeps = {}, dict[str, Sweep]()
         for key, subject in self.subjects.items():
             if key == MEAN:  # at the likelihood's points
@@ -41,8 +45,9 @@ class Survey:
             else:
                 sweeps[key] = sweep = Sweep(subject, draft)
                 given = [(region, row, None) for region, row in self.trials.rows_of(subject.term.factor)]
-                given += [(recipe.region, row, recipe) for recipe, row in sweep.rows(sweep.recipes())]
-            found[key] = self._confirmed(subject, sweeps[key], draft, given)
+                given += [(recipe.region, row, recipe) for recipe, row in sweep.rows(_affordable(sweep, subject))]
+            self._tried(subject, draft, given)
+            found[key] = self._confirmed(subject, sweeps[key], draft)
         self.ranges: Ranges = {key: bounds for key, bounds in found.items() if bounds and not self.faults}
 
     def reference(self, key: str, values: Values) -> Reference:
@@ -71,36 +76,54 @@ class Survey:
     def _place(self, key: str, values: Values) -> tuple[float, ...]:
         return tuple(values[symbol] for symbol in self.subjects[key].inputs)
 
-    def _tried(self, subject: Subject, draft: Any, given: Iterable[tuple[str, Values, Recipe | None]]) -> list[Outcome]:
+    def _tried(self, subject: Subject, draft: Any, given: Iterable[tuple[str, Values, Recipe | None]]) -> list[Probe]:
+        """The probes at these points that are new and have an answer, with their comparisons noted."""
         known, fresh = self.probes[subject.key], []
         for region, row, recipe in given:
             if (place := self._place(subject.key, row)) not in known:
                 known[place] = _probe(subject, region, dict(zip(subject.inputs, place, strict=True)), recipe)
                 fresh += [] if known[place].obstacle else [known[place]]
         results = [list(compared(subject, output, draft, fresh)) for output in subject.outputs]
-        outcomes = []
-        for probe, by_output in zip(fresh, zip(*results, strict=True), strict=True):
-            worst = [max(comparisons, key=lambda one: one.share, default=None) for comparisons in by_output]
-            shares = [one.share if one else 0.0 for one in worst]
-            failing = 1 if max(shares) > 1 else NEAR_MISS
-            taken = [output.inputs for output, share in zip(subject.outputs, shares, strict=True) if share > failing]
-            outcomes.append(Outcome(probe, worst[np.argmax(shares)], frozenset(subject.inputs).intersection(*taken)))
-        return outcomes
+        self._by_output |= dict(zip(fresh, zip(*results, strict=True), strict=True))
+        return fresh
 
-    def _confirmed(
-        self, subject: Subject, sweep: Sweep, draft: Any, given: Iterable[tuple[str, Values, Recipe | None]]
-    ) -> tuple[Bound, ...]:
-        """Bounds that leave out every miss. A first round explores between the misses and the middle; the rest test."""
-        outcomes = self._tried(subject, draft, given)
+    def _outcome(self, subject: Subject, probe: Probe, with_curvature: bool) -> Outcome:
+        counted = ([one for one in found if with_curvature or not one.is_curvature] for found in self._by_output[probe])
+        worst = [max(comparisons, key=lambda one: one.share, default=None) for comparisons in counted]
+        shares = [one.share if one else 0.0 for one in worst]
+        failing = 1 if max(shares) > 1 else NEAR_MISS
+        taken = [output.inputs for output, share in zip(subject.outputs, shares, strict=True) if share > failing]
+        return Outcome(probe, worst[np.argmax(shares)], frozenset(subject.inputs).intersection(*taken))
+
+    def _confirmed(self, subject: Subject, sweep: Sweep, draft: Any) -> tuple[Bound, ...]:
+        """The bounds of values and slopes, and then those that only second derivatives need, which cancel sooner."""
+        wide = self._bounds(subject, sweep, draft, None)
+        narrow = () if self.faults else self._bounds(subject, sweep, draft, wide)
+        return (*wide, *(replace(bound, for_curvature=True) for bound in narrow))
+
+    def _bounds(self, subject: Subject, sweep: Sweep, draft: Any, wide: tuple[Bound, ...] | None) -> tuple[Bound, ...]:
+        """Bounds that leave out every miss. A first round explores between the misses and the middle; the rest test.
+
+        Once the `wide` bounds are known, second derivatives count too, at the points within those bounds.
+        """
+
+        def judged(probes: Iterable[Probe]) -> list[Outcome]:
+            answered = (probe for probe in probes if not probe.obstacle)
+            within = (probe for probe in answered if self.covers(subject.key, probe.values, wide or ()))
+            return [self._outcome(subject, probe, with_curvature=wide is not None) for probe in within]
+
+        outcomes = judged(self.probes[subject.key].values())
         misses = [outcome.probe for outcome in outcomes if outcome.share > 1]
         if not misses:
             return ()
-        search = BoundSearch(measures(subject), self.layout.assumptions.per_row)
+        inputs_of_all = frozenset(subject.inputs).intersection(*(output.inputs for output in subject.outputs))
+        search = BoundSearch(measures(subject), self.layout.assumptions.per_row, inputs_of_all)
         bounds, faults = search(outcomes, in_pairs=False)
         for number in range(_ROUNDS if not faults else 0):
-            points = self._near(subject, sweep, misses, bounds) if number else _between(sweep, misses, 1)
-            given = [("near the range's end", row, recipe) for recipe, row in points]
-            fresh = self._tried(subject, draft, given)
+            known = (*(wide or ()), *bounds)
+            points = self._near(subject, sweep, misses, known) if number else _between(sweep, misses, 1)
+            points = [(recipe, row) for recipe, row in points if self.covers(subject.key, row, wide or ())]
+            fresh = judged(self._tried(subject, draft, [("near the range's end", row, how) for how, row in points]))
             outcomes += fresh
             if number and all(outcome.share <= 1 for outcome in fresh):
                 break
@@ -120,6 +143,13 @@ class Survey:
         shuffled = sweep.random.sample(misses, min(len(misses), 3 * _POINTS_IN_A_ROUND))
         changed = (point for probe in shuffled for point in sweep.changed_once(probe.values, is_inside))
         return [*milder[: _POINTS_IN_A_ROUND // 2], *islice(changed, _POINTS_IN_A_ROUND)]
+
+
+def _affordable(sweep: Sweep, subject: Subject) -> Iterable[Recipe]:
+    """Every fifth point, where each needs a tail summed or integrated in mpmath."""
+    totals = subject.formula.expr.atoms(Accumulated)
+    has_tail = any(not total.discrete or sp.Tuple(*total.limits).free_symbols for total in totals)
+    return islice(sweep.recipes(), 0, None, 5 if has_tail else 1)
 
 
 def _between(sweep: Sweep, misses: Sequence[Probe], rounds: int) -> list[tuple[Recipe, Values]]:

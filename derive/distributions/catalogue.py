@@ -19,7 +19,7 @@ _KEYS = {
     **dict.fromkeys((*FORMULA_KEYS, "mean"), _FORMULA),
     **dict.fromkeys(("support", "variable", "description"), _TEXT),
     **dict.fromkeys(("aliases", "missing_factor"), _LIST),
-    **dict.fromkeys(("parameters", "let", "alternatives"), _TABLE),
+    **dict.fromkeys(("parameters", "let", "alternatives", "atoms"), _TABLE),
     "normalized": "true or false",
 }
 

@@ -10,6 +10,7 @@ import sympy as sp
 from whyloss.derive.base.errors import WhylossError
 from whyloss.derive.distributions.definition_checks import check_tail
 from whyloss.derive.integrals.standard_integrals import NoClosedForm
+from whyloss.derive.symbolic import accumulated as totals
 from whyloss.derive.symbolic import functions as fn
 from whyloss.derive.symbolic.calculus import derivative
 from whyloss.derive.symbolic.expressions import tree_size
@@ -54,7 +55,10 @@ def search_tails(definition: Definition, density: sp.Expr) -> tuple[sp.Expr, sp.
         return cdf, fn.complement(cdf)
     with suppress(NoClosedForm):
         cdf, survival, total = _accumulated(definition, density)
-        if survival is None or total is None:
+        if definition.atoms:
+            continuous = 1 - sum(definition.atoms.values())
+            cdf, survival = _with_atoms(definition, cdf, continuous - cdf if survival is None else survival)
+        elif survival is None or total is None:
             survival = fn.complement(cdf)
         elif tree_size(cdf / total) < tree_size(cdf):  # the total is 1, though its formula may not show it
             cdf, survival = cdf / total, survival / total
@@ -63,6 +67,30 @@ def search_tails(definition: Definition, density: sp.Expr) -> tuple[sp.Expr, sp.
         if _agrees(definition, density, "cdf", cdf) and _agrees(definition, density, "survival", survival):
             return cdf, survival
     return None
+
+
+def accumulated_tails(definition: Definition, density: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+    """P(Y ≤ y) and P(Y > y) as sums or integrals of the density, for where no closed form is found."""
+    y, support = definition.variable, definition.support
+    if any(total.has(y) for total in density.atoms(totals.Accumulated)):
+        raise WhylossError(
+            "censoring and truncating need a CDF, and its density is itself a sum. "
+            'Define the distribution with cdf = "..." or survival = "..." beside its density.'
+        )
+    index, first_above = sp.Dummy(**y.assumptions0), y + 1 if support.discrete else y
+    term = density.xreplace({y: index})
+    cdf = totals.accumulated(term, index, support.lower, y, support.discrete)
+    survival = totals.accumulated(term, index, first_above, support.upper, support.discrete)
+    if support.discrete and support.upper != sp.oo:
+        survival = fn.where(y < support.upper, survival, 0)
+    return _with_atoms(definition, cdf, survival)
+
+
+def _with_atoms(definition: Definition, cdf: sp.Expr, survival: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+    y = definition.variable
+    for place, mass in definition.atoms.items():
+        cdf, survival = cdf + fn.where(y >= place, mass, 0), survival + fn.where(y < place, mass, 0)
+    return cdf, survival
 
 
 def _accumulated(definition: Definition, formula: sp.Expr) -> Accumulated:

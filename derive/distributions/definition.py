@@ -17,3 +17,4 @@ class Definition:
     formulas: dict[str, sp.Expr]
     mean: sp.Expr | None
     alternatives: dict[str, tuple[sp.Symbol, sp.Expr]]  # keyword: (parameter, its value in terms of the keyword)
+    atoms: dict[sp.Expr, sp.Expr]  # the point masses beside a density, by their places

@@ -139,7 +139,9 @@ class Measure:
             start = self.lower if math.isfinite(self.lower) else min(upper, 0)
             return _series(term, start, upper, 1) + _series(term, start - 1, self.lower, -1)
         edges = sorted({self.lower, upper, *(y for y in self._landmarks() if self.lower < y < upper)})
-        return math.fsum(_integral(term, *piece) for piece in pairwise(edges))
+        atoms = self.definition.atoms.items()
+        at_points = [weight(float(place)) * self.at(mass, 0) for place, mass in atoms if place <= upper]
+        return math.fsum([*at_points, *(_integral(term, *piece) for piece in pairwise(edges))])
 
     def _landmarks(self) -> list[float]:
         """Where to cut the integral: at the kinks, and wherever a parameter may have put the bulk."""

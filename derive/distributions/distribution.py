@@ -8,7 +8,7 @@ from typing import TypeAlias
 import sympy as sp
 
 from whyloss.derive.base.errors import WhylossError, did_you_mean, quoted
-from whyloss.derive.distributions.completion import density_from, search_tails, survival_from_hazard
+from whyloss.derive.distributions.completion import accumulated_tails, density_from, search_tails, survival_from_hazard
 from whyloss.derive.distributions.definition import Definition
 from whyloss.derive.distributions.definition_checks import check_definition, parameters_in_missing_factor
 from whyloss.derive.distributions.supports import interval_where, is_condition
@@ -19,6 +19,7 @@ from whyloss.derive.distributions.vector_definitions import (
     shape_of,
 )
 from whyloss.derive.symbolic import functions as fn
+from whyloss.derive.symbolic.accumulated import Accumulated
 from whyloss.derive.symbolic.domains import read_domain
 from whyloss.derive.symbolic.expressions import RESERVED, read_expression, real_symbol
 from whyloss.derive.symbolic.precise import SUPPORTED
@@ -48,6 +49,7 @@ class Distribution:
     missing_factor: Iterable[str] | None = None  # the parameters that an omitted factor depends on
     let: Mapping[str, Formula] = field(default_factory=dict)  # abbreviations, such as z = "(y - mu)/s"
     alternatives: Mapping[str, str] = field(default_factory=dict)  # variance = "sigma = sqrt(variance)"
+    atoms: Mapping[str | float, Formula] = field(default_factory=dict)  # point masses, such as 0 = "exp(-rate)"
     origin: str = ""  # the file, for messages
     built_in: bool = False  # the test suite runs a built-in entry's checks, so that no user waits for them
     loss: Formula | None = None  # in place of a density, where the loss is no likelihood
@@ -61,6 +63,9 @@ class Distribution:
 
     def __getstate__(self) -> dict[str, object]:
         return {item.name: getattr(self, item.name) for item in fields(self)}  # not what has been cached
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update({"atoms": {}} | state)  # version 0.1.0 stored none
 
     def fault(self, cause: object) -> WhylossError:
         return WhylossError(f"{self.origin + ', ' if self.origin else ''}[{self.name}]: {cause}")
@@ -129,13 +134,12 @@ class Distribution:
         """P(Y ≤ y) and P(Y > y), inside the support."""
         if self._given_tails is not None:
             return self._given_tails
-        found = search_tails(self.definition, self.checked_density)
-        if found is None:
-            raise self.fault(
-                "censoring and truncating need a CDF, and none was found in closed form. "
-                'Define the distribution with cdf = "..." or survival = "..." beside its density.'
-            )
-        return found
+        density = self.checked_density
+        found = None if density.has(Accumulated) else search_tails(self.definition, density)
+        try:
+            return found or accumulated_tails(self.definition, density)
+        except WhylossError as error:
+            raise self.fault(error) from None
 
     @cached_property
     def unsafe_parameters(self) -> frozenset[sp.Symbol]:
@@ -215,4 +219,10 @@ class Distribution:
         formulas = {key: read(formula) for key, formula in given.items()}
         if any(formula.has(fn.softmax) for formula in formulas.values()):
             raise WhylossError("softmax is for Categorical alone. Write the probability of one value.")
-        return Definition(variable, support, parameters, formulas, mean, alternatives)
+        atoms = {read_expression(str(place), lookup): read(mass) for place, mass in self.atoms.items()}
+        if atoms and (support.discrete or "density" not in given):
+            raise WhylossError("atoms go beside a continuous density. Give that density, and an interval as support.")
+        for place, mass in atoms.items():
+            if not place.is_Rational or support.contains(place) is sp.false or mass.has(variable):
+                raise WhylossError(f"the atom at {place} must be a number in the support, its mass free of {variable}.")
+        return Definition(variable, support, parameters, formulas, mean, alternatives, atoms)

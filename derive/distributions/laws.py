@@ -16,6 +16,7 @@ from whyloss.derive.maps.plates import Plate
 from whyloss.derive.maps.predictors import Map
 from whyloss.derive.maps.slots import Slot
 from whyloss.derive.symbolic import functions as fn
+from whyloss.derive.symbolic.accumulated import Accumulated
 from whyloss.derive.symbolic.domains import REAL, Domain, Requirement
 
 
@@ -100,7 +101,8 @@ class Law:
         """Those of zero and the limits at which there is a mass."""
         if not self.of_one_number:
             return []
-        places = dict.fromkeys([sp.S.Zero, *(limit for part in self.family() for limit in part.own_limits)])
+        listed = (place for part in self.family() for place in part.own_limits + part.own_atoms)
+        places = dict.fromkeys([sp.S.Zero, *listed])
         return [place for place in places if self.atom(place) != 0]
 
     @property
@@ -151,6 +153,11 @@ class Law:
 
     def refuse_to_estimate(self, variables: Collection[sp.Symbol]) -> None:
         """Raise if the density does not say how it depends on one of these."""
+
+    @property
+    def own_atoms(self) -> tuple[sp.Expr, ...]:
+        """The places of the point masses that its definition lists."""
+        return ()
 
     @property
     def variable_shape(self) -> Shape | None:
@@ -258,7 +265,7 @@ class Applied(Law):
 
     def _at(self, formula: sp.Expr, y: sp.Expr) -> sp.Expr:
         values = self.bindings | {self.distribution.definition.variable: y}
-        costly = [power.exp for power in formula.atoms(sp.Pow)] + list(formula.atoms(*fn.GAMMA_FAMILY))
+        costly = [power.exp for power in formula.atoms(sp.Pow)] + list(formula.atoms(*fn.GAMMA_FAMILY, Accumulated))
         delicate = set().union(*(part.free_symbols for part in costly))
         values = {name: fn.held(value) if name in delicate else value for name, value in values.items()}
         return formula.xreplace(values | self._collapsed_sums(formula))
@@ -275,11 +282,30 @@ class Applied(Law):
         return self.distribution.definition.support.substituted(self.bindings)
 
     def density(self, y: sp.Expr) -> sp.Expr:
-        return self._at(self.distribution.checked_density, y)
+        definition, density = self.distribution.definition, self.distribution.checked_density
+        for place, mass in definition.atoms.items():
+            # A factor that the mass shares stays in front, so that a loss which needs no other has one case.
+            at_place = {part: part.xreplace({definition.variable: place}) for part in sp.Mul.make_args(density)}
+            shared = {part: value for part, value in at_place.items() if value in sp.Mul.make_args(mass) and value != 1}
+            front = sp.Mul(*shared)
+            density = front * fn.where(
+                sp.Eq(definition.variable, place), mass / sp.Mul(*shared.values()), density / front
+            )
+        return self._at(density, y)
+
+    def atom(self, t: sp.Expr) -> sp.Expr:
+        masses = self.distribution.definition.atoms.items()
+        return sp.Add(super().atom(t), *(fn.where(sp.Eq(t, place), self._at(mass, t), 0) for place, mass in masses))
+
+    @property
+    def own_atoms(self) -> tuple[sp.Expr, ...]:
+        return tuple(self.distribution.definition.atoms)
 
     def tails(self, t: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
-        at_most, above = self.distribution.tails
-        return self._at(at_most, t), self._at(above, t)
+        at_most, above = (self._at(tail, t) for tail in self.distribution.tails)
+        if at_most.atoms(Accumulated) < above.atoms(Accumulated):
+            return at_most, 1 - at_most  # its few terms have been written out
+        return at_most, above
 
     @property
     def mean(self) -> sp.Expr | None:

@@ -9,6 +9,7 @@ from whyloss.derive.maps.forms import Applied, Determinant, Dot, Entry, InverseF
 from whyloss.derive.maps.plates import OVER_CLASSES, OVER_ROWS, ROW_COUNT, ROWS, Plate
 from whyloss.derive.model.assumptions import Assumptions
 from whyloss.derive.model.totals import ElementOf, ProductOver, SumOver
+from whyloss.derive.symbolic.accumulated import Accumulated
 from whyloss.derive.symbolic.functions import Auxiliary, released
 
 
@@ -75,6 +76,8 @@ class _Indexing:
             return node.func(*map(self, node.args[:-1]), sp.Tuple(*self.span(OVER_ROWS)))
         if isinstance(node, (Applied, At, Dot, ElementOf, Entry, InverseForm, SumAlong, Determinant, TraceOfRatio)):
             return self._of_vectors(node)
+        if isinstance(node, Accumulated):
+            return node.func(*map(self, node.args)).written
         if isinstance(node, Auxiliary):
             return self.free(node.name, **node.assumptions0)
         if not node.args:

@@ -13,6 +13,7 @@ import sympy as sp
 
 from whyloss.derive.base.errors import WhylossError, did_you_mean, quoted
 from whyloss.derive.symbolic import functions as fn
+from whyloss.derive.symbolic.accumulated import accumulated
 
 MAX_LENGTH = 10_000
 MAX_BRACKETS = 40
@@ -27,7 +28,9 @@ FUNCTIONS: dict[str, tuple[int | None, Callable[..., sp.Expr]]] = {
     **{name: (1, getattr(sp, name)) for name in ("exp", "log", "sqrt", "sign", "sin", "cos", "tan", "atan")},
     **{name: (1, getattr(sp, name)) for name in ("sinh", "cosh", "tanh", "asinh", "erf", "erfc")},
     **{name: (1, getattr(sp, name)) for name in ("gamma", "loggamma", "factorial")},
-    **{name: (2, getattr(sp, name)) for name in ("beta", "binomial", "besseli")},
+    **{name: (2, getattr(sp, name)) for name in ("beta", "binomial", "besseli", "besselk")},
+    "zeta": (1, fn.zeta),
+    "hurwitz_zeta": (2, fn.zeta),
     **{name: (1, getattr(fn, name)) for name in ("sigmoid", "softplus", "softmax", "Phi")},
     "log1p": (1, lambda x: sp.log(1 + x)),
     "expm1": (1, lambda x: sp.exp(x) - 1),
@@ -170,6 +173,8 @@ class Reader:
         )
 
     def call(self, name: str, node: ast.Call) -> sp.Expr:
+        if name == "sum" and len(node.args) > 1:
+            return self._series(node)
         if name not in FUNCTIONS:
             hint = did_you_mean(name, FUNCTIONS) or f" For a product, write {name}*(...)."
             raise WhylossError(f"Unknown function {quoted(name)}.{hint} The functions are: {' '.join(FUNCTIONS)}.")
@@ -180,6 +185,16 @@ class Reader:
             return build(self.condition(node.args[0]), *map(self.number_valued, node.args[1:]))
         arguments = [self.number_valued(argument) for argument in node.args]
         return build(*(map(fn.held, arguments) if build in fn.GAMMA_FAMILY else arguments))
+
+    def _series(self, node: ast.Call) -> sp.Expr:
+        match node:
+            case ast.Call(args=[term, ast.Name(id=name), first, last], keywords=[]):
+                lower, upper = self.number_valued(first), self.number_valued(last)
+                signs = [sign for sign in ("nonnegative", "positive") if getattr(lower, f"is_{sign}")]
+                index = sp.Dummy(name, real=True, **dict.fromkeys(signs, True))
+                inner = Reader(lambda other: index if other == name else self.lookup(other), self.dot, self.reserved)
+                return accumulated(inner.number_valued(term), index, lower, upper, discrete=True)
+        raise WhylossError(f"{_shown(node)}: write sum(term, k, first, last), as in sum(a^k/factorial(k), k, 0, inf).")
 
     def condition(self, node: ast.expr) -> sp.Basic:
         match node:

@@ -6,7 +6,7 @@ from typing import Any
 import sympy as sp
 
 LARGEST_PLAIN_NUMBER = 24
-GAMMA_FAMILY = (sp.gamma, sp.loggamma, sp.factorial, sp.binomial, sp.beta, sp.besseli)
+GAMMA_FAMILY = (sp.gamma, sp.loggamma, sp.factorial, sp.binomial, sp.beta, sp.besseli, sp.besselk)
 
 
 class Auxiliary(sp.Symbol):
@@ -154,6 +154,16 @@ class betainc(RealFunction):
 
     def _eval_rewrite_as_exp(self, a: sp.Expr, b: sp.Expr, x: sp.Expr, **hints: Any) -> sp.Expr:
         return sp.betainc_regularized(a, b, 0, x)
+
+
+class zeta(RealFunction):
+    """Σ (q + k)⁻ˢ over k ≥ 0, of s > 1 and perhaps q, which is otherwise 1. Unlike SymPy's, it is never expanded."""
+
+    nargs = (1, 2)
+    is_positive = True
+
+    def _eval_rewrite_as_exp(self, *arguments: sp.Expr, **hints: Any) -> sp.Expr:
+        return sp.zeta(*arguments)
 
 
 class softmax(sp.Function):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import sympy as sp
 
 from whyloss.derive.symbolic import functions as fn
+from whyloss.derive.symbolic.accumulated import Accumulated
 from whyloss.derive.symbolic.domains import Domain, Requirement
 
 
@@ -179,6 +180,8 @@ class Knowledge:
             return Range(End(0.0, not self.positive(expr.args[-1])), End(1.0, expr.func is fn.betainc))
         if expr.func in (sp.gamma, sp.beta, sp.factorial, sp.besseli) and all(part.low.value >= 0 for part in inner):
             return ABOVE_ZERO if expr.func is not sp.besseli or self.positive(expr.args[1]) else FROM_ZERO
+        if expr.func in (sp.besselk, fn.zeta) or isinstance(expr, Accumulated):
+            return ABOVE_ZERO  # wherever a density may use it
         if expr.func is sp.binomial and self.positive(expr.args[0] - expr.args[1] + 1):
             return ABOVE_ZERO if self.nonnegative(expr.args[1]) and self.positive(expr.args[0] + 1) else ANY
         return ANY

@@ -1,16 +1,21 @@
 """Evaluate a formula in mpmath exactly as it is written, with none of the rewriting that it is used to check."""
 
+import math
 import operator
-from collections.abc import Callable, Mapping
-from functools import reduce
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache, lru_cache, reduce
+from itertools import count
 from typing import Any, NamedTuple
 
 import sympy as sp
 
 from whyloss.derive.base.multiprecision import mp
 from whyloss.derive.symbolic import functions as fn
+from whyloss.derive.symbolic.accumulated import Accumulated
 from whyloss.derive.symbolic.calculus import symbols_of
 from whyloss.derive.symbolic.incomplete import Tail, beta_tail, gamma_tail, log_gamma
+from whyloss.derive.symbolic.precise_rules import Rule, Unsettled, integration_rule, summation_rule
 
 _GAP_BITS = 24
 _LARGEST_EXPONENT_BITS, _LARGEST_SHAPE_BITS = 20_000, 5_000
@@ -135,7 +140,43 @@ def _besseli(order: Any, x: Any) -> Any:
         return plain(_exp(radius - order * mp.asinh(order / x))) * step * (mp.fsum(heights) + 0.5) / mp.pi
 
 
+def _besselk(order: Any, x: Any) -> Any:
+    """By the trapezoid rule on ∫ exp(ν·u - x·cosh u) du/2, which at a whole order is far quicker than mpmath."""
+    if x <= 0:
+        raise Undefined
+    if mp.mag(x) < -40:
+        return mp.besselk(order, x)
+    peak, radius = mp.asinh(order / x), mp.hypot(order, x)
+    # The rule's error is smooth in x, so differences keep its 20 digits as long as its nodes stay put.
+    centre, step = mp.mpf(float(peak)), mp.mpf(0.6 / math.sqrt(float(min(radius, 1e300)) + 9))
+    total = mp.zero
+    with mp.extraprec(max(0, mp.mag(radius))):
+        top = order * peak - x * mp.cosh(peak)
+        for side in (1, -1):
+            start, ratio = centre + min(side, 0) * step, mp.exp(side * step)
+            grown = mp.exp(start)
+            for u in count(start, side * step):
+                part = mp.exp(order * u - x * (grown + 1 / grown) / 2 - top)
+                total, grown = total + part, grown * ratio
+                if part < 1e-22:
+                    break
+    return plain(_exp(order * peak - radius)) * total * step / 2
+
+
+def _zeta(power: Any, start: Any = 1) -> Any:
+    if power <= 1 or start <= 0:
+        raise Undefined
+    if power * mp.log1p(1 / mp.mpf(start)) > mp.prec:  # the third term is below the precision of the second
+        return _add(_power(mp.mpf(start), -power), plain(_power(mp.mpf(start) + 1, -power)))
+    return mp.zeta(power, start)
+
+
 def _gamma(x: Any) -> Any:
+    return _gamma_to(x, mp.prec)
+
+
+@lru_cache(maxsize=4096)  # the terms of a series meet the same ones at each nearby point
+def _gamma_to(x: Any, bits: int) -> Any:
     return mp.gamma(x) if x <= 0 or (x < 100 and mp.isint(x)) else plain(_exp(log_gamma(x)))
 
 
@@ -167,6 +208,8 @@ _PLAIN: dict[Any, Callable[..., Any]] = {
     **{getattr(sp, name): getattr(mp, name) for name in ("atan", "asinh", "sign", "floor", "asin", "acos")},
     **{getattr(sp, name): _bounded(getattr(mp, name)) for name in ("sin", "cos", "tan", "sinh", "cosh")},
     sp.besseli: _bounded(_besseli),
+    sp.besselk: _bounded(_besselk),
+    fn.zeta: _zeta,
     sp.Abs: abs,
     sp.Max: max,
     sp.Min: min,
@@ -235,6 +278,8 @@ class Point:
             return _PLAIN[expr.func](*map(self.as_datum, expr.args))
         if expr.func in _PLAIN:
             return _PLAIN[expr.func](*(plain(self._value(argument)) for argument in expr.args))
+        if isinstance(expr, Accumulated):
+            return _total(type(expr), tuple(plain(self._value(argument)) for argument in expr.args), mp.prec)
         if isinstance(expr, sp.Piecewise):
             return next((self._value(value) for value, condition in expr.args if self._value(condition)), mp.nan)
         if expr is sp.true or expr is sp.false:
@@ -246,3 +291,53 @@ class Point:
         if expr.is_Number or expr.is_NumberSymbol:
             return mp.mpf(expr._to_mpmath(mp.prec))
         raise Undefined(f"no value for {expr}")
+
+
+@cache
+def _fixed_parts(kind: type[Accumulated]) -> list[sp.Basic]:
+    """The parts of a term that are the same at every node."""
+    parts = (part for part in sp.preorder_traversal(kind.term) if isinstance(part, sp.Expr))
+    return [part for part in parts if kind.index not in symbols_of(part)]
+
+
+def _term_of(kind: type[Accumulated], inputs: Sequence[Any]) -> Callable[[Any], Any]:
+    given = Point(dict(zip(kind.inputs, inputs, strict=True)))
+    for part in _fixed_parts(kind):
+        with suppress(Undefined):  # perhaps in a case that is not reached
+            given(part)
+
+    def term(index: Any) -> Any:
+        point = Point({kind.index: index})
+        point.known |= given.known
+        try:
+            value = point(kind.term)
+        except TooLarge:  # an exponent far beyond the peak
+            return mp.zero
+        if value < 0:
+            raise Undefined
+        return value
+
+    return term
+
+
+@lru_cache(maxsize=256)
+def _rule(kind: type[Accumulated], arguments: tuple[Any, ...], bits: int) -> Rule:
+    with mp.workprec(bits):
+        lower, upper, *inputs = arguments
+        find = summation_rule if kind.discrete else integration_rule
+        try:
+            return find(cache(_term_of(kind, inputs)), lower, upper)
+        except Unsettled:
+            raise TooLarge from None
+
+
+@lru_cache(maxsize=256)
+def _total(kind: type[Accumulated], arguments: tuple[Any, ...], bits: int) -> Any:
+    """Nearby points share a rule. Its error is then smooth, and differences between them keep its digits."""
+    if arguments[0] > arguments[1] or (arguments[0] == arguments[1] and not kind.discrete):
+        return mp.zero
+    rounded = tuple(mp.fadd(argument, 0, prec=53) for argument in arguments)
+    sizes = (abs(mp.mag(argument)) for argument in rounded if argument and mp.isfinite(argument))
+    term = _term_of(kind, arguments[2:])
+    rule = _rule(kind, rounded, 100 + 2 * min(max(sizes, default=0), 1_100))
+    return mp.fsum(weight * term(node) for node, weight in rule)

@@ -165,6 +165,8 @@ BUILT_IN = {
     "LogUniform": stats.loguniform,
     "Triangular": lambda a, b, c: stats.triang((c - a) / (b - a), a, b - a),
     "WrappedCauchy": lambda mu, rho: stats.wrapcauchy(rho, loc=mu),
+    "NormalInverseGaussian": lambda mu, delta, a, b: stats.norminvgauss(a * delta, b * delta, mu, delta),
+    "Zipf": stats.zipf,
     "LogSeries": stats.logser,
     "YuleSimon": stats.yulesimon,
     "Skellam": stats.skellam,

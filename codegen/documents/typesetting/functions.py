@@ -33,6 +33,8 @@ FUNCTIONS: dict[type, Function] = {
     sp.polygamma: Function("digamma", "psi Psi", "{} is the digamma function, and a prime marks its derivative"),
     sp.beta: Function("beta", "B", "{} is the beta function"),
     sp.besseli: Function("besseli", "I", "{} is the modified Bessel function of the first kind and of order {}", True),
+    sp.besselk: Function("besselk", "K", "{} is the modified Bessel function of the second kind and of order {}", True),
+    fn.zeta: Function("zeta", "zeta", "{} is the zeta function: Riemann's, or with a second argument Hurwitz's"),
     fn.betainc: Function("betainc", "I", "{} is the regularised incomplete beta function"),
     named.LowerGamma: Function("lowergamma", "gamma Upsilon G", "{} is the lower incomplete gamma function"),
     sp.erf: Function("erf", "", "{} is the error function"),

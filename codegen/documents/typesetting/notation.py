@@ -73,9 +73,9 @@ class Notation:
         """A vector or a matrix, where `lookup` gives its typical element."""
         return self.name(symbol).math()
 
-    def dummy(self) -> sp.Symbol:
-        """The argument of a function in an identity, with a letter that stands for nothing else."""
-        return fn.Auxiliary(next((letter for letter in "tuvs" if self.is_free(letter)), "t"), real=True)
+    def dummy(self, letters: str = "tuvs") -> sp.Symbol:
+        """An index, or the argument of a function in an identity, with a letter that stands for nothing else."""
+        return fn.Auxiliary(next((letter for letter in letters if self.is_free(letter)), "t"), real=True)
 
     def closed(self, symbol: Math) -> Math:
         """A symbol, ready to take a superscript."""

@@ -15,6 +15,7 @@ from whyloss.codegen.documents.typesetting.vectors import OPERATIONS, VectorPrin
 from whyloss.derive.maps.forms import SumAlong
 from whyloss.derive.model.totals import MaxOver, MinOver, ProductOver, SumOver
 from whyloss.derive.symbolic import functions as fn
+from whyloss.derive.symbolic.accumulated import Accumulated
 from whyloss.derive.symbolic.calculus import symbols_of
 from whyloss.derive.symbolic.expressions import tree_size
 from whyloss.derive.symbolic.named_functions import Indicator, LowerGamma
@@ -23,7 +24,8 @@ Signed = tuple[bool, Math]  # whether it is negated, and its magnitude
 _OPERATORS = {sp.atan: "arctan"} | {call: call.__name__ for call in (sp.sin, sp.cos, sp.tan, sp.sinh, sp.cosh, sp.tanh)}
 _WORDS = {sp.asinh: "arsinh", sp.acosh: "arcosh", sp.atanh: "artanh"}
 _EVEN = (sp.Abs, sp.cos, sp.cosh)
-_OPEN_ENDED = (sp.log, sp.loggamma, SumOver, SumAlong, ProductOver, MaxOver, MinOver)  # they take in what follows
+# These take in what follows them.
+_OPEN_ENDED = (sp.log, sp.loggamma, Accumulated, SumOver, SumAlong, ProductOver, MaxOver, MinOver)
 _RELATIONS = {"==": "=", "!=": "≠", "<=": "≤", ">=": "≥"}
 _THIN = atom(r"\,", "", 0.17)
 _LOG = atom(r"\log", "log", 1.5)
@@ -202,6 +204,8 @@ class Printer:
                 + (_THIN if inner.tex.startswith((r"\big", r"\Big", r"\lvert")) else Math())
                 + inner.deeper()
             )
+        if isinstance(expr, Accumulated):
+            return self._accumulated(expr)
         if isinstance(expr, sp.Piecewise):
             return self._cases(expr)
         if isinstance(expr, OPERATIONS):
@@ -209,6 +213,18 @@ class Printer:
         if isinstance(expr, sp.Function):
             return self._call(expr)
         return self._other(expr)
+
+    def _accumulated(self, total: Accumulated) -> Math:
+        """A series or an integral, whose index has a letter that stands for nothing else."""
+        letter = self.notation.dummy("kmrt" if total.discrete else "tuvs")
+        index, (lower, upper) = self(letter), map(self.inline, total.limits)
+        body = self.summand(total.body.xreplace({total.index: letter}))[1].deeper()
+        limits = atom("[") + lower + atom(", ") + upper + atom("] ")
+        if total.discrete:
+            return ts.big("Σ", index, lower, upper).reading(ts.scripted(atom("Σ"), index) + limits) + body
+        width = 1.2 + ts.SCRIPT * max(lower.width, upper.width)
+        sign = atom(rf"\int_{{{lower.tex}}}^{{{upper.tex}}} ", "", width, ts.TOWERING).reading(atom("∫") + limits)
+        return sign + body + atom(r"\,\mathrm{d}", " d", 0.75) + index
 
     def _cases(self, cases: sp.Piecewise) -> Math:
         values = [self(value) for value, _ in cases.args]
@@ -276,7 +292,10 @@ class Printer:
         if above.width * ts.SCRIPT > self.room - 3:
             return ts.called(ts.word("pow"), self(base), above)
         inner = self._even(base) if exponent.is_even and base.is_Add else self(base)
-        closed = isinstance(base, (sp.Abs, fn.RealFunction, sp.gamma, sp.polygamma, sp.besseli, *_OPERATORS))
+        closed = isinstance(
+            base, (sp.Abs, fn.RealFunction, sp.gamma, sp.polygamma, sp.besseli, sp.besselk, *_OPERATORS)
+        )
+        closed = closed and not isinstance(base, Accumulated)
         simple = self._is_bare(base) and "^" not in inner.tex
         return ts.scripted(inner if simple or closed else bracketed(inner), above=above)
 

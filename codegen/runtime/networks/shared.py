@@ -70,6 +70,16 @@ def _across(value: Values) -> Values:
     return _as_tensor(value, value)[..., None]
 
 
+def _at_nodes(nodes: Values, *inputs: Values, kernel: Callable) -> list[Values]:
+    """A kernel's results at each node of each row."""
+    return [part + np.zeros_like(nodes) for part in kernel(nodes, *map(_across, inputs))]
+
+
+def _in_batches(routine: Callable, *data: Values) -> tuple:
+    """All the rows at once, since a network's batch is small already."""
+    return routine(*data)
+
+
 def _over_nodes(values: Values) -> Values:
     return values.sum(-1)
 

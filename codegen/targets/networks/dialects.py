@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import sympy as sp
 
@@ -35,6 +35,11 @@ class Dialect(Printer):
         super().__init__(plan.names, plan.assumptions.per_row)
         self.like = like
         self.counts = {symbol for symbol, domain in plan.assumptions.domains.items() if domain.integer}
+
+    def over(self, index: sp.Symbol) -> Self:
+        printer = super().over(index)
+        printer.like = self.spell(index)
+        return printer
 
     @classmethod
     def name(cls, numpy_name: str) -> str:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from whyloss.codegen.kernels.kernel import Branch, Kernel, Stage
 from whyloss.codegen.kernels.row_validity import input_domains
 from whyloss.codegen.stable import primitives as p
+from whyloss.codegen.stable.totals import TotalJet
 from whyloss.codegen.targets.formulas import Formula
 from whyloss.codegen.targets.library import PRIMITIVE_FILES, RUNTIME, Library
 from whyloss.codegen.targets.networks.kernel_forms import functions_in, special_forms
@@ -107,7 +108,8 @@ class Float32Trial:
     @property
     def _integrates(self) -> bool:
         """Whether it takes a quadrature, whose nodes are spaced for float64."""
-        return any(issubclass(function, (p.QuadratureJet, p.FixedTailJet)) for function in functions_in(self.kernel))
+        delicate = p.QuadratureJet, p.FixedTailJet, TotalJet
+        return any(issubclass(function, delicate) for function in functions_in(self.kernel))
 
     def rows(self, box: Mapping[sp.Symbol, Interval], seed: int = 0) -> Columns:
         """Valid rows that float32 holds exactly. Half have the first slot near its best, where most terms cancel."""

@@ -29,6 +29,7 @@ MAY_NEED_A_RANGE = {
     *("BoxCoxT", "Dagum", "DiscreteWeibull", "ExGaussian", "ExponentiatedWeibull", "GeneralizedGamma"),
     *("GeneralizedLogistic", "GeneralizedPareto", "GeneralizedPoisson", "Gompertz", "JohnsonSU", "LogUniform"),
     *("Makeham", "PowerFunction", "Skellam", "SkewT"),
+    *("ConwayMaxwellPoisson", "NormalInverseGaussian", "Tweedie"),
 }
 FAMILIES = pytest.mark.parametrize("entry", catalogue.built_in(), ids=lambda entry: entry.name)
 

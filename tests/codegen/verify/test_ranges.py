@@ -70,7 +70,7 @@ def test_whole_data_functions_refuse_too(target, function):
 
 
 def test_a_guard_that_does_not_fire_is_a_miss():
-    source = lossy().source().replace('    _require(holds, name, value, wanted, " Outside', '    print("', 1)
+    source = lossy().source().replace("def _require(", "def _require(*_):\n    pass\n\n\ndef _unused(")
     assert source != lossy().source()
     report = lossy().modules.report(load_module(source, "numpy"), "numpy")
     assert {miss.fault for miss in report.misses} == {"wrong, and not refused"}
@@ -127,3 +127,11 @@ def test_derive_writes_a_module_with_a_range(tmp_path):
     assert result.exit_code == 0, result.output
     assert "Verified in a range" in result.output
     assert "Accuracy was confirmed only in this range" in (tmp_path / "model.py").read_text()
+
+
+@pytest.mark.slow
+def test_a_value_is_given_where_only_its_curvature_is_in_doubt():
+    module = Model("y ~ ExGaussian(mu, sigma, tau)").compile()
+    assert module.nll(0.5, 0.0, 1.0, 1e-3)[0] == pytest.approx(-stats.norm.logpdf(0.499), rel=1e-5)
+    with pytest.raises(ValueError, match="could not be confirmed"):
+        module.nll_derivatives(0.5, 0.0, 1.0, 1e-3)

@@ -25,7 +25,7 @@ def verdict(statement, loss=None):
         "Censored(Normal(w @ x, s), lower=0)",
         "OrderedLogistic(w @ x, c)",
         "Categorical(softmax(W @ x))",
-        "Tweedie(exp(w @ x), phi, p)",
+        "QuasiTweedie(exp(w @ x), phi, p)",
         "Geometric(1/(1 + exp(w @ x)))",
         "Gamma(k, k*(w @ x))",
     ],

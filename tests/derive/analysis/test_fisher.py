@@ -25,7 +25,7 @@ def information(statement):
         ("y ~ Bernoulli(Phi(w @ x))", ["exp(-eta^2)/(2*pi*Phi(eta)*Phi(-eta))"]),
         ("y ~ NegativeBinomial(exp(w @ x), r)", ["r*exp(eta)/(r + exp(eta))"]),
         ("y ~ InverseGaussian(exp(w @ x), lam)", ["lam*exp(-eta)"]),
-        ("y ~ Tweedie(exp(w @ x), phi, p)", ["exp((2 - p)*eta)/phi"]),
+        ("y ~ QuasiTweedie(exp(w @ x), phi, p)", ["exp((2 - p)*eta)/phi"]),
         ("y ~ Normal(w @ x, exp(v @ z))", ["exp(-2*eta_v)", "0", "0", "2"]),
         ("y = w @ x + s*e; e ~ Cauchy(0, 1)", ["1/(2*s^2)"]),
         ("y ~ Rayleigh(exp(w @ x))", ["4"]),

@@ -53,7 +53,7 @@ DRAWS = {
         (f"y ~ Categorical(softmax(w @ x)); {L2}", "sum", "classes", "LogisticRegression"),
         (f"y ~ Poisson(exp(w @ x)); {L2}", "sum", "counts", "PoissonRegressor"),
         (f"y ~ Gamma(2, 2/exp(w @ x)); {L2}", "sum", "sizes", "GammaRegressor"),
-        (f"y ~ Tweedie(exp(w @ x), 2, 1.4); {L2}", "sum", "sizes", "TweedieRegressor"),
+        (f"y ~ QuasiTweedie(exp(w @ x), 2, 1.4); {L2}", "sum", "sizes", "TweedieRegressor"),
         (f"y ~ AsymmetricLaplace(w @ x, 1, 0.25); {L1}", "sum", "real", "QuantileRegressor"),
         (f"y ~ Laplace(w @ x, 2); {L1}", "sum", "real", "QuantileRegressor"),
     ],

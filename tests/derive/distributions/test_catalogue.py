@@ -65,8 +65,8 @@ def test_against_scipy(entry, counterpart):
             assert value(definition.mean, values) == pytest.approx(mean, rel=1e-9)
 
 
-def test_tweedie_is_a_poisson_sum_of_gammas_up_to_a_factor_free_of_mu():
-    entry, phi, p = BUILT_IN["Tweedie"], 1.3, 1.4
+def test_quasi_tweedie_is_a_poisson_sum_of_gammas_up_to_a_factor_free_of_mu():
+    entry, phi, p = BUILT_IN["QuasiTweedie"], 1.3, 1.4
     counts = np.arange(1, 200)
     for y in (0.0, 0.4, 6.0):
         gaps = []

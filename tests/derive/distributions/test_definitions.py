@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import sympy as sp
@@ -96,6 +98,7 @@ def test_a_missing_factor_forbids_only_what_needs_it():
         Model("y ~ Truncated(Quartic(w @ x, s), lower=0)", distributions=[own])
 
 
-def test_censoring_asks_for_a_cdf_that_has_no_closed_form():
-    with pytest.raises(WhylossError, match=r"\[VonMises\]: censoring and truncating need a CDF"):
-        Model("y ~ Censored(VonMises(w @ x, kappa), upper=1)")
+def test_censoring_asks_for_the_cdf_of_a_density_that_is_itself_a_sum():
+    own = Distribution("Own", "exp(-a)*sum(a^k*y^k*exp(-y)/factorial(k)^2, k, 0, inf)", "positive", {"a": "positive"})
+    with pytest.raises(WhylossError, match=r"\[Own\]: censoring and truncating need a CDF"):
+        Model("y ~ Censored(Own(exp(w @ x)), upper=1)", distributions=[replace(own, built_in=True)])

@@ -110,8 +110,8 @@ DOUBLING = "; ".join(["a0 = w @ x", *(f"a{i + 1} = sin(a{i}) + cos(a{i})" for i 
         ("y ~ Censored(Normal(w @ x, 1), lower=2, upper=1)", "upper of Censored"),
         ("y ~ Mixture(q, Poisson(exp(w @ x)), Normal(0, 1))", "probability to a density"),
         ("y ~ Categorical(w @ x)", r"Categorical\(softmax"),
-        ("y ~ Censored(Tweedie(exp(w @ x), phi, p), upper=9)", "normalized = false"),
-        ("y ~ Tweedie(exp(w @ x), exp(v @ z), p)", "phi cannot be estimated"),
+        ("y ~ Censored(QuasiTweedie(exp(w @ x), phi, p), upper=9)", "normalized = false"),
+        ("y ~ QuasiTweedie(exp(w @ x), exp(v @ z), p)", "phi cannot be estimated"),
     ],
     ids=lambda value: value[:40],
 )

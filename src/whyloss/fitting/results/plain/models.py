@@ -69,6 +69,7 @@ def _plain_distribution(entry: Distribution) -> dict[str, Any]:
         "normalized": bool(entry.normalized),
         "missing_factor": None if entry.missing_factor is None else list(entry.missing_factor),
         "alternatives": dict(entry.alternatives),
+        "atoms": {str(place): _plain_formula(mass) for place, mass in entry.atoms.items()},
     }
 
 
@@ -77,6 +78,7 @@ def _distribution_from(plain: dict[str, Any]) -> Distribution:
     given: dict[str, Any] = {key: plain[key] for key in settings}
     given |= {key: _formula_from(plain[key]) for key in _FORMULAS if key in plain}
     let = {name: _formula_from(formula) for name, formula in plain["let"]}
+    given["atoms"] = {place: _formula_from(mass) for place, mass in plain.get("atoms", {}).items()}
     return Distribution(parameters=dict(plain["parameters"]), let=let, **given)
 
 
