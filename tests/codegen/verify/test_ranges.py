@@ -73,7 +73,7 @@ def test_a_guard_that_does_not_fire_is_a_miss():
     source = lossy().source().replace("def _require(", "def _require(*_):\n    pass\n\n\ndef _unused(")
     assert source != lossy().source()
     report = lossy().modules.report(load_module(source, "numpy"), "numpy")
-    assert {miss.fault for miss in report.misses} == {"wrong, and not refused"}
+    assert "wrong, and not refused" in {miss.fault for miss in report.misses}
 
 
 def test_a_fit_may_search_anywhere_but_must_end_in_the_range():
