@@ -181,7 +181,8 @@ class _Program:
             return expr
         sign = -1 if number.is_negative else 1
         if sign * number not in self.written:
-            self.written[sign * number] = self._assigned(sign * number)
+            shortest = min(sign * number, sp.logcombine(2 * sign * number) / 2, key=sp.count_ops)  # log(2π)/2
+            self.written[sign * number] = self._assigned(shortest)
         return expr.func(sign * self.written[sign * number], *(part for part in expr.args if not part.is_number))
 
     def _assigned(self, expr: sp.Expr, name: str = "") -> sp.Symbol:
@@ -220,7 +221,7 @@ def _comment(symbol: sp.Symbol, names: LocalNames) -> str:
     if symbol == SIGN:
         return "1 for the larger label, and -1 for the smaller"
     if expr.is_number:
-        return str(sp.logcombine(2 * expr) / 2 if expr.is_Add else expr)
+        return str(expr)
     if isinstance(expr, Decay):
         return "at most 1, so nothing overflows"
     if isinstance(expr, SoftplusGroup):
