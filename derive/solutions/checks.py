@@ -10,7 +10,7 @@ from whyloss.derive.base.multiprecision import mp
 from whyloss.derive.maps.plates import ROW_COUNT, ROWS
 from whyloss.derive.model.totals import MaxOver, MinOver, SumOver
 from whyloss.derive.solutions.problem import Problem
-from whyloss.derive.solutions.results import Direction, Edge, LeastSquares, QuantileOver, Solution, Stationary
+from whyloss.derive.solutions.results import Direction, Edge, Estimate, LeastSquares, QuantileOver, Solution, Stationary
 from whyloss.derive.solutions.totals import REDUCTIONS
 from whyloss.derive.steps.rules import FailedStep
 from whyloss.derive.steps.step_checks import DIGITS
@@ -19,7 +19,7 @@ from whyloss.derive.symbolic.precise import Point, Undefined
 from whyloss.derive.symbolic.sampling import Sampler, Values
 
 # An error in the 50th digit of a minimiser changes J only in the 100th.
-_WORKING_DIGITS, _MOST_DIGITS, _JUDGED_DIGITS = 3 * DIGITS, 1_200, 2 * DIGITS + 20
+WORKING_DIGITS, _MOST_DIGITS, JUDGED_DIGITS = 3 * DIGITS, 1_200, 2 * DIGITS + 20
 _ROW_COUNTS, _DRAWS = (4, 5), 20
 Setting = Mapping[sp.Symbol, Any]
 
@@ -35,7 +35,7 @@ def check_solution(
         trial = _Trial(problem, solution, rows, sampler.draw(), definitions)
         with suppress(Undefined):
             try:
-                with mp.workdps(_WORKING_DIGITS):
+                with mp.workdps(WORKING_DIGITS):
                     trial.run()
             except FailedStep:  # a model's numbers may be as small as 1e-300
                 with mp.workdps(_MOST_DIGITS):
@@ -46,7 +46,7 @@ def check_solution(
     return bool(passed)
 
 
-def _fail(what: str) -> FailedStep:
+def failure(what: str) -> FailedStep:
     return FailedStep(f"The closed form failed its check: {what}. Please report the model.")
 
 
@@ -57,6 +57,25 @@ def _quantile(values: Sequence[Any], weights: Sequence[Any], level: Any) -> Any:
         if reached >= 0:
             return value if reached else (value + ordered[place + 1][0]) / 2
     raise Undefined
+
+
+def value_over(rows: Sequence[Setting], expr: sp.Expr) -> Any:
+    """A formula in totals over these rows. Outside the totals, symbols have the first row's values."""
+    points = [Point(row) for row in rows]
+    for node in sorted(expr.atoms(*REDUCTIONS, sp.atan2), key=tree_size):
+        if isinstance(node, sp.atan2):
+            result = mp.atan2(*map(points[0], node.args))
+        elif isinstance(node, QuantileOver):
+            values, weights = ([point(part) for point in points] for part in node.args[:2])
+            result = _quantile(values, weights, points[0](node.args[2]))
+        else:
+            reduction = {SumOver: mp.fsum, MaxOver: max, MinOver: min}[node.func]
+            result = reduction([point(node.args[0]) for point in points])
+        for point in points:
+            point.known[node] = result
+    if not mp.isfinite(result := points[0](expr)):
+        raise Undefined
+    return result
 
 
 class _Trial:
@@ -75,22 +94,8 @@ class _Trial:
         self.objective = SumOver(problem.row, ROWS) + problem.scalar_penalty
 
     def value(self, expr: sp.Expr, setting: Setting) -> Any:
-        expr = expr.xreplace(self.definitions)
-        points = [Point({**row, ROW_COUNT: len(self.rows), **setting}) for row in self.rows]
-        for node in sorted(expr.atoms(*REDUCTIONS, sp.atan2), key=tree_size):
-            if isinstance(node, sp.atan2):
-                result = mp.atan2(*map(points[0], node.args))
-            elif isinstance(node, QuantileOver):
-                values, weights = ([point(part) for point in points] for part in node.args[:2])
-                result = _quantile(values, weights, points[0](node.args[2]))
-            else:
-                reduction = {SumOver: mp.fsum, MaxOver: max, MinOver: min}[node.func]
-                result = reduction([point(node.args[0]) for point in points])
-            for point in points:
-                point.known[node] = result
-        if not mp.isfinite(result := points[0](expr)):
-            raise Undefined
-        return result
+        rows = [{**row, ROW_COUNT: len(self.rows), **setting} for row in self.rows]
+        return value_over(rows, expr.xreplace(self.definitions))
 
     def run(self) -> None:
         best: dict[sp.Symbol, Any] = {}
@@ -98,6 +103,7 @@ class _Trial:
             if isinstance(stage, LeastSquares):
                 self._is_sum_of_squares(stage)
                 continue
+            assert isinstance(stage, Estimate)
             best[stage.unknown] = self.value(stage.value, best)
             for need in stage.conditions:
                 if not self.value(need.expr, best) > 0:
@@ -119,7 +125,7 @@ class _Trial:
 
     def _is_allowed(self, setting: Setting) -> bool:
         gaps = (need for need in self.problem.gaps if need.free_symbols & setting.keys())
-        rounding = mp.mpf(10) ** -_JUDGED_DIGITS
+        rounding = mp.mpf(10) ** -JUDGED_DIGITS
         return all(self.value(MinOver(need.expr, ROWS), setting) > -rounding for need in gaps)
 
     def _rivals(self, best: Setting) -> Iterator[Setting]:
@@ -133,12 +139,12 @@ class _Trial:
     def _is_least(self, best: Setting) -> None:
         least = self.value(self.objective, best)
         if not self._is_allowed(best):
-            raise _fail("the estimates break a constraint")
+            raise failure("the estimates break a constraint")
         for rival in self._rivals(best):
             with suppress(Undefined):
                 excess = self.value(self.objective, rival) - least
-                if excess < -(1 + abs(least)) * mp.mpf(10) ** -_JUDGED_DIGITS and self._is_allowed(rival):
-                    raise _fail(f"the objective is lower by {mp.nstr(-excess, 3)} at another point")
+                if excess < -(1 + abs(least)) * mp.mpf(10) ** -JUDGED_DIGITS and self._is_allowed(rival):
+                    raise failure(f"the objective is lower by {mp.nstr(-excess, 3)} at another point")
 
     def _is_slope(self, score: sp.Expr, name: sp.Symbol, setting: Setting) -> None:
         start, step = mp.mpf(self.rows[0][name]), mp.mpf(10) ** -(2 * mp.dps // 5)
@@ -163,4 +169,4 @@ class _Trial:
 
     def _is_close(self, shown: Any, exact: Any, what: str) -> None:
         if abs(shown - exact) > (1 + abs(exact)) * mp.mpf(10) ** -DIGITS:
-            raise _fail(f"{what} is {mp.nstr(shown, 12)}, where {mp.nstr(exact, 12)} should stand")
+            raise failure(f"{what} is {mp.nstr(shown, 12)}, where {mp.nstr(exact, 12)} should stand")

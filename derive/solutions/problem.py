@@ -35,19 +35,20 @@ class Problem:
     requirements: tuple[Requirement, ...] = ()
     penalties: tuple[Penalty, ...] = ()
     slots: tuple[Slot, ...] = ()  # of `row`; a scalar that stands for itself needs none
+    held: frozenset[sp.Symbol] = frozenset()  # unknowns that are not to be solved here
     presumed: tuple[tuple[sp.Symbol, Requirement], ...] = ()  # conditions on the data, by the unknown that needs each
 
     @staticmethod
     def of(derivation: Derivation) -> "Problem":
-        assumptions, data = derivation.assumptions, derivation.data
+        assumptions = derivation.assumptions
         return Problem(
-            row=data.coefficient * data.body,
+            row=sp.Add(*(term.coefficient * term.body for term in derivation.observed)),
             unknowns=assumptions.unknowns,
             per_row=assumptions.per_row,
             domains=assumptions.domains,
             requirements=tuple(need for factor in assumptions.factors for need in factor.requirements),
             penalties=tuple(Penalty(term.coefficient * term.body, term.factor.slots) for term in derivation.penalties),
-            slots=data.factor.slots,
+            slots=tuple(slot for factor in assumptions.observed for slot in factor.slots),
         )
 
     def with_positive_multipliers(self) -> "Problem":
@@ -80,7 +81,7 @@ class Problem:
     @cached_property
     def scalars(self) -> tuple[sp.Symbol, ...]:
         """The unknowns that are single numbers, and that no penalty ties to a vector."""
-        hidden = {slot.unknown for slot in self.slots if not slot.is_shared}
+        hidden = {*self.held, *(slot.unknown for slot in self.slots if not slot.is_shared)}
         for penalty in self.penalties:
             if not all(slot.is_shared for slot in penalty.slots):
                 hidden |= self.unknowns_in(penalty.body)

@@ -5,7 +5,11 @@ from functools import cached_property
 
 import sympy as sp
 
+from whyloss.derive.maps.plates import Plate
 from whyloss.derive.symbolic.domains import Requirement
+from whyloss.derive.symbolic.functions import Auxiliary
+
+ALL_ROWS = Auxiliary("all_rows", positive=True)  # the total weight of the rows, where n counts only one entry's
 
 
 class QuantileOver(sp.Function):
@@ -16,6 +20,28 @@ class QuantileOver(sp.Function):
 
     nargs = 4
     is_real = True
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Which cells of the data belong to one entry of an array. A cell is a row, or one element of a row.
+
+    In a scope's formulas an unknown stands for its entry, a total runs over that entry's cells, and n counts them.
+    """
+
+    cells: tuple[Plate, ...]  # the rows, then any plate of elements
+    labels: tuple[tuple[Plate, sp.Symbol], ...] = ()  # each plate of levels, with the label that picks a row's level
+    elements: tuple[Plate, ...] = ()  # the plates of `cells` along which the array has entries of its own
+    metric: sp.Symbol | None = None  # the covariance that weighs a row's elements together, and then cancels
+
+    @property
+    def plates(self) -> tuple[Plate, ...]:
+        return (*(plate for plate, _ in self.labels), *self.elements)
+
+    @property
+    def summed(self) -> tuple[Plate, ...]:
+        """The plates of elements that a total runs over."""
+        return tuple(plate for plate in self.cells[1:] if plate not in self.elements)
 
 
 @dataclass(frozen=True)
@@ -76,7 +102,15 @@ class Threshold:
     width: sp.Expr
 
 
-Argument = Stationary | Direction | Edge | Level | Quantile | Threshold
+@dataclass(frozen=True)
+class Lagrange:
+    """J is -Σ count·log(share), summed `over` a plate along which the shares add up to 1."""
+
+    count: sp.Expr
+    over: Plate
+
+
+Argument = Stationary | Direction | Edge | Level | Quantile | Threshold | Lagrange
 
 
 @dataclass(frozen=True)
@@ -90,6 +124,7 @@ class Estimate:
     unclipped: sp.Expr | None = None  # the argument's own result, where `value` confines that to the allowed range
     limits: tuple[Requirement, ...] = ()  # the constraints that `value` may meet with equality
     eliminated: tuple[sp.Symbol, ...] = ()  # the unknowns whose estimates were put into J beforehand
+    scope: Scope | None = None  # None in a model without arrays
 
     @property
     def unknowns(self) -> tuple[sp.Symbol, ...]:
@@ -129,6 +164,7 @@ class LeastSquares:
     weight: sp.Expr
     curvature: sp.Expr
     pulls: tuple[Pull, ...] = ()
+    scope: Scope | None = None
 
     @property
     def unknowns(self) -> tuple[sp.Symbol, ...]:
@@ -151,7 +187,38 @@ class LeastSquares:
         return (self.target, self.weight, *(column.factor for column in self.columns), *pulls)
 
 
-Stage = Estimate | LeastSquares
+@dataclass(frozen=True)
+class Spread:
+    """One part of a scatter matrix: weight·gap·gapᵀ, or weight times a known matrix, in which 1 is the identity."""
+
+    weight: sp.Expr
+    gap: sp.Expr | None = None  # its typical element
+    matrix: sp.Expr | None = None
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """J is count·log det Σ + tr(Σ⁻¹B), where B is the total of `rows` plus the `priors`. So Σ = B/count."""
+
+    unknown: sp.Symbol
+    scope: Scope
+    over: Plate
+    count: sp.Expr
+    rows: Spread
+    priors: tuple[Spread, ...]
+    factor: sp.Expr  # by which J exceeds that formula
+
+    @property
+    def unknowns(self) -> tuple[sp.Symbol, ...]:
+        return (self.unknown,)
+
+    @property
+    def formulas(self) -> tuple[sp.Expr, ...]:
+        parts = (part for one in (self.rows, *self.priors) for part in (one.weight, one.gap, one.matrix))
+        return (self.count, *(part for part in parts if part is not None))
+
+
+Stage = Estimate | LeastSquares | Scatter
 
 
 @dataclass(frozen=True)
@@ -160,6 +227,7 @@ class ProfileEquation:
 
     unknown: sp.Symbol
     score: sp.Expr
+    scope: Scope | None = None
 
 
 @dataclass(frozen=True)
@@ -169,6 +237,7 @@ class Solution:
     unsolved: tuple[sp.Symbol, ...] = ()
     profile: tuple[ProfileEquation, ...] = ()
     checked: bool = False  # false if no data set that was tried met the conditions
+    alternating: tuple[LeastSquares, ...] = ()  # two factors of a product, each solved given the other
 
     @property
     def estimates(self) -> tuple[Estimate, ...]:
@@ -187,6 +256,6 @@ class Solution:
     def values(self) -> dict[sp.Symbol, sp.Expr]:
         """Each scalar estimate, with those that it uses written out."""
         written: dict[sp.Symbol, sp.Expr] = {}
-        for estimate in self.estimates:
+        for estimate in (one for one in self.estimates if one.scope is None):
             written[estimate.unknown] = estimate.value.xreplace(written)
         return written

@@ -12,7 +12,8 @@ from whyloss.derive.maps.plates import ROWS
 from whyloss.derive.model.totals import SumOver
 from whyloss.derive.solutions.checks import check_solution
 from whyloss.derive.solutions.problem import Problem
-from whyloss.derive.solutions.solver import solution_of, solve
+from whyloss.derive.solutions.search import solve
+from whyloss.derive.solutions.solver import solution_of
 from whyloss.derive.steps.rules import FailedStep
 from whyloss.derive.symbolic.domains import PROBABILITY
 
