@@ -76,6 +76,6 @@ def _quantile(values: Values, level: Values, weights: Array | None, rows: int) -
 def _inside(end: np.float64, inwards: float, allowed: Callable[[np.float64], Array]) -> np.float64:
     """An end of a range, moved inwards if rounding has left a row outside the support."""
     step = inwards * np.abs(np.spacing(end))
-    while np.isfinite(end) and not allowed(end).all():
+    while np.isfinite(end).all() and not allowed(end).all():
         end, step = end + step, 2.0 * step
     return end

@@ -104,10 +104,11 @@ class Threshold:
 
 @dataclass(frozen=True)
 class Lagrange:
-    """J is -Σ count·log(share), summed `over` a plate along which the shares add up to 1."""
+    """J is -factor·Σ count·log(share), summed `over` a plate along which the shares add up to 1."""
 
     count: sp.Expr
     over: Plate
+    factor: sp.Expr
 
 
 Argument = Stationary | Direction | Edge | Level | Quantile | Threshold | Lagrange

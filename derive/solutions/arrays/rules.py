@@ -15,7 +15,7 @@ from whyloss.derive.solutions.arrays.readings import MatrixPart, OpenedTerm, rea
 from whyloss.derive.solutions.least_squares import least_squares
 from whyloss.derive.solutions.problem import Problem
 from whyloss.derive.solutions.question import Question
-from whyloss.derive.solutions.results import Estimate, Lagrange, LeastSquares, Scatter, Scope, Spread
+from whyloss.derive.solutions.results import ALL_ROWS, Estimate, Lagrange, LeastSquares, Scatter, Scope, Spread
 from whyloss.derive.solutions.signs import above_zero, open_questions
 from whyloss.derive.solutions.totals import Totals
 from whyloss.derive.steps.derivation import Derivation
@@ -28,7 +28,9 @@ def shares(unknown: Unknown, entry: EntryProblem) -> Estimate | None:
     problem, p, over = entry.problem, unknown.symbol, unknown.plates[-1]
     totals = Totals(problem)
     question = Question(p, problem.row, problem.scalar_penalty, frozenset({p}), (), totals)
-    count = as_polynomials(-p * question.score, sp.expand_mul)
+    data_count = sp.factor_terms(as_polynomials(-p * question.data_score, sp.expand_mul))
+    factor = sp.Mul(*(part for part in sp.Mul.make_args(data_count) if symbols_of(part) <= {ALL_ROWS}))
+    count = as_polynomials(-p * question.score / factor, sp.expand_mul)
     if p in symbols_of(totals.spelt(count)) or entry.scope.metric is not None:
         return None
     whole = SumAlong(totals.spelt(count), over.index, over.size)
@@ -37,7 +39,9 @@ def shares(unknown: Unknown, entry: EntryProblem) -> Estimate | None:
     needs = tuple(replace(need, expr=totals.spelt(need.expr)) for need in needs)
     if unknown.domain.lower_closed and len(entry.scope.plates) + len(entry.scope.elements) > 1:
         needs += (above_zero(whole),)
-    return Estimate(p, totals.spelt(count) / whole, Lagrange(totals.spelt(count), over), needs, scope=entry.scope)
+    return Estimate(
+        p, totals.spelt(count) / whole, Lagrange(totals.spelt(count), over, factor), needs, scope=entry.scope
+    )
 
 
 def scatter(unknown: Unknown, terms: Sequence[OpenedTerm]) -> Scatter | None:

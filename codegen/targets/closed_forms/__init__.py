@@ -1,0 +1,1 @@
+"""The lines of a numpy module that compute its closed form."""
