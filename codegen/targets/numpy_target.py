@@ -18,7 +18,7 @@ from whyloss.codegen.targets.wrapping import LINE_LENGTH, indented
 from whyloss.derive.maps.plates import ROW_COUNT
 from whyloss.derive.symbolic.domains import POSITIVE
 
-_FILES = ("chain_rule.py", "summaries.py", "blocks.py", "least_squares.py", "arrays.py", "library_tails.py")
+_FILES = ("chain_rule.py", "summaries.py", "blocks.py", "cells.py", "least_squares.py", "arrays.py", "library_tails.py")
 _VALUES = "Values = Array | float  # a value for each row, or one for them all"
 
 
