@@ -6,13 +6,19 @@ from itertools import product
 from whyloss.derive.base.errors import WhylossError, listed
 from whyloss.derive.integrals.standard_integrals import NoClosedForm
 from whyloss.derive.model.assumptions import Assumptions
+from whyloss.derive.posteriors.arrays import ArrayConjugate
 from whyloss.derive.posteriors.conjugate import Conjugate
+from whyloss.derive.posteriors.covariances import by_squares
+from whyloss.derive.posteriors.elements import by_elements
 from whyloss.derive.posteriors.normal import Normal, why_not_normal
 from whyloss.derive.steps.derivation import Derivation
 from whyloss.derive.symbolic.domains import Domain
+from whyloss.derive.theory.row_totals import has_plain_rows
+
+Form = Conjugate | ArrayConjugate | Normal
 
 
-def posterior_of(derivation: Derivation) -> Conjugate | Normal:
+def posterior_of(derivation: Derivation) -> Form:
     """It raises a WhylossError where there is neither a closed form nor a sound approximation."""
     assumptions = derivation.assumptions
     if assumptions.latent:
@@ -32,12 +38,16 @@ def posterior_of(derivation: Derivation) -> Conjugate | Normal:
     return found
 
 
-def exact_or_approximate(derivation: Derivation) -> Conjugate | Normal:
+def exact_or_approximate(derivation: Derivation) -> Form:
     """The closed form if there is one; or else the normal approximation, whether or not that is sound."""
-    normal = Normal(derivation)
-    if len(derivation.assumptions.unknowns) == 1 or not normal.exact:
+    normal, assumptions = Normal(derivation), derivation.assumptions
+    if len(assumptions.unknowns) == 1 or not normal.exact:
         with suppress(NoClosedForm):
-            return Conjugate(derivation.assumptions)
+            return Conjugate(assumptions)
+    if not has_plain_rows(assumptions) and assumptions.specified and not assumptions.rows:
+        for rule in (by_elements, by_squares):
+            with suppress(NoClosedForm):
+                return rule(derivation)
     return normal
 
 

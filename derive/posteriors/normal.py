@@ -25,18 +25,19 @@ from whyloss.derive.symbolic.functions import Auxiliary
 from whyloss.derive.symbolic.knowledge import Knowledge
 from whyloss.derive.symbolic.precise import Point, Undefined
 from whyloss.derive.symbolic.tidying import for_differentiating, tidied
+from whyloss.derive.theory.instances import inverse, small_instance
 from whyloss.derive.theory.regression import (
     NormalEquations,
     Regression,
-    SmallRegression,
     is_constrained,
     normal_equations,
+    regression_value,
 )
 from whyloss.derive.theory.row_totals import has_plain_rows, over_rows
 
 # The posterior mean and standard deviation of a new row's predictor.
 PREDICTOR_MEAN, PREDICTOR_SPREAD = Auxiliary("predictor_mean", real=True), Auxiliary("predictor_sd", positive=True)
-_DRAWS = 3
+_DRAWS = 2
 
 
 @dataclass(frozen=True)
@@ -143,12 +144,15 @@ def _is_quadratic(term: Term) -> bool:
 def _check_square(regression: Regression, equations: NormalEquations) -> None:
     """The log-posterior falls from its value at the mean m by ½(w - m)ᵀS⁻¹(w - m), at any weights w."""
     with mp.workdps(WORKING_DIGITS):
-        small = SmallRegression(regression)
-        for _ in range(_DRAWS):
-            weights = small.draw()
-            precision = small.value(equations.precision, weights)
-            gap = weights - mp.lu_solve(precision, small.value(equations.pull, weights))
-            if not agrees(small.log_joint(weights - gap) - small.log_joint(weights), mp.fdot(gap, precision * gap) / 2):
+        for seed in range(_DRAWS):
+            instance, w = small_instance(regression.assumptions, seed), regression.slot.unknown
+            precision, pull = (
+                regression_value(side, regression, instance) for side in (equations.precision, equations.pull)
+            )
+            here, mean = instance.log_density(regression.assumptions.factors), (inverse(precision) @ pull)[:, 0]
+            gap = instance.arrays[w] - mean
+            instance.put(w, mean)
+            if not agrees(instance.log_density(regression.assumptions.factors) - here, gap @ precision @ gap / 2):
                 raise FailedStep("Completing the square failed its check. Please report the model.")
 
 

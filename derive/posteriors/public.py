@@ -12,6 +12,8 @@ from sympy.matrices.expressions.matexpr import MatrixElement
 from whyloss.derive.base.deadline import bounded
 from whyloss.derive.distributions.laws import Applied
 from whyloss.derive.model.assumptions import Assumptions
+from whyloss.derive.model.indexing import indexed
+from whyloss.derive.posteriors.arrays import ArrayConjugate, ArrayPart
 from whyloss.derive.posteriors.conjugate import Conjugate, Part
 from whyloss.derive.posteriors.coordinates import stated_subject
 from whyloss.derive.posteriors.inference import posterior_of, why_no_evidence
@@ -20,7 +22,9 @@ from whyloss.derive.posteriors.predictive import Predictive
 from whyloss.derive.solutions.totals import REDUCTIONS
 from whyloss.derive.steps.derivation import Derivation
 from whyloss.derive.symbolic import functions as fn
+from whyloss.derive.symbolic.named_functions import Indicator
 from whyloss.derive.symbolic.tidying import in_notation
+from whyloss.derive.theory.instances import place_on
 from whyloss.derive.theory.public import published, subject_name
 from whyloss.derive.theory.regression import WIDTH
 
@@ -60,9 +64,26 @@ def conjugate_law(posterior: Conjugate, value: Value, mean: Callable[[Part], Any
     """Without the predictive and the evidence."""
     names = [subject_name(posterior.coordinates.subjects[part.variable]) for part in posterior.parts]
     laws = [named_law(part.law, name, value, mean(part)) for part, name in zip(posterior.parts, names, strict=True)]
+    return _product(dict(zip(names, laws, strict=True)))
+
+
+def array_law(posterior: ArrayConjugate, value: Callable[[sp.Expr, ArrayPart], Any]) -> Posterior:
+    """Each parameter has an entry for every element or level. The predictive is that of a class drawn by the shares."""
+    laws, factors = {}, posterior.assumptions.observed
+    for part in posterior.parts:
+        name, mean = part.unknown.symbol.name, None if part.mean is None else value(part.mean, part)
+        parameters = {key: value(own, part) for key, own in part.parameters.items()}
+        laws[name] = Posterior(part.law.name, parameters, of=(name,), mean=mean)
+    law = _product(laws)
+    if posterior.draws_a_class:
+        return replace(law, predictive=Posterior(factors[0].law.name, {"p": law.mean}, of=(factors[0].variable.name,)))
+    return law
+
+
+def _product(laws: dict[str, Posterior]) -> Posterior:
     if len(laws) == 1:
-        return laws[0]
-    return Posterior(" × ".join(law.family for law in laws), dict(zip(names, laws, strict=True)), of=tuple(names))
+        return next(iter(laws.values()))
+    return Posterior(" × ".join(law.family for law in laws.values()), dict(laws), of=tuple(laws))
 
 
 def predictive_law(found: Predictive | None, assumptions: Assumptions, value: Value) -> Posterior | None:
@@ -75,6 +96,8 @@ def predictive_law(found: Predictive | None, assumptions: Assumptions, value: Va
 def public_posterior(derivation: Derivation) -> Posterior:
     def work() -> Posterior:
         posterior = posterior_of(derivation)
+        if isinstance(posterior, ArrayConjugate):
+            return array_law(posterior, lambda expr, _: _in_arrays(expr, posterior))
         return _of_conjugate(posterior, derivation) if isinstance(posterior, Conjugate) else _of_normal(posterior)
 
     return bounded(work, "Deriving this posterior")
@@ -100,6 +123,17 @@ def _of_conjugate(posterior: Conjugate, derivation: Derivation) -> Posterior:
         predictive=predictive_law(posterior.predictive, assumptions, value),
         log_evidence=None if why_no_evidence(assumptions) else value(posterior.log_evidence),
     )
+
+
+def _in_arrays(expr: sp.Expr, posterior: ArrayConjugate) -> sp.Expr:
+    """A formula for the typical element, in SymPy's sums; or else one in matrices."""
+    assumptions = posterior.assumptions
+    if posterior.moments:
+        return posterior.in_matrices(expr)
+    places = {place_on(plate): plate.index for unknown in assumptions.unknowns for plate in unknown.plates}
+    # Not as cases, which SymPy's Sum would pull out of an inner sum.
+    spelt = expr.xreplace(posterior.updated).replace(Indicator, lambda test: sp.KroneckerDelta(*test.args))
+    return indexed(spelt.xreplace(places), assumptions)
 
 
 def _of_normal(posterior: Normal) -> Posterior:

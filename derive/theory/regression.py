@@ -1,16 +1,13 @@
 """A model with one vector of weights in one linear predictor, written in matrices."""
 
-import random
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import reduce
-from operator import add, mul
 from typing import Any
 
+import numpy as np
 import sympy as sp
 
-from whyloss.derive.base.multiprecision import mp
-from whyloss.derive.maps.forms import Determinant, InverseForm
+from whyloss.derive.maps.forms import InverseForm
 from whyloss.derive.maps.plates import OVER_ROWS
 from whyloss.derive.maps.slots import Slot
 from whyloss.derive.model.assumptions import Assumptions, Factor
@@ -18,13 +15,12 @@ from whyloss.derive.model.indexing import indexed
 from whyloss.derive.steps.derivation import Derivation, Term
 from whyloss.derive.symbolic.calculus import derivative, switches, symbols_of
 from whyloss.derive.symbolic.domains import REAL
-from whyloss.derive.symbolic.precise import Point
 from whyloss.derive.symbolic.tidying import factored
-from whyloss.derive.theory.row_totals import has_plain_rows, small_data_set
+from whyloss.derive.theory.instances import ArrayInstance, matrix_value
+from whyloss.derive.theory.row_totals import has_plain_rows
 
 HEIGHT, WIDTH = (sp.Symbol(name, integer=True, positive=True) for name in "nd")
 ONES = sp.OneMatrix(WIDTH, 1)
-_ROWS, _COLUMNS = 4, 2  # of the instance on which formulas are checked
 
 
 @dataclass
@@ -170,72 +166,18 @@ def normal_equations(derivation: Derivation, regression: Regression) -> NormalEq
     return NormalEquations(row, gram, pull, prior.precision, prior.pull)
 
 
-def array_summaries(factor: Factor, determinants: dict[str, Any], size: int) -> dict[sp.Symbol, Any]:
-    """The values of the symbols by which a prior's density refers to its known matrices and to its own length."""
-    forms = factor.law.forms(factor.slots)
-    return {
-        symbol: determinants[form.args[0].name] if isinstance(form, Determinant) else size
-        for symbol, form in forms.items()
-        if symbol not in factor.variables
-    }
+def regression_value(expr: sp.Expr, regression: Regression, instance: ArrayInstance) -> Any:
+    """A formula in a regression's matrices, on a small instance."""
+    arrays = {str(symbol): array for symbol, array in instance.arrays.items()}
+    arrays[regression.design.name] = instance.arrays[regression.slot.row]
+    sizes = dict(zip((HEIGHT, WIDTH), arrays[regression.design.name].shape, strict=True))
 
+    def leaf(node: sp.Expr) -> Any:
+        if node in regression.entries:
+            column = instance.array_of(regression.entries[node], (OVER_ROWS,))
+            return column[:, None] if node.cols == 1 else np.diag(column)
+        if isinstance(node, sp.MatrixSymbol):
+            return arrays[node.name].reshape(len(arrays[node.name]), -1)
+        return sizes.get(node) or instance.value(node)
 
-class SmallRegression:
-    """A few random rows and columns, on which a formula in matrices is compared with the densities themselves."""
-
-    def __init__(self, regression: Regression, seed: int = 0) -> None:
-        self.regression, self.assumptions = regression, regression.assumptions
-        self._random = random.Random(seed)
-        self.rows = small_data_set(self.assumptions, seed, _ROWS)
-        self.matrices = {regression.design.name: self.draw(_ROWS, _COLUMNS)}
-        for factor in self.assumptions.priors:
-            for symbol, axes in factor.law.array_constants.items():
-                root = self.draw(_COLUMNS, _COLUMNS)
-                self.matrices[symbol.name] = root * root.T if axes == 2 else root[:, 0]
-
-    def draw(self, rows: int = _COLUMNS, columns: int = 1) -> Any:
-        return mp.matrix([[self._random.uniform(-1, 1) for _ in range(columns)] for _ in range(rows)])
-
-    def points(self, weights: Any) -> list[Point]:
-        predictors = self.matrices[self.regression.design.name] * weights
-        return [Point(row | {self.regression.slot.symbol: predictors[at]}) for at, row in enumerate(self.rows)]
-
-    def log_joint(self, weights: Any) -> Any:
-        """log p(data | w) + log p(w), from the densities as they were defined."""
-        densities = [point(self.assumptions.likelihood.density) for point in self.points(weights)]
-        for prior in self.assumptions.priors:
-            (slot,), arrays = prior.slots, {symbol: self.matrices[symbol.name] for symbol in prior.law.array_constants}
-            determinants = {symbol.name: mp.det(array) for symbol, array in arrays.items() if array.cols > 1}
-            known = self.rows[0] | array_summaries(prior, determinants, _COLUMNS)
-            values = [self._distance(slot.map.form, weights)] if slot.is_summary else list(weights)
-            densities += [Point(known | {slot.symbol: value})(prior.density) for value in values]
-        return mp.fsum(map(mp.log, densities))
-
-    def _distance(self, form: InverseForm, weights: Any) -> Any:
-        gap, covariance = form.args
-        centre = self.regression.slot.unknown - gap
-        offset = weights - (self.matrices[centre.name] if centre.is_Symbol else Point({})(centre))
-        return mp.fdot(offset, mp.lu_solve(self.matrices[covariance.name], offset))
-
-    def value(self, expr: sp.Expr, weights: Any) -> Any:
-        """A formula in matrices, at these weights."""
-        if expr == self.regression.weights:
-            return weights
-        if expr in self.regression.entries:
-            column = [point(self.regression.entries[expr]) for point in self.points(weights)]
-            return mp.matrix(column) if expr.cols == 1 else mp.diag(column)
-        if isinstance(expr, sp.MatrixSymbol):
-            return self.matrices[expr.name]
-        if not expr.is_Matrix:
-            return Point(self.rows[0])(expr)
-        if isinstance(expr, sp.Identity):
-            return mp.eye(_COLUMNS)
-        if isinstance(expr, (sp.OneMatrix, sp.ZeroMatrix)):
-            shape = [1 if size == 1 else _COLUMNS for size in expr.shape]
-            return mp.ones(*shape) if isinstance(expr, sp.OneMatrix) else mp.zeros(*shape)
-        parts = [self.value(argument, weights) for argument in expr.args]
-        if isinstance(expr, sp.Transpose):
-            return parts[0].T
-        if isinstance(expr, sp.MatPow):
-            return parts[0] ** int(expr.exp)
-        return reduce(add if isinstance(expr, sp.MatAdd) else mul, parts)
+    return matrix_value(expr, leaf)

@@ -15,19 +15,28 @@ import sympy as sp
 from whyloss.derive.base.deadline import bounded
 from whyloss.derive.base.errors import WhylossError, listed
 from whyloss.derive.base.multiprecision import mp
+from whyloss.derive.posteriors.arrays import ArrayConjugate, ArrayPart
 from whyloss.derive.posteriors.conjugate import Conjugate, Part
 from whyloss.derive.posteriors.coordinates import stated_subject
-from whyloss.derive.posteriors.inference import why_no_evidence
+from whyloss.derive.posteriors.inference import Form, why_no_evidence
 from whyloss.derive.posteriors.normal import PREDICTOR_MEAN, PREDICTOR_SPREAD, Normal
-from whyloss.derive.posteriors.public import Posterior, conjugate_law, normal_law, predictive_law
+from whyloss.derive.posteriors.public import Posterior, array_law, conjugate_law, normal_law, predictive_law
 from whyloss.derive.symbolic import functions as fn
 from whyloss.derive.symbolic.precise import Point, Undefined
 from whyloss.derive.symbolic.sampling import holds
+from whyloss.derive.theory.instances import ArrayInstance
 from whyloss.derive.theory.public import subject_name
 from whyloss.fitting.data.rows import Data
 from whyloss.fitting.results.findings import Findings
+from whyloss.fitting.results.posterior_arrays import (
+    elementwise,
+    log_prior_over_posterior,
+    measured_arrays,
+    put_parameters,
+)
 from whyloss.fitting.results.posterior_data import (
     DIGITS,
+    MOST_SAVED_EVIDENCE,
     Numbers,
     PosteriorData,
     form_of,
@@ -98,7 +107,7 @@ def _numbers(fit: Findings) -> Numbers:
     return Numbers(fit._estimate, fit.prior_scales, fit._record.total_weight)
 
 
-def _usable_form(fit: Findings) -> Conjugate | Normal:
+def _usable_form(fit: Findings) -> Form:
     form = form_of(fit.model)
     if isinstance(form, Normal) and fit.withheld:
         raise WhylossError(
@@ -122,15 +131,47 @@ def _adopted(form: Conjugate, fit: Findings, totals: Mapping[str, float]) -> Num
 
 def measure(fit: Findings, data: Data, log_determinant: Callable[[], float]) -> PosteriorData:
     """By Bayes' rule at the mode, evidence = likelihood·prior/posterior. No large totals cancel in that form."""
-    form, numbers, totals = _usable_form(fit), _numbers(fit), {}
+    form, numbers, totals = _usable_form(fit), _numbers(fit), dict[str, Any]()
     if isinstance(form, Conjugate):
         totals = measured_totals(form, numbers, data)
         numbers = _adopted(form, fit, totals)
-    if not why_no_evidence(numbers.assumptions):
-        with suppress(WhylossError, Undefined):  # `log_evidence` says why
-            value = fit.log_likelihood + log_prior(numbers) - log_peak(form, numbers, log_determinant)
-            return PosteriorData(totals, value if math.isfinite(value) else None)
-    return PosteriorData(totals, None)
+    elif isinstance(form, ArrayConjugate):
+        numbers.require_priors()
+        totals = measured_arrays(form, numbers.instance(), data)
+
+    def evidence() -> float | None:
+        if why_no_evidence(numbers.assumptions):
+            return None
+        with suppress(WhylossError, Undefined), mp.workdps(DIGITS):  # `log_evidence` says why
+            if isinstance(form, ArrayConjugate):
+                ratio = log_prior_over_posterior(form, _with_parameters(form, numbers, totals))
+            else:
+                ratio = log_prior(numbers) - log_peak(form, numbers, log_determinant)
+            return fit.log_likelihood + ratio if math.isfinite(ratio) else None
+        return None
+
+    return PosteriorData(totals, evidence)
+
+
+def _with_parameters(form: ArrayConjugate, numbers: Numbers, totals: Mapping[str, Any]) -> ArrayInstance:
+    numbers.require_priors()
+    instance = numbers.instance()
+    put_parameters(form, instance, totals)
+    return instance
+
+
+def _of_arrays(form: ArrayConjugate, instance: ArrayInstance) -> Posterior:
+    unknowns = {unknown.symbol for unknown in form.assumptions.unknowns}
+
+    def value(expr: sp.Expr, part: ArrayPart) -> Any:
+        if expr in form.updated:
+            array = instance.arrays[expr]
+            return array if array.ndim else float(array)
+        if expr.free_symbols & unknowns:  # a formula in a later unknown, which it is conditional on
+            return expr.xreplace({x: float(instance.arrays[x]) for x in expr.free_symbols - unknowns})
+        return elementwise(expr, instance, part.unknown.plates)
+
+    return array_law(form, value)
 
 
 def log_evidence(fit: Findings, measured: Callable[[], PosteriorData]) -> float:
@@ -141,16 +182,23 @@ def log_evidence(fit: Findings, measured: Callable[[], PosteriorData]) -> float:
             f"The evidence is not defined, because {reason}. Give each unknown one proper prior, or bind it."
         )
     numbers.require_priors()
-    if (value := measured().log_evidence) is None:
-        raise WhylossError("The evidence cannot be computed, since a density has no finite logarithm at the estimate.")
+    if (value := measured().log_evidence()) is None:
+        raise WhylossError(
+            "The evidence cannot be computed: a density has no finite logarithm at the estimate, or else this fit "
+            f"was saved with more than {MOST_SAVED_EVIDENCE:,} unknowns, and so without it."
+        )
     return value
 
 
 def posterior(fit: Findings, measured: Callable[[], PosteriorData]) -> Posterior:
     form = _usable_form(fit)
+    _numbers(fit)  # a cause that lies in the fit is named before any in what was saved of it
+    totals = measured().totals
     if isinstance(form, Normal):
         return _normal(form, fit)
-    numbers = _adopted(form, fit, measured().totals)
+    if isinstance(form, ArrayConjugate):
+        return _of_arrays(form, _with_parameters(form, _numbers(fit), totals))
+    numbers = _adopted(form, fit, totals)
     return bounded(partial(_conjugate, form, numbers), "Deriving this posterior")
 
 

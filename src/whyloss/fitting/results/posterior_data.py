@@ -18,12 +18,12 @@ from whyloss.derive.maps.plates import ROW_COUNT
 from whyloss.derive.model.totals import MaxOver, SumOver
 from whyloss.derive.posteriors.conjugate import Conjugate
 from whyloss.derive.posteriors.coordinates import stated_subject
-from whyloss.derive.posteriors.inference import posterior_of
+from whyloss.derive.posteriors.inference import Form, posterior_of
 from whyloss.derive.posteriors.normal import Normal
 from whyloss.derive.steps.derivation import Term
 from whyloss.derive.symbolic.calculus import derivative
 from whyloss.derive.symbolic.precise import Point
-from whyloss.derive.theory.regression import array_summaries
+from whyloss.derive.theory.instances import ArrayInstance
 from whyloss.derive.theory.row_totals import outermost_totals
 from whyloss.fitting.analysis.formulas import Formula, evaluated, generated
 from whyloss.fitting.data.rows import Block, Data
@@ -31,17 +31,24 @@ from whyloss.fitting.derived_model import DerivedModel
 from whyloss.fitting.results.estimate import Estimate
 
 DIGITS = 40  # the totals are floats, but a formula in them may cancel
-_FORMS: WeakKeyDictionary[DerivedModel, Conjugate | Normal] = WeakKeyDictionary()
+MOST_SAVED_EVIDENCE = 10_000  # unknowns
+_FORMS: WeakKeyDictionary[DerivedModel, Form] = WeakKeyDictionary()
 
 
 class PosteriorData(NamedTuple):
-    """The names of these fields are keys of a saved fit."""
+    totals: dict[str, Any]  # by the text of each total's formula
+    log_evidence: Callable[[], float | None]
 
-    totals: dict[str, float]  # by the text of each total's formula
-    log_evidence: float | None
+    def plain(self, unknowns: int) -> dict[str, Any]:
+        """For a saved fit. The evidence takes a step for each unknown, so that of a very large model is left out."""
+        return {"totals": self.totals, "log_evidence": self.log_evidence() if unknowns <= MOST_SAVED_EVIDENCE else None}
+
+    @staticmethod
+    def from_plain(plain: Mapping[str, Any]) -> PosteriorData:
+        return PosteriorData(dict(plain["totals"]), partial(plain.__getitem__, "log_evidence"))
 
 
-def form_of(model: DerivedModel) -> Conjugate | Normal:
+def form_of(model: DerivedModel) -> Form:
     if model not in _FORMS:
         _FORMS[model] = bounded(partial(posterior_of, model.derivation), "Deriving this posterior")
     return _FORMS[model]
@@ -61,9 +68,28 @@ class Numbers:
         estimates = estimate.by_name(estimate.theta)
         self.mode = {one.symbol: estimates[one.symbol.name] for one in self.assumptions.unknowns if one.is_scalar}
 
+    def instance(self) -> ArrayInstance:
+        """The estimates that the priors cover, and the shared constants, as arrays."""
+        parameters, instance = self.estimate.parameters, ArrayInstance(self.assumptions)
+        estimates = self.estimate.by_name(self.estimate.theta)
+        for unknown in self.assumptions.unknowns:
+            name = unknown.symbol.name
+            if unknown.row:
+                covered = self.estimate.theta[parameters.covered(name)]
+                estimates[name] = covered.reshape(*parameters.shapes[name][:-1], -1)
+            instance.put(unknown.symbol, np.asarray(estimates[name], float))
+        for constant in self.assumptions.constants:
+            if constant.symbol.name in self.constants and not constant.per_row:
+                shape = [instance.lengths.get(one.size) or parameters.sizes[one.size.name] for one in constant.plates]
+                instance.put(
+                    constant.symbol, np.broadcast_to(np.asarray(self.constants[constant.symbol.name], float), shape)
+                )
+        instance.lengths[ROW_COUNT] = self.known[ROW_COUNT]
+        return instance
+
     def require_priors(self) -> None:
         for constant in self.assumptions.constants:
-            if constant not in self.assumptions.likelihood_constants and constant.symbol.name not in self.constants:
+            if not constant.per_row and constant.symbol.name not in self.constants:
                 raise WhylossError(
                     f"The prior is incomplete: lam does not settle the value of {constant.symbol}. "
                     f"Bind {constant.symbol} in place of giving lam."
@@ -125,20 +151,14 @@ def log_prior(numbers: Numbers) -> float:
 
 
 def _prior_nll(term: Term, numbers: Numbers) -> float:
-    factor, estimate, constants = term.factor, numbers.estimate, numbers.constants
-    values = estimate.theta[estimate.parameters.covered(factor.variable.name)]
-    if not factor.has_summaries:
-        others = constants | {symbol.name: value for symbol, value in numbers.mode.items()}
-        return math.fsum(evaluated(term.nll, others | {factor.variable.name: value}) for value in values)
-    (slot,), arrays = factor.slots, factor.law.array_constants
-    offset, covariance = slot.map.form.args
-    centre = factor.variable - offset
-    gap = values - (constants[centre.name] if centre.is_Symbol else float(centre))
-    matrices = {symbol.name: np.asarray(constants[symbol.name], float) for symbol, axes in arrays.items() if axes == 2}
-    determinants = {name: mp.exp(np.linalg.slogdet(matrix)[1]) for name, matrix in matrices.items()}
-    summaries = array_summaries(factor, determinants, len(values))
-    distance = gap @ np.linalg.solve(matrices[covariance.name], gap)
-    return float(Point(numbers.known | summaries | {slot.symbol: distance})(term.nll))
+    factor, estimate = term.factor, numbers.estimate
+    simple = all(slot.symbol == slot.unknown for slot in factor.slots) and not factor.given
+    if not simple or not term.nll.free_symbols <= {factor.variable, *numbers.known, *numbers.mode}:
+        return -float(numbers.instance().log_density([factor]))
+    others = numbers.constants | {symbol.name: value for symbol, value in numbers.mode.items()}
+    name = factor.variable.name
+    values = [numbers.mode[factor.variable]] if not factor.plates else estimate.theta[estimate.parameters.covered(name)]
+    return math.fsum(evaluated(term.nll, others | {name: value}) for value in values)
 
 
 def stated_slopes(numbers: Numbers) -> dict[str, tuple[float, float]]:

@@ -156,7 +156,7 @@ class Fit(Findings):
             results["uncertainty"] = self._uncertainty.plain()
         if self.model.derivation.assumptions.priors:
             with suppress(WhylossError):  # a loaded fit finds the same cause, and gives it when it is asked
-                results["posterior"] = self._posterior_data()._asdict()
+                results["posterior"] = self._posterior_data().plain(len(shown))
         return plain_estimate(self._estimate) | {"results": results}
 
     def __repr__(self) -> str:
