@@ -149,6 +149,13 @@ class Model(Documents):
         return public_posterior(self.derivation)
 
     @cached_property
+    def marginal(self) -> Posterior | None:
+        """The response's family and parameters with the latent variable integrated out; None if that has no name."""
+        from whyloss.derive.marginals.public import public_marginal
+
+        return public_marginal(self.derivation)
+
+    @cached_property
     def _properties(self) -> PublicProperties:
         from whyloss.derive.theory.public import PublicProperties
 

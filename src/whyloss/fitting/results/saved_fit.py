@@ -34,7 +34,7 @@ class SavedFit(Fit):
         self.degrees_of_freedom = float(results["degrees_of_freedom"])
         self.penalty_weights = by_name_from(results["penalty_weights"])
         self.prior_scales = by_name_from(results["prior_scales"])
-        self._saved_posterior = PosteriorData(**results["posterior"]) if "posterior" in results else None
+        self._saved_posterior = PosteriorData.from_plain(results["posterior"]) if "posterior" in results else None
         if "uncertainty" in results:
             self._uncertainty = Uncertainty.from_plain(results["uncertainty"])
         self.cross_validation = {
