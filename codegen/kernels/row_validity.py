@@ -9,6 +9,7 @@ from whyloss.codegen.kernels.row_terms import satisfied
 from whyloss.codegen.stable import primitives as p
 from whyloss.derive.model.assumptions import Assumptions, Factor
 from whyloss.derive.symbolic.domains import REAL, Domain, Requirement
+from whyloss.derive.symbolic.functions import INFINITE
 
 
 def valid_row(
@@ -17,8 +18,15 @@ def valid_row(
     """Among a kernel's inputs, each is finite and in its domain, and together they meet the joint conditions."""
     domains = input_domains(assumptions, factor, inputs)
     unbounded = [symbol for symbol, domain in domains.items() if sp.oo in (-domain.lower, domain.upper)]
-    finite = (p.Less(sp.Abs(symbol, evaluate=False), sp.oo) for symbol in unbounded)
+    finite = [_bounded(symbol, factor.law.ends) for symbol in unbounded]
     return p.All(*_own_conditions(domains), *joint_conditions(assumptions, factor, inputs, bounds), *finite)
+
+
+def _bounded(symbol: sp.Symbol, ends: Sequence[sp.Symbol]) -> sp.Expr:
+    """That it is finite. An end of an interval may be infinite on its own side."""
+    if symbol not in ends:
+        return p.Less(sp.Abs(symbol, evaluate=False), sp.oo)
+    return p.Less(symbol, INFINITE) if symbol == ends[0] else p.Less(-INFINITE, symbol)
 
 
 def input_domains(assumptions: Assumptions, factor: Factor, inputs: Sequence[sp.Symbol]) -> dict[sp.Symbol, Domain]:

@@ -101,12 +101,13 @@ class Statements:
 
     @property
     def taken_apart(self) -> list[str]:
-        """The operands again, out of those joined columns. At most one of them is a vector."""
+        """The arguments of `nll`, with the operands taken out of those joined columns. At most one is a vector."""
         operands, at = self.plan.operands, self.our("at")
         before = next((place for place, operand in enumerate(operands) if operand.is_vector), len(operands))
         after = len(operands) - 1 - before
         places = [*map(str, range(before)), f"{before or ''}:{-after or ''}", *map(str, range(-after, 0))]
-        return [f"{at}[..., {place}]" for place in places[: len(operands)]]
+        parts = {name: f"{at}[..., {place}]" for name, place in zip(self.operands, places, strict=False)}
+        return [parts.get(name, name) for name in self.plan.signatures["nll"]]
 
     # The whole data
 
