@@ -173,6 +173,10 @@ class Law:
         """The arguments that are computed from the variable, as a row's total is."""
         return frozenset()
 
+    def moved_by(self, signal: sp.Expr) -> Law | None:
+        """The law of signal + its variable, where that is a vector and the law is of the same kind."""
+        return None
+
     def element_mean(self, y: sp.Symbol, along: Plate) -> sp.Expr | None:
         """The mean of a typical element of a vector, in the inner slots, the constants and SumAlong."""
         return None

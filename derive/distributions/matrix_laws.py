@@ -1,13 +1,13 @@
 """The laws that hold a covariance matrix. Their densities are formulas in its determinant and its inverse."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sympy as sp
 
 from whyloss.derive.base.errors import WhylossError
 from whyloss.derive.distributions.element_laws import VectorLaw, dimension, dimension_slot
-from whyloss.derive.distributions.laws import ArrayArgument, Arrays, Summarised
+from whyloss.derive.distributions.laws import ArrayArgument, Arrays, Law, Summarised
 from whyloss.derive.distributions.vector_definitions import Shape
 from whyloss.derive.maps.arrays import InverseTrace, LogDeterminant, Mahalanobis, Total
 from whyloss.derive.maps.forms import Determinant
@@ -52,6 +52,10 @@ class JointNormal(VectorLaw):
 
     def own_requirements(self, y: sp.Expr) -> tuple[Requirement, ...]:
         return (Requirement(self.scale, POSITIVE, "the factor of a covariance"),)
+
+    def moved_by(self, signal: sp.Expr) -> Law:
+        center = self.center + signal
+        return replace(self, arguments=((None, center), *self.arguments[1:]), center=center)
 
     def element_mean(self, y: sp.Symbol, along: Plate) -> sp.Expr:
         return self.center

@@ -108,9 +108,10 @@ class Assembly:
         given = tuple(one.slot for one in summaries if not one.slot.map.unknowns)
 
         # A vector that only summaries read is no slot.
-        read = {operand for slot in moving for operand in slot.map.operands if self._is_array(operand, plates)}
         direct = [slot for slot in self.leaves.values() if slot.symbol in {draw.variable, *law.free_symbols}]
-        direct = [slot for slot in direct if slot.map not in read or slot.symbol in density.free_symbols]
+        direct = [
+            slot for slot in direct if slot.symbol in density.free_symbols or not self._is_array(slot.map, plates)
+        ]
         predictors = [slot for slot in direct if slot.symbol != slot.unknown]
         own = sorted((slot for slot in direct if slot not in predictors), key=self._place)
         slots = (*predictors, *moving, *own)

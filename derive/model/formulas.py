@@ -60,6 +60,8 @@ class Formulas(Reader):
         self.laws.refuse_mixed_spreads()
         self.noise = self._noise(draws) if outline.response in self.parts else None
         draws = [self._shifted(draw) if draw.variable == self.noise else draw for draw in draws]
+        if not all(draw.law.of_one_number for draw in draws if draw.variable.name == outline.response):
+            self.noise = None  # it has become the response's own law
         self.observed = [draw for draw in draws if self._is_observed(draw)]
         self.priors = [draw for draw in draws if not self._is_observed(draw)]
         self.likelihood = next(
@@ -188,6 +190,11 @@ class Formulas(Reader):
         total = self.parts.pop(line.name)
         signal, factor = total.xreplace({self.noise: 0}), derivative(total, self.noise)
         if not law.of_one_number:
-            raise WhylossError(f"Additive noise must be one number. Write {line.name} ~ {law.name}(...) instead.")
+            moved = law.moved_by(signal) if factor == 1 and line.is_plain else None
+            if moved is None:
+                raise WhylossError(
+                    f"This noise cannot be added to a vector. Write {line.name} ~ {law.name}(...) instead."
+                )
+            return Draw(self.symbol(line.name), moved)
         shifted = Shifted("Shifted", ((None, law), (None, signal), (None, factor)), law, signal, factor)
         return Draw(self.symbol(line.name), self._transformed(shifted, line), line.indices, noise.is_spherical)

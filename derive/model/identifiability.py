@@ -25,6 +25,7 @@ from whyloss.derive.symbolic.precise import Point, Undefined
 from whyloss.derive.symbolic.sampling import Values
 
 MOST_DIRECTIONS = 60
+_OWN_VALUE = fn.Auxiliary("own_value")  # as a feature, it multiplies all the entries of an unknown
 
 
 @dataclass(frozen=True)
@@ -56,16 +57,18 @@ def confounding(assumptions: Assumptions, known: Collection[str]) -> str:
         return ""
     constants = [one.symbol.name for one in assumptions.likelihood_constants if one.is_scalar]
     open_to_data = [name for name in (*assumptions.presumed, *constants) if name not in known]
-    message = (
-        f"No data could tell {listed(tied)} apart: a change in one can be undone by the rest. "
-        f"{_remedy(assumptions, tied, open_to_data)}"
-    )
+    cause = f"{listed(tied)} apart: a change in one can be undone by the rest"
+    if len(tied) == 1:
+        cause = f"{tied[0]} from its multiples"
+    message = f"No data could tell {cause}. {_remedy(assumptions, tied, open_to_data)}"
     if not open_to_data or tied_unknowns(assumptions, open_to_data):
         raise WhylossError(message)
     return message
 
 
 def _remedy(assumptions: Assumptions, tied: list[str], open_to_data: list[str]) -> str:
+    if indexed := [name for name in tied if name in map(str, _indexed(assumptions))]:
+        return f"Give {indexed[-1]} a prior, or put the effects inside one exp, where only their differences matter."
     if glued := next(filter(None, (re.fullmatch(r"(\w+?)_?([xX]\d*)", name) for name in tied)), None):
         return f"If {glued[0]} is a product, write {glued[1]}*{glued[2].lower()}, or use @ between two vectors."
     if "T" in tied and any("^T" in statement for statement in assumptions.statements):
@@ -92,9 +95,10 @@ def _remedy(assumptions: Assumptions, tied: list[str], open_to_data: list[str]) 
 
 def with_anchors(assumptions: Assumptions) -> Assumptions:
     """Mark the indexed unknowns whose levels can all shift at no cost, as in s[a] - s[b] or m + a[g]."""
-    indexed = {operand.unknown for operand in assumptions.operands if operand.labels}
+    indexed = _indexed(assumptions)
     while indexed:
-        free = _free_unknowns(assumptions, (), fewest=1)
+        shifts = [one for one in _directions(assumptions) if one.feature != _OWN_VALUE]
+        free = _free_unknowns(assumptions, shifts, (), fewest=1)
         candidates = [one for one in assumptions.unknowns if one.symbol in free & indexed and one.domain == REAL]
         if not candidates:
             break
@@ -103,15 +107,24 @@ def with_anchors(assumptions: Assumptions) -> Assumptions:
     return assumptions
 
 
+def _indexed(assumptions: Assumptions) -> set[sp.Symbol]:
+    return {operand.unknown for operand in assumptions.operands if operand.labels}
+
+
 def tied_unknowns(assumptions: Assumptions, as_data: Collection[str] = ()) -> list[str]:
     """The names of the unknowns that are tied, where the symbols in `as_data` are data of each row."""
-    tied = _free_unknowns(assumptions, as_data, fewest=2)
+    directions = [one for one in _directions(assumptions) if one.unknown.name not in as_data]
+    indexed = _indexed(assumptions)  # whose levels can be tied among themselves
+    tied = _free_unknowns(assumptions, directions, as_data, fewest=1 if indexed else 2)
+    if len(tied) == 1:
+        tied &= indexed
     return [one.symbol.name for one in assumptions.unknowns if one.symbol in tied]
 
 
-def _free_unknowns(assumptions: Assumptions, as_data: Collection[str], fewest: int) -> set[sp.Symbol]:
+def _free_unknowns(
+    assumptions: Assumptions, directions: list[_Direction], as_data: Collection[str], fewest: int
+) -> set[sp.Symbol]:
     """The unknowns in the groups of `fewest` or more that can move together at no cost."""
-    directions = [one for one in _directions(assumptions) if one.unknown.name not in as_data]
     free = {one.unknown for one in directions}
     for seed, trial in enumerate(_TRIALS):
         if len(free) < fewest or len(directions) > MOST_DIRECTIONS:
@@ -131,13 +144,18 @@ def _directions(assumptions: Assumptions) -> Iterator[_Direction]:
     slots = _slots(assumptions)
     held = {unknown for prior in assumptions.priors for slot in prior.slots for unknown in slot.map.unknowns}
     held |= {unknown for slot in slots if not _is_direct(slot) for unknown in slot.map.unknowns}
-    held |= {one.symbol for one in assumptions.unknowns if one.anchored or one.simplex or one.covariance}
+    held |= {one.symbol for one in assumptions.unknowns if one.simplex or one.covariance}
     for unknown in assumptions.unknowns:
         own = tuple(slot for slot in slots if slot.unknown == unknown.symbol)
         if unknown.symbol in held or not own:
             continue
         if unknown.row is None:
-            yield _Direction(unknown.symbol, own)  # all entries move together
+            if not unknown.anchored:
+                yield _Direction(unknown.symbol, own)  # all entries move together
+            if not unknown.is_scalar:
+                yield _Direction(unknown.symbol, own, _OWN_VALUE)
+            continue
+        if unknown.anchored:
             continue
         rows = {slot.row for slot in own}
         features = dict.fromkeys(slot.unknown for slot in slots if slot.row in rows)
@@ -157,7 +175,8 @@ def _is_direct(slot: Slot) -> bool:
 def _rows(assumptions: Assumptions, as_data: Collection[str], count: int, seed: int) -> list[Values]:
     sampler = assumptions.sampler(seed)
     first = sampler.draw()
-    shared = {one: value for one, value in first.items() if one not in assumptions.per_row and one.name not in as_data}
+    varying = assumptions.per_row | {slot.symbol for slot in _slots(assumptions) if slot.map.plates}
+    shared = {one: value for one, value in first.items() if one not in varying and one.name not in as_data}
     return [sampler.draw(shared) for _ in range(count)]
 
 
@@ -191,7 +210,9 @@ class _Jacobian:
             values = {shown: point(shown) for shown in (self.density, *self.hidden)}
             moved = {symbol: self._moved(point, symbol) for symbol in slots}
             features = {(slot.row, slot.unknown): row[slot.symbol] for slot in self.slots}
-            rates = [{slot.symbol: self._rate(one, slot, features) for slot in one.slots} for one in self.directions]
+            rates = [
+                {slot.symbol: self._rate(one, slot, row, features) for slot in one.slots} for one in self.directions
+            ]
             for shown, value in values.items():
                 if not mp.isfinite(value):
                     continue
@@ -207,9 +228,11 @@ class _Jacobian:
     def _moved(self, point: Point, symbol: sp.Symbol) -> Point:
         return point.moved({symbol: point(symbol) + self.step}, lambda expr: symbol not in symbols_of(expr))
 
-    def _rate(self, direction: _Direction, slot: Slot, features: dict[Any, float]) -> float:
+    def _rate(self, direction: _Direction, slot: Slot, row: Values, features: dict[Any, float]) -> float:
         if direction.feature is None:
             return 1.0
+        if direction.feature == _OWN_VALUE:
+            return row[slot.symbol]
         return features.setdefault((slot.row, direction.feature), self.random.uniform(-2, 2))
 
 

@@ -208,8 +208,10 @@ class LawReader:
         return law
 
     def _covariances(self, tree: ast.expr, variable: str) -> list[str]:
-        """A name with a stated role is a number, unless it is the covariance of weights."""
-        numbers = set() if variable in self.outline.weights else self.stated.names
+        """A stated role makes it a number in a regression on one vector of weights, such as w @ x."""
+        weights = self.outline.weights
+        of_one_number = variable not in weights and any(name[0].islower() for name in weights)
+        numbers = self.stated.names if of_one_number else self.stated.per_row
         return self._named(tree, is_covariance, numbers)
 
     def _identities(self, tree: ast.expr) -> list[str]:

@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from whyloss.derive.base.errors import WhylossError, did_you_mean
 from whyloss.derive.model.products import function_calls, name_bases, orient, typed_products
-from whyloss.derive.model.syntax.conventions import NOISE_NAMES, has_row_index, is_data, is_greek
+from whyloss.derive.model.syntax.conventions import NOISE_NAMES, has_row_index, is_data, is_greek, is_identity
 from whyloss.derive.model.syntax.statements import Statement, Subscripted, subscripted
 from whyloss.derive.symbolic.expressions import RESERVED, names_in
 
@@ -46,7 +46,8 @@ class Outline:
             self.bottom_up = list(TopologicalSorter(uses).static_order())
         except CycleError as error:
             raise WhylossError(f"{' depends on '.join(error.args[1][::-1])}. Break the circle.") from None
-        self.variational_names = [name for line in self.variational for name in line.uses if name not in RESERVED]
+        of_q = (name for line in self.variational for name in line.uses)
+        self.variational_names = [name for name in of_q if name not in RESERVED and not is_identity(name)]
         self._typed = [subscripted(name) for line in self.statements for name in names_in(line.tree)]
         self._indices = {index for array in self._typed for index in array.indices}
         self.responses = self._responses(uses)  # the variables that nothing depends on
@@ -170,7 +171,8 @@ class Outline:
             if name in vectors:
                 raise WhylossError(f"known lists {name}, which is indexed or stands beside @. Remove it.")
         for name in sorted(self.labels | self.elements):
-            is_named = name in self.elements and any(array.name == name for array in self._typed)
+            of_output = any(name in call.indices for call in self.calls.values())
+            is_named = name in self.elements and not of_output and any(array.name == name for array in self._typed)
             if is_named or name in (*vectors, *self.definitions, *self.stated.estimate, *self.stated.known):
                 raise WhylossError(f"{name} is an index, and has another role too. Rename one of them.")
         for entry in self.entries:

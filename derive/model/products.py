@@ -57,9 +57,18 @@ def name_bases(statements: list[Statement]) -> tuple[list[Statement], dict[str, 
                 return ast.copy_location(ast.Name(name), side)
         return side
 
+    def product(left: ast.expr, right: ast.expr) -> ast.expr:
+        """u @ (a - b) is u @ a - u @ b."""
+        match left, right:
+            case ast.Name(), ast.BinOp(left=one, op=ast.Add() | ast.Sub() as sign, right=other):
+                return ast.BinOp(product(left, one), sign, product(left, other))
+            case ast.BinOp(left=one, op=ast.Add() | ast.Sub() as sign, right=other), ast.Name():
+                return ast.BinOp(product(one, right), sign, product(other, right))
+        return ast.BinOp(as_row(left), ast.MatMult(), as_row(right))
+
     def rule(node: ast.AST) -> ast.AST | None:
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult):
-            return ast.BinOp(as_row(node.left), node.op, as_row(node.right))
+            return product(node.left, node.right)
         return None
 
     return rewritten(statements, rule), bases

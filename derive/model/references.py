@@ -34,7 +34,7 @@ class Reference:
 
 def references(outline: Outline, symbol: Callable[[str], sp.Symbol]) -> dict[tuple[str, str] | str, Reference]:
     """By the two sides of its `@`, the name of its function, or its own text."""
-    products = sorted(set(outline.sides.values()), key=lambda pair: [outline.position(name) for name in pair])
+    products = sorted(dict.fromkeys(outline.sides.values()), key=lambda pair: [outline.position(name) for name in pair])
     several = len(products) + len(outline.calls) > 1
     found: dict[tuple[str, str] | str, Reference] = {}
 
