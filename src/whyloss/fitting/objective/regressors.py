@@ -15,10 +15,11 @@ class Regressors:
     """The columns of `matrix`, after one of ones if `has_ones`. A scalar unknown multiplies the ones alone."""
 
     __array_ufunc__ = None  # so that numpy leaves `row @ regressors` to this class
-    __slots__ = ("has_ones", "matrix", "width")
+    __slots__ = ("_transposed", "has_ones", "matrix", "width")
 
     def __init__(self, matrix: Matrix | None, has_ones: bool) -> None:
         self.matrix, self.has_ones = matrix, has_ones
+        self._transposed: Matrix = None
         self.width = has_ones + (0 if matrix is None else matrix.shape[1])
 
     def __matmul__(self, weights: np.ndarray) -> np.ndarray:
@@ -33,9 +34,16 @@ class Regressors:
 
     def __rmatmul__(self, rows: np.ndarray) -> np.ndarray:
         if not self.has_ones:
-            return rows @ self.matrix
+            return self._stored_totals(rows)
         total = np.add.reduce(rows, axis=-1, keepdims=True)
-        return total if self.matrix is None else np.concatenate([total, rows @ self.matrix], axis=-1)
+        return total if self.matrix is None else np.concatenate([total, self._stored_totals(rows)], axis=-1)
+
+    def _stored_totals(self, rows: np.ndarray) -> np.ndarray:
+        if type(self.matrix) is np.ndarray:
+            return rows @ self.matrix
+        if self._transposed is None:  # SciPy would build and check it anew for each product
+            self._transposed = self.matrix.T  # type: ignore[union-attr]
+        return (self._transposed @ rows.T).T
 
     def by_entry(self, weights: np.ndarray) -> np.ndarray:
         """A vector of predictors, from its flat weights, with a line for each entry, and a column for each row."""
@@ -48,6 +56,12 @@ class Regressors:
     def squares(self, middle: np.ndarray) -> np.ndarray:
         """Σ middle·column² for each column, and for each row of `middle` if it has several."""
         matrix = self.matrix
+        if type(matrix) is np.ndarray and middle.ndim == 1:  # with no copy of the matrix
+            if _is_even(middle):
+                stored = middle[0] * np.einsum("ij,ij->j", matrix, matrix)
+            else:
+                stored = np.einsum("i,ij,ij->j", middle, matrix, matrix)
+            return np.append(middle.sum(), stored) if self.has_ones else stored
         if sparse.issparse(matrix):
             matrix = sparse.csr_array((matrix.data**2, matrix.indices, matrix.indptr), matrix.shape)
         elif matrix is not None:
@@ -96,8 +110,12 @@ def gram(left: Regressors, middle: np.ndarray, right: Regressors, rough: bool = 
     return whole
 
 
+def _is_even(values: np.ndarray) -> bool:
+    return bool(values[0] == values[-1] and (values == values[0]).all())
+
+
 def _stored_gram(left: Matrix, middle: np.ndarray, right: Matrix, rough: bool) -> np.ndarray:
-    if middle[0] == middle[-1] and (middle == middle[0]).all():
+    if _is_even(middle):
         return middle[0] * dense(left.T @ right)
     if type(left) is not np.ndarray or type(right) is not np.ndarray:
         return _gram(left, middle, right)
