@@ -30,6 +30,7 @@ class Binding:
     weights: str | None = None
     automatic: list[str] = field(default_factory=list)  # the symbols that found their own columns
     vectors: dict[str, list[str]] = field(default_factory=dict)  # the columns of each observed vector
+    blanks: dict[str, float] = field(default_factory=dict)  # what an empty cell means in a column, as in an open end
 
     def __contains__(self, symbol: str) -> bool:
         return symbol in self.designs or symbol in self.vectors or symbol in self.columns or symbol in self.numbers
@@ -176,6 +177,9 @@ def bind_symbols(
         for column in binding.vectors.get(response) or [binding.columns.get(response, "")]:
             if column in names:
                 raise WhylossError(f"{quoted(column)} is both the response and part of {row}. Remove it.")
+    for end, value in assumptions.likelihood.law.open_ends.items():
+        if end.name in binding.columns:
+            binding.blanks[binding.columns[end.name]] = value
     for label in assumptions.labels:
         if label.symbol.name in binding.numbers:
             raise WhylossError(f"{label.symbol} labels each row, so it takes a column, and not a number.")

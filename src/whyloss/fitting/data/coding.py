@@ -64,6 +64,8 @@ class Columns:
         if isinstance(column, Labels) and (stated := self.categorical.get(name)):
             levels = tuple(map(tidy, stated))
             return Labels(self._codes(name, column, levels), levels, ordered=True, stated=True)
+        if name in self.binding.blanks and isinstance(column, np.ndarray):
+            return np.where(np.isnan(column), self.binding.blanks[name], column)
         return column
 
     def _codes(self, name: str, column: Labels, levels: tuple[str, ...], kept: np.ndarray | None = None) -> np.ndarray:

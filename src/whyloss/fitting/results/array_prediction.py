@@ -56,11 +56,12 @@ class ArrayPredictor(Predictor):
     @cached_property
     def _element_mean(self) -> sp.Expr | None:
         """The mean of each element of the response. Where that is a share of a total, it is the share."""
-        law = self._assumptions.likelihood.law
-        mean = getattr(law, "element_mean", None) if law.mean is None else law.mean
-        if mean is None or self.outcomes:
+        assumptions, law = self._assumptions, self._assumptions.likelihood.law
+        if self.outcomes:
             return None
-        return mean.xreplace({law.total: 1} if getattr(law, "total", None) else {})
+        response = next(one for one in assumptions.observations if one.symbol == assumptions.response)
+        mean = law.element_mean(response.symbol, response.plates[-1]) if law.mean is None else law.mean
+        return None if mean is None else mean.xreplace(dict.fromkeys(law.computed, 1))
 
     def __call__(self, table: Any, kind: str | None = None) -> np.ndarray:
         methods: dict[str, Any] = {}

@@ -37,7 +37,7 @@ class Elimination:
         self._split, interior = split, split.interior
         self._carried = split.solved(split.border[interior])
         self._schur = linalg.cho_factor(
-            dense(split.border[~interior]) - dense(split.border[interior].T @ self._carried)
+            dense(split.border[~interior]) - dense(split.border[interior].T @ self._carried), check_finite=False
         )
 
     @staticmethod

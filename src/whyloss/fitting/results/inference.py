@@ -27,6 +27,7 @@ from whyloss.fitting.solvers.search.estimation import Estimation, stages
 from whyloss.fitting.solvers.search.solve import optimum
 
 _WIDENINGS = 40
+_INDEFINITE = "the Hessian at the optimum is not positive definite"
 _MOST_FORMED_FOR_ARRAYS = 2000  # unknowns; a row of such a model may touch all of them
 _LEAST_ELIMINATED = 500  # unknowns, below which the whole inverse costs little
 
@@ -94,13 +95,14 @@ class Inference:
         return formed(part(data, index)), prior
 
     def _eliminated(self, index: np.ndarray) -> Elimination | None:
-        """A way to the inverse of a large Hessian that does not form it, if there is one."""
+        """A way to the inverse of a large Hessian that does not form it, if there is one.
+
+        It raises LinAlgError where it finds that the Hessian is not positive definite.
+        """
         if not self.problem.implicit or len(index) < _LEAST_ELIMINATED:
             return None
         data, prior = self._hessians
-        with suppress(np.linalg.LinAlgError, ValueError):  # it is not positive definite, or not finite
-            return Elimination.of(part(data + prior, index))  # type: ignore[arg-type]
-        return None
+        return Elimination.of(part(data + prior, index))  # type: ignore[arg-type]
 
     @cached_property
     def _elimination(self) -> Elimination | None:
@@ -163,11 +165,14 @@ class Inference:
             return f"{self.parameters.labels[at]} lies on {place}"
         if self.problem.loss.symmetric:
             return "a rotation of the factors leaves the fit as it is"
-        if self._elimination is not None:
-            return None
+        try:
+            if self._elimination is not None:
+                return None
+        except np.linalg.LinAlgError:
+            return _INDEFINITE
         if len(self._loose) > self._most_formed:
             return f"they would need the inverse of the whole Hessian, of more than {self._most_formed:,} unknowns"
-        return None if self._inverse_root is not None else "the Hessian at the optimum is not positive definite"
+        return None if self._inverse_root is not None else _INDEFINITE
 
     @cached_property
     def root(self) -> np.ndarray:
@@ -207,7 +212,7 @@ class Inference:
     @property
     def log_determinant(self) -> float:
         """That of the covariance of the free coordinates. Their root is triangular, and centring keeps volumes."""
-        if self._elimination is not None:
+        if not self.withheld and self._elimination is not None:
             return -self._elimination.log_determinant - len(self._loose) * math.log(self.unit)
         if self.parameters.arrays:
             return 2 * float(np.linalg.slogdet(self.reported_moves(self.root)[self.parameters.free]).logabsdet)
@@ -223,8 +228,9 @@ class Inference:
         own, rest = self._loose[apart], self._loose[~apart]
         with np.errstate(all="ignore"):
             count = hat_trace(*self._formed(own)) if len(own) else 0.0
-            if (elimination := self._eliminated(rest)) is not None:
-                return count + len(rest) - float(self._hessians[1].entries[rest] @ elimination.diagonal())
+            with suppress(np.linalg.LinAlgError):
+                if (elimination := self._eliminated(rest)) is not None:
+                    return count + len(rest) - float(self._hessians[1].entries[rest] @ elimination.diagonal())
             if len(rest) > self._most_formed or self.problem.loss.symmetric:
                 return math.nan
             return count + effective_unknowns(self.problem, self.solution, *self._formed(rest), rest)
