@@ -6,17 +6,19 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from whyloss.codegen.documents.options import SECTIONS, Options
-from whyloss.codegen.documents.sections.chain_rule import ChainRule
+from whyloss.codegen.documents.sections.chain_rule import ChainRule, has_matrix_forms
 from whyloss.codegen.documents.sections.checks import checks_note
-from whyloss.codegen.documents.sections.headline import Headline, result_sections
+from whyloss.codegen.documents.sections.gradients import gradient_sections
 from whyloss.codegen.documents.sections.least_squares import least_squares_section
+from whyloss.codegen.documents.sections.opening.headline import result_sections
+from whyloss.codegen.documents.sections.opening.premises import assumptions_sections
+from whyloss.codegen.documents.sections.opening.steps import derivation_sections
+from whyloss.codegen.documents.sections.opening.titles import Titles
 from whyloss.codegen.documents.sections.page import Page
 from whyloss.codegen.documents.sections.posterior.section import posterior_sections
-from whyloss.codegen.documents.sections.premises import assumptions_sections
 from whyloss.codegen.documents.sections.scalar_calculus import Scalars
 from whyloss.codegen.documents.sections.scikit_learn import scikit_learn_sections
 from whyloss.codegen.documents.sections.solution.section import solution_sections
-from whyloss.codegen.documents.sections.steps import derivation_sections
 from whyloss.codegen.documents.sections.theory.properties import properties_sections
 from whyloss.codegen.documents.sections.theory.updates import updates_sections
 from whyloss.codegen.documents.typesetting.blocks import Block, Code, Document, Equations, Paragraph, Section, say
@@ -25,6 +27,8 @@ from whyloss.derive.steps.derivation import Derivation
 
 
 def _derivatives_sections(page: Page) -> list[Section]:
+    if not (page.scalars_only or has_matrix_forms(page)):
+        return gradient_sections(page)
     page.checked.append("the derivatives of each term")
     if page.scalars_only:
         return [Scalars(page).section()]
@@ -43,17 +47,23 @@ BUILDERS: dict[str, Callable[[Page], list[Section]]] = {
     "updates": updates_sections,
     "scikit-learn": scikit_learn_sections,
 }
+# With latent variables J is that of the complete data, of which the other builders would say what is not so.
+LATENT_BUILDERS: dict[str, Callable[[Page], list[Section]]] = {
+    "result": result_sections,
+    "assumptions": assumptions_sections,
+}
 
 
 def compose(derivation: Derivation, name: str | None, options: Options) -> Document:
     page = Page(derivation, options)
-    builders = {part: BUILDERS[part] for part in SECTIONS if part in BUILDERS and page.shows(part)}
+    table = LATENT_BUILDERS if derivation.assumptions.latent else BUILDERS
+    builders = {part: table[part] for part in SECTIONS if part in table and page.shows(part)}
     sections = tuple(section for part, build in builders.items() for section in _finished(page, part, build(page)))
     if not sections and not page.shows("checks"):
         raise WhylossError(f"This model has no {listed(options.sections)} to show. Choose other sections.")
     # A name that is more than a file's name is meant as the title.
     titled = name is not None and not re.fullmatch(r"[\w.-]+", name)
-    title = options.title or (name if name and titled else Headline(page).title())
+    title = options.title or (name if name and titled else Titles(page).title())
     checks = Paragraph()
     if page.shows("checks"):
         checks = checks_note(page) + (say("Model: {}.", Code(name)) if name and name != title else Paragraph())

@@ -28,7 +28,12 @@ class Derivatives:
 
 
 def term_derivatives(
-    term: Term, names: Abbreviations, checker: SpotChecker, factor: sp.Expr = sp.S.One, by_terms: bool = False
+    term: Term,
+    names: Abbreviations,
+    checker: SpotChecker,
+    factor: sp.Expr = sp.S.One,
+    by_terms: bool = False,
+    order: int = 2,
 ) -> Derivatives:
     """The derivatives of factor·body."""
     slots = [slot.symbol for slot in term.factor.slots]
@@ -50,7 +55,9 @@ def term_derivatives(
                 names.add(part, "long")
     first = {a: names.shortened(slope, ["long"]) for a, slope in first.items()}
     first = dict(zip(first, names.name_long_parts(list(first.values()), _LONGEST_TERM), strict=True))
-    pairs = combinations_with_replacement(range(len(slots)) if len(slots) <= MOST_SLOTS_FOR_HESSIAN else (), 2)
+    pairs = combinations_with_replacement(
+        range(len(slots)) if order == 2 and len(slots) <= MOST_SLOTS_FOR_HESSIAN else (), 2
+    )
     second = {(a, b): slope for a, b in pairs if (slope := differentiated(first.get(a), slots[b])) is not None}
     second = dict(zip(second, names.name_long_parts(list(second.values()), _LONGEST_DERIVATIVE), strict=True))
     exact = {a: names.evaluable(slope) for a, slope in first.items()}

@@ -18,13 +18,25 @@ from whyloss.codegen.documents.typesetting.printer import Signed
 from whyloss.codegen.documents.typesetting.typeset import Math, atom
 from whyloss.derive.analysis.entry_derivatives import HERE, THERE, entry_derivatives
 from whyloss.derive.analysis.term_derivatives import Derivatives, link_derivatives, term_derivatives
-from whyloss.derive.maps.plates import ROWS, Plate
+from whyloss.derive.maps.plates import OVER_ROWS, ROWS, Plate
 from whyloss.derive.maps.slots import Slot
 from whyloss.derive.model.totals import SumOver
 from whyloss.derive.symbolic.calculus import switches
 from whyloss.derive.symbolic.named_functions import Indicator
 
 _SHORT_SLOPE = 9.0  # em
+
+
+def has_matrix_forms(page: Page) -> bool:
+    """Whether the rows' derivatives reach every unknown through a design matrix, or a matrix that picks cutpoints."""
+    assumptions = page.assumptions
+    likelihood, operands = assumptions.likelihood, assumptions.operands
+    plain = len(assumptions.observed) == 1 and likelihood.plates == (OVER_ROWS,) and not likelihood.inner_slots
+    if not plain or likelihood.law.variable_shape or not all(map(Penalties.can_show, page.derivation.penalties)):
+        return False
+    if any(operand.labels for operand in operands) or any(unknown.simplex for unknown in assumptions.unknowns):
+        return False
+    return likelihood.law.has_classes or not any(operand.per_row and operand.along for operand in operands)
 
 
 class RowVectors:
@@ -38,7 +50,7 @@ class RowVectors:
         scores = next((operand for operand in likelihood.operands if operand.per_row and operand.along), None)
         self.slots = likelihood.slots if scores is None else (Slot(HERE.entry, scores),)
         self.plate = scores.along if scores else None
-        self.indices = [self.notation.index(self.plate), self.notation.own("l").math()] if self.plate else []
+        self.indices = [self.notation.index(self.plate), self.notation.second_index] if self.plate else []
         # Each score has its own row of the unknown, or else they all share it, as a network's outputs do.
         self.by_rows = scores is not None and scores.along in self.notation.plates[scores.unknown]
         self.designs = {slot: self._design(slot) for slot in self.slots}
@@ -112,7 +124,8 @@ class RowVectors:
 
 class ChainRule:
     def __init__(self, page: Page) -> None:
-        page.name_predictors()
+        if not page.assumptions.likelihood.law.has_classes:  # whose scores are named entry by entry
+            page.name_predictors()
         self.page, self.notation, self.data = page, page.notation, page.derivation.data
         self.f, self.g, self.h = (self.notation.own(letter) for letter in "fgh")
         self.vectors = RowVectors(page)
@@ -161,8 +174,7 @@ class ChainRule:
             notation.looks[place.share] = notation.of_row(share.sub(index))
             notation.ranks |= {place.entry: MOVING, place.share: MOVING}
         score, k = page.math(HERE.entry), self.vectors.indices[0]
-        # Within the share, the letter of this entry is not free to run over the others.
-        meaning = page.noted(found.share).xreplace({plate.index: THERE.position})
+        meaning = page.with_sums_apart(found.share)
         lead = say(
             "Write {} for the score of {} {}, and let {}. The term {} of row {} has the derivatives",
             score + ts.EQUALS + page.math(slot.map.entry(HERE.position)),
@@ -188,7 +200,7 @@ class ChainRule:
     def section(self) -> Section:
         page, unknowns = self.page, self.notation.unknown_symbols
         slopes, blocks = self._in_entries(self.vectors.plate) if self.vectors.plate else self._in_slots()
-        penalties = Penalties(page, self._parts(unknowns[0])[0] if self.vectors.by_rows else None)
+        penalties = Penalties(page, {one: self._parts(one)[0] for one in unknowns if self.vectors.by_rows})
         rows = [self._gradient(unknown, slopes, penalties) for unknown in unknowns]
         pairs = combinations_with_replacement(unknowns if slopes.second else (), 2)
         rows += [self._hessian(*pair, slopes, penalties) for pair in pairs]

@@ -15,7 +15,6 @@ from whyloss.derive.analysis.recognition import vocabulary
 from whyloss.derive.distributions.combinators import Censored, Hurdle, Mixture, RightCensored, Truncated, ZeroInflated
 from whyloss.derive.distributions.distribution import Distribution
 from whyloss.derive.distributions.laws import Applied, Law
-from whyloss.derive.symbolic import functions as fn
 from whyloss.derive.symbolic.domains import Domain
 
 _SPACE = ts.gap(r"\ ", " ", 0.34, -1, ("", ""))
@@ -42,6 +41,8 @@ def law_math(page: Page, law: Law, subject: Math) -> Math:
         return weights[0] + ts.SPACED + first + ts.PLUS + weights[1] + ts.SPACED + second
 
     match law:
+        case Applied() if law.variable_shape is not None:
+            return ts.called(_head(page, law_keys(law), False), *(_array(page, law, value) for value in law.values))
         case Applied():
             values = [page.density(value) for value in law.values]
             return _called(page, law_keys(law), values, law.distribution.built_in)
@@ -64,7 +65,10 @@ def law_math(page: Page, law: Law, subject: Math) -> Math:
             weights = [page.printer.inline.factor(page.noted(page.density(share))) for share in law.shares]
             terms = [weight + ts.SPACED + part(one) for weight, one in zip(weights, law.parts, strict=True)]
             return ts.joined(ts.PLUS, terms)
-    arguments = [part(value) if isinstance(value, Law) else _array(page, law, value) for _, value in law.arguments]
+    arguments = [
+        part(value) if isinstance(value, Law) else _array(page, law, value, identity=keyword == "identity")
+        for keyword, value in law.arguments
+    ]
     return ts.called(_head(page, [law.name], built_in=True), *arguments)
 
 
@@ -97,14 +101,11 @@ def _called(page: Page, keys: list[str], values: Sequence[sp.Expr], built_in: bo
     return ts.called(_head(page, keys, built_in), *arguments)
 
 
-def _array(page: Page, law: Law, value: sp.Expr) -> Math:
-    """An argument of a law in vectors."""
-    notation = page.notation
-    if isinstance(value, fn.softmax):
-        scores = page.assumptions.likelihood.operands[0]
-        if scores.row is None:
-            return ts.called(notation.function_name(fn.softmax), page.math(scores.form))
-        return ts.called(
-            notation.function_name(fn.softmax), notation.whole(scores.unknown) + ts.TIMES + notation.row(scores.row)
-        )
-    return notation.whole(value) if notation.plates.get(value) else page.inline(page.density(value))
+def _array(page: Page, law: Law, value: sp.Expr, identity: bool = False) -> Math:
+    """An argument of a law in vectors. With `identity`, it is the number that multiplies the identity matrix."""
+    if identity:
+        return page.inline(value * page.stand_in(page.notation.own("I").math()))
+    if not law.array_arguments and not page.notation.plates.get(value):
+        return page.inline(page.density(value))
+    forms = {slot.symbol: slot.map.form for slot in page.notation.slots if slot.symbol not in law.computed}
+    return page.printer.vectors.elementwise(page.noted(value.xreplace(forms)))

@@ -16,11 +16,14 @@ from whyloss.codegen.documents.typesetting.names import Name, read_name
 from whyloss.codegen.documents.typesetting.notation import MOVING, PER_ROW, SHARED
 from whyloss.codegen.documents.typesetting.printer import Printer, Signed
 from whyloss.codegen.documents.typesetting.typeset import Math, atom
+from whyloss.codegen.documents.typesetting.vectors import with_products
 from whyloss.derive.analysis.abbreviations import Abbreviation, Abbreviations, Kind
 from whyloss.derive.analysis.recognition import Recogniser
 from whyloss.derive.analysis.spot_checks import SpotChecker
-from whyloss.derive.maps.plates import ROW_COUNT, ROWS
-from whyloss.derive.model.totals import SumOver, total
+from whyloss.derive.maps.array_forms import At
+from whyloss.derive.maps.forms import SumAlong
+from whyloss.derive.maps.plates import OVER_ROWS, Plate
+from whyloss.derive.model.totals import ProductOver, SumOver, total
 from whyloss.derive.steps.derivation import Derivation, Term
 from whyloss.derive.symbolic import functions as fn
 from whyloss.derive.symbolic.calculus import symbols_of
@@ -38,7 +41,11 @@ class Page:
         derivation = as_stated(derivation, options.halves)
         self.derivation, self.assumptions, self.options = derivation, derivation.assumptions, options
         self.notation = ModelNotation(derivation, options.symbols, options.index == "superscript")
-        self.scalars_only = all(slot.is_shared for factor in self.assumptions.factors for slot in factor.slots)
+        self.scalars_only = (
+            len(derivation.observed) == 1
+            and all(slot.is_shared for factor in self.assumptions.factors for slot in factor.slots)
+            and derivation.data.factor.plates in ((), (OVER_ROWS,))
+        )
         kinds: list[Kind] = ["part", "link", "residual", "long"]
         self.names = Abbreviations(derivation, kinds if self.scalars_only else [*kinds, "standardized"])
         self.checker = SpotChecker(self.assumptions)
@@ -81,13 +88,13 @@ class Page:
 
     def name_predictors(self) -> None:
         """From here on, write η and not wᵀx."""
-        slots = [slot for slot in self.assumptions.likelihood.slots if slot.is_predictor]
+        slots = [slot for slot in self.notation.slots if slot.is_predictor and not isinstance(slot.map.form, At)]
         if not self.predictors:
             notation = self.notation
             for number, slot in enumerate(slots, 1):
                 name = notation.own("eta").sub(atom(str(number))) if len(slots) > 1 else notation.own("eta")
                 self.predictors[slot.symbol] = notation.looks[slot.symbol]
-                notation.looks[slot.symbol] = notation.of_row(name)
+                notation.show(slot.symbol, name, slot.map.plates)
                 notation.compound.discard(slot.symbol)
             self._new_printer()
 
@@ -149,12 +156,16 @@ class Page:
     def inline(self, expr: sp.Basic) -> Math:
         return self.printer.inline(self.noted(expr))
 
+    @property
+    def _named(self) -> list[sp.Symbol]:
+        return [*self.predictors, *self.notation.definitions, *self.names.entries]
+
     def noted(self, expr: sp.Basic) -> sp.Basic:
         """`expr` ready to print. Its abbreviations now have names, and await their definitions."""
-        expr = expr.xreplace(self.notation.formulas)
+        expr = with_products(expr.xreplace(self.notation.formulas))
         if expr.has(fn.gammainc):
             expr = expr.replace(fn.gammainc, lambda shape, x: LowerGamma(shape, x) / sp.gamma(shape))
-        for symbol in (*self.predictors, *self.names.entries):
+        for symbol in self._named:
             if symbol in symbols_of(expr) and symbol not in self._met:
                 if symbol not in self.notation.looks:
                     self._christen(self.names.entries[symbol])
@@ -177,13 +188,44 @@ class Page:
             name = notation.fresh(
                 f"{hinted} {chance} " + ("u v a b s c t A B U V" if moving or per_row else "C A B c a")
             )
-        notation.looks[entry.symbol] = notation.of_row(name) if per_row else name.math()
-        notation.ranks[entry.symbol] = MOVING if moving else PER_ROW if per_row else SHARED
+        notation.show(entry.symbol, name, self.plates_in(entry.symbol))
+        notation.ranks[entry.symbol] = PER_ROW if per_row else SHARED
+        if moving:
+            notation.ranks[entry.symbol] = MOVING
+
+    def plates_in(self, expr: sp.Expr) -> list[Plate]:
+        """What a formula's value repeats over."""
+        symbols = sp.ordered(self.names.depends_on(expr))
+        return list(dict.fromkeys(plate for symbol in symbols for plate in self.notation.repeats.get(symbol, ())))
+
+    @contextmanager
+    def at_levels(self, levels: dict[sp.Symbol, Math]) -> Iterator[None]:
+        """Print labels or indices in another way for a while, so that μ of row i's class becomes μₖ."""
+        before = {symbol: self.notation.looks[symbol] for symbol in levels}
+        self.notation.show_slots(levels)
+        self._new_printer()
+        yield
+        self.notation.show_slots(before)
+        self._new_printer()
+
+    def with_sums_apart(self, expr: sp.Expr) -> sp.Expr:
+        """For a formula in one entry, whose sums over all entries then need an index of their own."""
+        expr, stand_ins = self.noted(expr), {}
+        for whole in sp.ordered(expr.atoms(SumAlong)):
+            with self.at_levels({whole.args[1]: self.notation.second_index}):
+                stand_ins[whole] = self.stand_in(self.inline(whole))
+        return expr.xreplace(stand_ins)
 
     def definition(self, symbol: sp.Symbol) -> Row:
         self.noted(symbol)
         self._waiting.pop(symbol, None)
-        value = self.predictors.get(symbol) or self.math(self.names.entries[symbol].value)
+        if symbol in self.predictors:
+            value = self.predictors[symbol]
+        elif symbol in self.notation.definitions:
+            meaning = self.notation.definitions[symbol]
+            value = self.math(meaning if isinstance(meaning, SumAlong) else self.with_sums_apart(meaning))
+        else:
+            value = self.math(self.names.entries[symbol].value)
         return equation(self.notation.looks[symbol], value)
 
     def introduced(self, symbol: sp.Symbol) -> Math:
@@ -206,7 +248,7 @@ class Page:
     def defined(self, opening: str) -> list[Block]:
         """The definitions that are due: within the sentence if they are short."""
         rows = {symbol: self.definition(symbol) for symbol in iter(lambda: next(iter(self._waiting), None), None)}
-        due = [symbol for symbol in (*self.predictors, *self.names.entries) if symbol in rows]
+        due = [symbol for symbol in self._named if symbol in rows]
         with self.on_the_line():
             short = [row.left + row.right for row in map(self.definition, due)]
         if len(due) > 3 or any(line.width > SHORT_INLINE or line.height >= ts.STACKED for line in short):
@@ -217,15 +259,16 @@ class Page:
         """Σ expr, with shared factors in front, and shared terms counted."""
         if index is None:
             return expr
-        varying = self.assumptions.per_row if index == ROWS else {index}
+        plates = set(self.notation.range_of(index))
 
         def varies(factor: sp.Expr) -> bool:
-            return bool(self.names.depends_on(factor) & varying)
+            per_row = OVER_ROWS in plates and self.names.depends_on(factor) & self.assumptions.per_row
+            return bool(per_row or plates.intersection(self.plates_in(factor)))
 
         own, shared = sp.sift(sp.Add.make_args(expr), varies, binary=True)
         factors = (sp.sift(sp.Mul.make_args(term), varies, binary=True) for term in own)
         sums = [sp.Mul(*outside, SumOver(sp.Mul(*inside), index)) for inside, outside in factors]
-        count = ROW_COUNT if index == ROWS else self.notation.counts[index]
+        count = self.notation.counts[index]
         return count * sp.Add(*shared) + (sp.Add(*sums) if len(own) <= 2 else SumOver(sp.Add(*own), index))
 
     def term(self, term: Term, coefficient: sp.Expr, norms: bool = False) -> list[Signed]:
@@ -242,7 +285,7 @@ class Page:
     def _norm(self, term: Term) -> Math | None:
         w, (base, power) = term.factor.variable, term.body.as_base_exp()
         inner = base.args[0] if isinstance(base, sp.Abs) else base if power == 2 else None
-        if inner is None or term.index in (None, ROWS) or power.has(w):
+        if inner is None or term.index is None or OVER_ROWS in term.factor.plates or power.has(w) or not inner.has(w):
             return None
         center = w - inner if not (w - inner).has(w) else w + inner
         if center.has(w) or not center.is_Atom:
@@ -266,6 +309,19 @@ class Page:
     @cached_property
     def objective_name(self) -> Math:
         return ts.called(self.notation.own("J").math(), self.notation.unknowns)
+
+    def joint(self, terms: Iterable[Term], inserted: bool = False) -> Math:
+        """The product of some factors over their plates. Each is bracketed, so that what follows is not inside it."""
+        listed, parts = list(terms), []
+        for term in listed:
+            factor = self.density(term.density) if inserted else term.symbol
+            part = self.math(factor if term.index is None else ProductOver(factor, term.index))
+            parts.append(ts.bracketed(part) if term.index is not None and len(listed) > 1 else part)
+        return ts.joined(ts.SPACED, parts)
+
+    def loss_name(self, term: Term) -> Math:
+        """The name of a row's term, where it is a loss that no density gives."""
+        return self.notation.typical(self.notation.own("f"), term.factor.plates)
 
     def objective(self) -> Math:
         return ts.signed_sum(part for term in self.derivation.terms for part in self.term(term, term.coefficient, True))

@@ -1,5 +1,6 @@
 """What the priors add to the gradient and the Hessian."""
 
+from collections.abc import Mapping
 from itertools import combinations_with_replacement
 
 import sympy as sp
@@ -11,18 +12,27 @@ from whyloss.codegen.documents.typesetting.blocks import Paragraph, say
 from whyloss.codegen.documents.typesetting.printer import Signed
 from whyloss.codegen.documents.typesetting.typeset import Math
 from whyloss.derive.analysis.term_derivatives import Derivatives, term_derivatives
+from whyloss.derive.maps.forms import InverseForm
 from whyloss.derive.maps.slots import Slot
 from whyloss.derive.model.totals import total
 from whyloss.derive.steps.derivation import Term
 
 
 class Penalties:
-    def __init__(self, page: Page, vector: Math | None = None) -> None:
-        """`vector` is the part of a matrix of weights in which derivatives are taken."""
-        self.page, self.notation, self.vector = page, page.notation, vector
+    def __init__(self, page: Page, parts: Mapping[sp.Symbol, Math] | None = None) -> None:
+        """`parts` has the row or the entry of an unknown in which derivatives are taken, where that is not all of it."""
+        self.page, self.notation, self.parts = page, page.notation, parts or {}
         self.terms = [term for term in page.derivation.penalties if term.body != 0]
         self.slopes = [term_derivatives(term, page.names, page.checker, by_terms=True) for term in self.terms]
         self.elementwise = False  # whether a function of a whole vector has been shown
+
+    @staticmethod
+    def can_show(term: Term) -> bool:
+        """Whether a prior acts on each element, with shared parameters, or on one vector through its distance."""
+        slots, variable = term.factor.slots, term.factor.variable
+        if term.factor.has_summaries:
+            return len(slots) == 1 and isinstance(slots[0].map.form, InverseForm) and not term.factor.plates
+        return all(slot.is_shared or slot.symbol == variable for slot in slots)
 
     @property
     def identity(self) -> sp.Symbol:
@@ -32,7 +42,9 @@ class Penalties:
         """A formula in one element, applied to each; `wrap` makes it a diagonal matrix."""
         page, w = self.page, term.factor.variable
         constant, rest = expr.as_independent(w, as_Add=True)
-        with page.looking({w: self.vector or self.notation.name(w).math()}):
+        if self.parts.get(w) == self.notation.looks[w]:
+            return page.terms(term.coefficient * expr)
+        with page.looking({w: self.parts.get(w) or self.notation.whole(w)}):
             self.elementwise |= rest.diff(w).has(w) if rest.is_polynomial(w) else True
             if not wrap:
                 ones = page.stand_in(ts.ONES)

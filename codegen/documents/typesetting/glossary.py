@@ -33,6 +33,7 @@ class Glossary:
             ts.ONES: say("{} is a vector of ones", ts.ONES),
             diag: say("{} is the diagonal matrix that holds a vector's entries", ts.called(diag, ts.SLOT)),
         }
+        clauses[ts.word("tr")] = say("{} is the trace", ts.word("tr"))
         if self.notation.has_used("I"):
             identity = self.notation.own("I").math()
             clauses[identity] = say("{} is the identity matrix", identity)

@@ -1,7 +1,9 @@
 """The symbols of one model's document. The user's names win every collision with ours."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from itertools import chain, count
 
 import sympy as sp
@@ -12,16 +14,19 @@ from whyloss.codegen.documents.typesetting.names import Name, as_typed, given_na
 from whyloss.codegen.documents.typesetting.notation import MOVING, PER_ROW, RESPONSE, SHARED, Notation
 from whyloss.codegen.documents.typesetting.printer import Printer
 from whyloss.codegen.documents.typesetting.typeset import Math, atom, bracketed, joined
-from whyloss.codegen.documents.typesetting.vectors import OPERATIONS, PRODUCTS
+from whyloss.codegen.documents.typesetting.vectors import OPERATIONS, PRODUCTS, inner_products
 from whyloss.derive.base.errors import WhylossError, did_you_mean
 from whyloss.derive.distributions.laws import Applied, Law
-from whyloss.derive.maps.forms import InverseForm
+from whyloss.derive.maps.forms import InverseForm, SumAlong
 from whyloss.derive.maps.plates import OVER_ROWS, ROW_COUNT, ROWS, Plate
-from whyloss.derive.model.assumptions import Assumptions, Factor
+from whyloss.derive.maps.slots import Slot
+from whyloss.derive.model.assumptions import Assumptions, Factor, Variable
 from whyloss.derive.model.syntax.conventions import has_row_index, stem
 from whyloss.derive.model.totals import EVIDENCE
-from whyloss.derive.steps.derivation import Derivation
+from whyloss.derive.steps.derivation import Derivation, Term
+from whyloss.derive.symbolic import functions as fn
 
+GIVEN = ts.gap(r" \mid ", " | ", 0.85, 1)
 _LONGEST_LIST = 12.0  # em
 # Our own symbols, by the key that `symbols` knows them by, with the names to try in turn.
 OWN = {
@@ -46,21 +51,28 @@ OWN = {
     "r": "r e u",
     "z": "z u t",
     "p": "p f q P",
+    "q": "q Q",
 }
+_SPARE_LETTERS = "m l s t u v"
+
+
+def _variables(assumptions: Assumptions) -> list[Variable]:
+    variational = [parameter for guide in assumptions.variational for parameter in guide.parameters]
+    return [*assumptions.observations, *assumptions.named, *variational]
 
 
 def _typed_names(assumptions: Assumptions) -> list[str]:
     theirs = [assumptions.response, *assumptions.rows, *filter(None, [assumptions.noise])]
-    theirs += [item.symbol for item in assumptions.unknowns] + [item.symbol for item in assumptions.constants]
+    theirs += [variable.symbol for variable in _variables(assumptions)]
     theirs += chain.from_iterable(assumptions.bases.values())
-    forms = [form for factor in assumptions.factors for form in factor.law.forms(factor.slots).values()]
-    theirs += [symbol for form in forms for symbol in sp.ordered(form.free_symbols) if type(symbol) is sp.Symbol]
+    forms = sp.Tuple(*(sp.Tuple(*pair) for factor in assumptions.factors for pair in factor.forms.items()))
+    theirs += [symbol for symbol in sp.ordered(forms.free_symbols) if type(symbol) is sp.Symbol]
     return list(dict.fromkeys([*(symbol.name for symbol in theirs), *(name for name, _ in assumptions.parts)]))
 
 
 def _word_keys(assumptions: Assumptions) -> list[str]:
     """The functions, and the model's distributions."""
-    laws = [law for factor in assumptions.factors for law in factor.law.family()]
+    laws = [law for stated in (*assumptions.factors, *assumptions.variational) for law in stated.law.family()]
     return [*(function.key for function in FUNCTIONS.values()), *(name for law in laws for name in law_keys(law))]
 
 
@@ -84,47 +96,89 @@ def refuse_unknown_symbols(symbols: Mapping[str, str], known: list[str]) -> None
             )
 
 
+def leaf_slots(factor: Factor) -> list[Slot]:
+    """The operands that stand in a law's arguments but in no formula, as the scores inside a softmax do."""
+    slots = [*factor.slots, *factor.inner_slots]
+    symbols = [one for one in sp.ordered(factor.law.free_symbols) if type(one) is not sp.Symbol]
+    symbols = [one for one in symbols if all(one != slot.symbol for slot in slots)]
+    maps = [one for one in factor.operands if one.per_row and all(one != slot.map for slot in slots)]
+    return [Slot(symbol, one) for symbol, one in zip(symbols, maps, strict=False)]
+
+
 class ModelNotation(Notation):
     def __init__(self, derivation: Derivation, symbols: Mapping[str, str], superscripts: bool) -> None:
         super().__init__()
+        self.derivation, self.superscripts = derivation, superscripts
         self.assumptions = assumptions = derivation.assumptions
-        self.superscripts = superscripts
         self._own: dict[str, Name] = {}
         self._read_names(assumptions, symbols)
-        self.i = self.index(OVER_ROWS)
-        for symbol in assumptions.domains:
-            per_row = symbol in assumptions.per_row
-            self.ranks[symbol] = MOVING if symbol in assumptions.variables else PER_ROW if per_row else SHARED
-        self.ranks |= {assumptions.response: RESPONSE, ROW_COUNT: PER_ROW}
-        for symbol in (assumptions.response, assumptions.noise, *(item.symbol for item in assumptions.constants)):
-            if symbol is not None:
-                indexed = symbol in assumptions.per_row or symbol == assumptions.noise
-                self.looks[symbol] = self.of_row(self.name(symbol)) if indexed else self.name(symbol).math()
-        self.looks[ROW_COUNT] = ts.ONE if assumptions.single_observation else self.own("n").math()
-        self.unknown_symbols = [unknown.symbol for unknown in assumptions.unknowns]
+        self._printer = Printer(self, math.inf, inline=True)
+        self.variables = {variable.symbol.name: variable for variable in _variables(assumptions)}
+        self.unknown_symbols = [one.symbol for one in assumptions.unknowns if one.symbol not in assumptions.latent]
         self.plates = {unknown.symbol: unknown.plates for unknown in assumptions.unknowns}
-        self.ranks |= dict.fromkeys(self.unknown_symbols, MOVING)
+        slots = [slot for factor in assumptions.factors for slot in (*factor.slots, *factor.given, *factor.inner_slots)]
+        slots += [slot for factor in assumptions.factors for slot in leaf_slots(factor)]
+        self.slots = list(dict.fromkeys(slots))
+        self._indexed: dict[sp.Symbol, tuple[Name, tuple[Plate, ...]]] = {}
+        # What each symbol's value repeats over.
+        self.repeats = {one.symbol: one.plates for one in self.variables.values()}
+        self.repeats |= {slot.symbol: slot.map.plates for slot in slots if slot.symbol not in self.repeats}
+        self.formulas: dict[sp.Basic, sp.Expr] = {}  # symbols that are written out before they are printed
+        self.definitions: dict[sp.Symbol, sp.Expr] = {}  # of the symbols that are introduced by "where"
+        self._shares: dict[sp.Expr, sp.Symbol] = {}
+        self.i = self.index(OVER_ROWS)
+        self._rank_symbols()
+        self._show_variables()
+        if assumptions.variational:
+            self.own("q")
+        self.density = self.own("p")
+        self.mass = self.given.get("P") or Name(atom("P") if self.is_free("P") else atom(r"\Pr", "Pr"))
+        self.taken.add("P")
+        self.show_slots()
+
+    def _rank_symbols(self) -> None:
+        assumptions = self.assumptions
+        for symbol in assumptions.domains:
+            self.ranks[symbol] = PER_ROW if symbol in assumptions.per_row else SHARED
+        self.ranks |= dict.fromkeys([*assumptions.variables, *self.plates], MOVING)
+        self.ranks |= {factor.variable: RESPONSE for factor in assumptions.seen} | {ROW_COUNT: PER_ROW}
+        self.leading = {slot.symbol for slot in assumptions.likelihood.slots if slot.is_predictor and slot.row}
+        self.leading |= {slot.symbol for slot in assumptions.likelihood.slots if not slot.map.specified}
         if not assumptions.single_observation:  # b·x, and not x·b
             self.places = {symbol: -PER_ROW - 0.5 for symbol, plates in self.plates.items() if not plates}
             self.places[ROW_COUNT] = -PER_ROW - 0.75
-        multiplied = {slot.row for slot in assumptions.likelihood.slots}
-        self.leading = {slot.symbol for slot in assumptions.likelihood.slots if slot.is_predictor}
+
+    def _show_variables(self) -> None:
+        assumptions, lambdas = self.assumptions, self.derivation.lambdas
+        self.looks[ROW_COUNT] = ts.ONE if assumptions.single_observation else self.own("n").math()
+        multiplied = {operand.row for operand in assumptions.operands}
         self.matrices = {row: self._matrix(row) for row in assumptions.rows if row in multiplied}
-        self._printer = Printer(self, math.inf, inline=True)
-        for symbol, plates in self.plates.items():
-            self.looks[symbol] = self.name(symbol).sub(*map(self.index, plates)).math()
-        vectors = [operand.along for operand in assumptions.likelihood.operands if operand.along]
-        for plate in chain(*self.plates.values(), vectors):
-            self.index(plate)
-            self._show_size(plate)
-        self.counts = {symbol: sp.Mul(*(plate.size for plate in plates)) for symbol, plates in self.plates.items()}
-        for number, lam in enumerate(derivation.lambdas, 1):
+        levels = [label.levels for label in assumptions.labels if label.levels]
+        scores = [operand.along for operand in assumptions.operands if operand.along]
+        self._show_plates([*chain(*self.plates.values(), *self.repeats.values()), *levels, *scores])
+        for variable in self.variables.values():
+            plates = variable.plates[:-2] if variable.covariance else variable.plates
+            self.show(variable.symbol, self.name(variable.symbol), plates)
+        if assumptions.noise is not None:
+            self.show(assumptions.noise, self.name(assumptions.noise), assumptions.likelihood.plates)
+        for number, lam in enumerate(lambdas, 1):
             name = self.own("lambda")
-            self.looks[lam] = (name.sub(atom(str(number))) if len(derivation.lambdas) > 1 else name).math()
-        self.formulas: dict[sp.Basic, sp.Expr] = {}  # symbols that are written out before they are printed
-        for factor in assumptions.factors:
+            self.looks[lam] = (name.sub(atom(str(number))) if len(lambdas) > 1 else name).math()
+
+    def show(self, symbol: sp.Symbol, name: Name, plates: Iterable[Plate]) -> None:
+        """Have a symbol print as a name with an index for each of the plates."""
+        self._indexed[symbol] = name, tuple(plates)
+        self.looks[symbol] = self.typical(*self._indexed[symbol])
+
+    def show_slots(self, fixed: Mapping[sp.Symbol, Math] | None = None) -> None:
+        """Give a look to each slot and each probability. `fixed` has other looks for some labels or indices."""
+        self.looks.update(fixed or {})
+        for symbol, (name, plates) in self._indexed.items():
+            self.looks[symbol] = (fixed or {}).get(symbol) or self.typical(name, plates)
+        self._printer = Printer(self, math.inf, inline=True)
+        for factor in self.assumptions.factors:
             self._show_forms(factor)
-        self._show_probabilities(derivation)
+        self._show_probabilities()
 
     def _read_names(self, assumptions: Assumptions, symbols: Mapping[str, str]) -> None:
         typed = _typed_names(assumptions)
@@ -181,41 +235,81 @@ class ModelNotation(Notation):
         """The vectors that each row comes with: the design rows, or what functions turn into those or into outputs."""
         assumptions = self.assumptions
         found = [symbol for row in assumptions.rows for symbol in assumptions.bases.get(row, [row])]
-        calls = (operand.form for operand in assumptions.likelihood.operands if not operand.specified)
+        calls = (operand.form for operand in assumptions.operands if not operand.specified)
         found += [argument for call in calls for argument in call.args[1:]]
-        named = {item.symbol for item in assumptions.named}
-        return [symbol for symbol in dict.fromkeys(found) if symbol not in named]
+        return [symbol for symbol in dict.fromkeys(found) if symbol.name not in self.variables]
 
     def whole(self, symbol: sp.Symbol) -> Math:
-        if symbol in self.plates:
-            return self.name(symbol).math()
+        if type(symbol) is sp.Symbol and (variable := self.variables.get(symbol.name)):
+            if not self.axes(symbol) and variable.symbol in self.looks:
+                return self.looks[variable.symbol]
+            return self.of_row(self.name(symbol)) if variable.per_row else self.name(symbol).math()
         return self.looks.get(symbol) or self.row(symbol)
+
+    def element(self, symbol: sp.Symbol) -> Math:
+        return self.typical(self.name(symbol), self.repeats[symbol])
+
+    def typical(self, name: Name, plates: Iterable[Plate]) -> Math:
+        """A name with an index for each of the plates."""
+        listed = list(plates)
+        indices = [self.index(plate) for plate in listed if plate != OVER_ROWS]
+        if OVER_ROWS not in listed or self.assumptions.single_observation:
+            return name.sub(*indices).math()
+        return name.sub(*indices).math(self.i) if self.superscripts else name.sub(self.i, *indices).math()
+
+    def axes(self, symbol: sp.Symbol) -> tuple[Plate, ...]:
+        outputs = (operand for operand in self.assumptions.operands if not operand.specified)
+        owner = self.variables.get(symbol.name) or next((one for one in outputs if one.form.args[0] == symbol), None)
+        return tuple(plate for plate in owner.plates if plate != OVER_ROWS) if owner else ()
 
     def index(self, plate: Plate) -> Math:
         """The letter that runs over a plate."""
         if plate.index not in self.looks:
-            self.looks[plate.index] = self._letter(plate.index.name).math()
+            key = plate.index.name
+            name = self.own(key) if key in ("i", "j", "k", "l") else self.fresh(f"{key} {_SPARE_LETTERS}", index=True)
+            self.looks[plate.index] = name.math()
         return self.looks[plate.index]
 
-    def _letter(self, key: str) -> Name:
-        return self.own(key) if key in OWN else self.fresh(key)
-
-    def _show_size(self, plate: Plate) -> None:
-        for symbol in plate.size.free_symbols - self.looks.keys():
-            name = self._letter(symbol.name.partition("_")[0])
-            if plate.row is not None and len(self.assumptions.rows) > 1:
-                name = name.sub(self.name(plate.row).math())
-            self.looks[symbol], self.ranks[symbol] = name.math(), PER_ROW
+    def _show_plates(self, plates: list[Plate]) -> None:
+        """Sizes that share a letter are told apart by a subscript, as the numbers of columns of x and of z are."""
+        sizes = list(dict.fromkeys(size for plate in plates for size in plate.size.free_symbols if size != ROW_COUNT))
+        sharing = Counter(size.name.partition("_")[0] for size in sizes)
+        letters = {}
+        for letter in sharing:
+            if letter == "D":  # a vector's length; D itself is the data
+                letters[letter] = self.fresh("M q R") if "d" in sharing else self.own("d")
+            else:
+                letters[letter] = self.own(letter) if letter in ("d", "K") else self.fresh(f"{letter} M N Q")
+        for size in sizes:
+            letter, _, owner = size.name.partition("_")
+            name = letters[letter]
+            if sharing[letter] > 1:
+                name = name.sub((self.names.get(owner) or read_name(owner)).math())
+            self.looks[size], self.ranks[size] = name.math(), PER_ROW
+        for plate in plates:
+            self.index(plate)
 
     def is_labelled(self, plate: Plate) -> bool:
         """Whether each row's label picks among the entries of a plate. They then count from 0, as labels do."""
-        slots = self.assumptions.likelihood.slots
-        return any(slot.is_summary and slot.map.per_row and slot.map.operand.along == plate for slot in slots)
+        increasing = [unknown.plates[-1] for unknown in self.assumptions.unknowns if unknown.increasing]
+        return plate in increasing or any(label.levels == plate for label in self.assumptions.labels)
 
     def ends(self, plate: Plate) -> tuple[sp.Expr, sp.Expr]:
         """The first and the last position on a plate."""
-        first = sp.Integer(0 if self.is_labelled(plate) else plate.first)
+        first = sp.Integer(0 if self.is_labelled(plate) else 1)
         return first, plate.size + first - 1
+
+    def range_of(self, index: sp.Symbol) -> tuple[Plate, ...]:
+        """What a sum with this index runs over."""
+        if any(factor.index == index for factor in self.assumptions.factors):
+            return self.assumptions.plates_of(index)
+        return self.plates.get(index, (OVER_ROWS,))
+
+    @property
+    def counts(self) -> dict[sp.Symbol, sp.Expr]:
+        """The number of terms of a sum, by its index."""
+        indices = [ROWS, *self.plates, *filter(None, (factor.index for factor in self.assumptions.factors))]
+        return {index: sp.Mul(*(plate.size for plate in self.range_of(index))) for index in indices}
 
     def _matrix(self, row: sp.Symbol) -> Name:
         typed = stem(row.name)
@@ -239,7 +333,7 @@ class ModelNotation(Notation):
         return self._printer(self.plates[unknown][-1].size)
 
     def over(self, operator: str, index: sp.Symbol, inline: bool = False) -> Math:
-        return self.over_plates(operator, (OVER_ROWS,) if index == ROWS else self.plates[index], inline)
+        return self.over_plates(operator, self.range_of(index), inline)
 
     def over_plates(self, operator: str, plates: Iterable[Plate], inline: bool = False) -> Math:
         signs = Math()
@@ -259,51 +353,116 @@ class ModelNotation(Notation):
 
     def _show_forms(self, factor: Factor) -> None:
         """Give each slot the look of its map. One that is more than a single operation is written out instead."""
-        forms = factor.law.forms(factor.slots)
-        single = {form: symbol for symbol, form in forms.items() if isinstance(form, OPERATIONS) or form.is_Atom}
+        forms = factor.forms | {slot.symbol: slot.map.form for slot in leaf_slots(factor)}
+        forms = {symbol: inner_products(self._with_shares(factor, form)) for symbol, form in forms.items()}
+        single = {form: symbol for symbol, form in forms.items() if _is_single(form)}
         for symbol, form in forms.items():
-            if form not in single:
-                self.formulas[symbol] = form.xreplace(single)
+            if symbol in self._indexed:
                 continue
-            self.looks[symbol] = self._printer(form)
-            if isinstance(form, PRODUCTS):
-                self.compound.add(symbol)
-            if isinstance(form, InverseForm):
-                self.trailing.add(symbol)
+            if type(symbol) is sp.Symbol:  # it was typed, as a row's total is
+                self.show(symbol, self.name(symbol), self.repeats[symbol])
+                self.definitions[symbol] = form
+            elif form not in single:
+                self.formulas[symbol] = form.xreplace(single)
+            else:
+                self.looks[symbol] = self._printer(form)
+                if isinstance(form, PRODUCTS):
+                    self.compound.add(symbol)
+                if isinstance(form, InverseForm):
+                    self.trailing.add(symbol)
 
-    def subject(self, prior: Factor) -> Math:
-        """What a prior is the distribution of: an element wⱼ, a whole vector, or a function such as σ²."""
-        if prior.has_summaries:
-            return self.whole(prior.variable)
-        return self._printer(prior.law.subject(prior.variable))
+    def _with_shares(self, factor: Factor, form: sp.Expr) -> sp.Expr:
+        """With a name for the probabilities that a softmax gives."""
+        for slot in factor.inner_slots:
+            for total in slot.map.form.atoms(SumAlong):
+                if not (isinstance(total.args[0], sp.exp) and form.has(total)):
+                    continue
+                share = self.share(total, slot.map.plates)
+                form = form.xreplace({sp.log(total): total.args[0].args[0] - sp.log(share)})
+                form = form.xreplace({total: total.args[0] / share})
+        return form
 
-    def _show_probabilities(self, derivation: Derivation) -> None:
-        assumptions = self.assumptions
-        self.density = self.own("p")
-        self.mass = self.given.get("P") or Name(atom("P") if self.is_free("P") else atom(r"\Pr", "Pr"))
-        self.taken.add("P")
-        given = ts.gap(r" \mid ", " | ", 0.85, 1)
-        own = [self.looks[item.symbol] for item in assumptions.constants if item.per_row]
-        rows = Math() if assumptions.single_observation else joined(ts.COMMA, [*map(self.row, self.inputs), *own])
+    def share(self, total: sp.Expr, plates: tuple[Plate, ...]) -> sp.Symbol:
+        """The symbol for one term of a sum over that sum."""
+        if total not in self._shares:
+            symbol = self._shares[total] = fn.Auxiliary(f"share{len(self._shares)}", positive=True)
+            self.show(symbol, self.fresh("q pi s"), plates)
+            self.repeats[symbol], self.ranks[symbol] = plates, MOVING
+            self.definitions[symbol] = total.args[0] / total
+        return self._shares[total]
+
+    @cached_property
+    def second_index(self) -> Math:
+        """A letter that no plate has, for a sum inside a formula that holds the plate's own."""
+        used = any(plate.index.name == "l" for plates in self.repeats.values() for plate in plates)
+        return (self.fresh(_SPARE_LETTERS, index=True) if used else self.own("l")).math()
+
+    def subject(self, factor: Factor) -> Math:
+        """What a factor is the distribution of: an element wⱼ, a row's vector, or a function such as σ²."""
+        if factor.law.variable_shape is not None:
+            return self.typical(self.name(factor.variable), factor.plates)
+        return self._printer(factor.law.subject(factor.variable))
+
+    def guide(self, variable: sp.Symbol) -> Math:
+        """q(z), which stands in for a latent variable's posterior."""
+        return ts.called(self.own("q").math(), self.whole(variable))
+
+    def letter(self, factor: Factor) -> Name:
+        """P for a probability, and p for a density."""
+        return self.mass if factor.law.support.discrete else self.density
+
+    def _parents(self, factor: Factor) -> list[sp.Symbol]:
+        """The variables and design rows that a factor's distribution depends on."""
+        used = sp.Tuple(factor.density, *factor.forms.values()).free_symbols
+        names = {symbol.name for symbol in used if type(symbol) is sp.Symbol}
+        names |= {unknown.name for operand in factor.operands for unknown in operand.unknowns}
+        names |= {one.name for row, inputs in self.assumptions.bases.items() if row.name in names for one in inputs}
+        symbols = [*self.inputs, *(variable.symbol for variable in self.variables.values())]
+        return [symbol for symbol in symbols if symbol.name in names - {factor.variable.name}]
+
+    def conditions_of(self, factor: Factor) -> Math:
+        """What follows the variable in p(y | x, w)."""
+        parents = self._parents(factor)
+        unknowns = self.listed([self.whole(symbol) for symbol in parents if symbol in self.plates])
+        data = [one for one in parents if one in self.inputs or self.variables[one.name].per_row]
+        rows = Math() if self.assumptions.single_observation else joined(ts.COMMA, map(self._condition, data))
         # Without a prior the unknowns are not random, and lecture notes set them off with a semicolon.
-        classic = self.superscripts and not derivation.penalties
-        tail = rows + atom("; ") + self.unknowns if classic and rows else joined(ts.COMMA, [rows, self.unknowns])
-        self.conditions = (atom("; ") if classic and not rows else given) + tail
-        self.probability = (self.mass if assumptions.likelihood.law.support.discrete else self.density).math()
-        self.looks[derivation.data.symbol] = self.probability + bracketed(
-            self.looks[assumptions.response] + self.conditions
-        )
+        if self.superscripts and unknowns and not self.assumptions.priors:
+            return (GIVEN + rows if rows else Math()) + atom("; ") + unknowns
+        return GIVEN + joined(ts.COMMA, [rows, unknowns]) if rows or unknowns else Math()
+
+    def _condition(self, symbol: sp.Symbol) -> Math:
+        """A row's variable; or z = k, while a label is at a fixed level."""
+        variable, look = self.variables.get(symbol.name), self.whole(symbol)
+        if variable and variable.levels and look != self.element(symbol):
+            return self.element(symbol) + ts.EQUALS + look
+        return look
+
+    def _show_probabilities(self) -> None:
+        assumptions, derivation = self.assumptions, self.derivation
+        self.conditions = self.conditions_of(assumptions.likelihood)
+        self.probability = self.letter(assumptions.likelihood).math()
+        for term in derivation.observed:
+            is_label = self.variables[term.factor.variable.name].levels
+            subject = self._condition(term.factor.variable) if is_label else self.subject(term.factor)
+            inside = subject + self.conditions_of(term.factor)
+            self.looks[term.symbol] = self.letter(term.factor).math() + bracketed(inside)
         for term in derivation.penalties:
-            variable = term.factor.variable
-            rivals = [other for other in derivation.penalties if other.factor.variable == variable]
-            name = self.density.sub(atom(str(rivals.index(term) + 1))) if len(rivals) > 1 else self.density
-            subject = self.subject(term.factor)
-            parents = [self.looks[slot.symbol] for slot in term.factor.slots if slot.unknown != variable]
-            self.looks[term.symbol] = ts.called(name.math(), joined(given, [subject, joined(ts.COMMA, parents)]))
+            self.looks[term.symbol] = self._prior(term)
         if derivation.penalties:
-            self.looks[EVIDENCE] = ts.called(self.density.math(), self.own("D").math())
-            subjects = {symbol: self.whole(symbol) for symbol in self.unknown_symbols}
+            data = self.own("D").math()
+            self.looks[EVIDENCE] = ts.called(self.density.math(), data)
+            subjects = {symbol: self.whole(symbol) for symbol in self.plates}
             subjects |= {prior.variable: self.subject(prior) for prior in assumptions.priors if prior.index is None}
-            self.posterior = ts.called(
-                self.density.math(), self.listed(list(subjects.values())) + given + self.own("D").math()
-            )
+            self.posterior = ts.called(self.density.math(), self.listed(list(subjects.values())) + GIVEN + data)
+
+    def _prior(self, term: Term) -> Math:
+        rivals = [other for other in self.derivation.penalties if other.factor.variable == term.factor.variable]
+        name = self.density.sub(atom(str(rivals.index(term) + 1))) if len(rivals) > 1 else self.density
+        parents = [self.whole(symbol) for symbol in self._parents(term.factor) if symbol in self.plates]
+        return ts.called(name.math(), joined(GIVEN, [self.subject(term.factor), joined(ts.COMMA, parents)]))
+
+
+def _is_single(form: sp.Expr) -> bool:
+    """Whether a form prints as one closed piece, which a sum over entries does not."""
+    return bool(form.is_Atom) or (isinstance(form, OPERATIONS) and not isinstance(form, SumAlong))

@@ -8,6 +8,7 @@ from whyloss.codegen.documents.typesetting import typeset as ts
 from whyloss.codegen.documents.typesetting.functions import FUNCTIONS
 from whyloss.codegen.documents.typesetting.names import Name, as_typed, read_name
 from whyloss.codegen.documents.typesetting.typeset import Math, atom
+from whyloss.derive.maps.plates import Plate
 from whyloss.derive.model.totals import SumOver
 from whyloss.derive.symbolic import functions as fn
 from whyloss.derive.symbolic.calculus import symbols_of
@@ -71,7 +72,11 @@ class Notation:
 
     def whole(self, symbol: sp.Symbol) -> Math:
         """A vector or a matrix, where `lookup` gives its typical element."""
-        return self.name(symbol).math()
+        return self.lookup(symbol) or self.name(symbol).math()
+
+    def axes(self, symbol: sp.Symbol) -> tuple[Plate, ...]:
+        """The plates of an array, other than the rows."""
+        return ()
 
     def dummy(self, letters: str = "tuvs") -> sp.Symbol:
         """An index, or the argument of a function in an identity, with a letter that stands for nothing else."""

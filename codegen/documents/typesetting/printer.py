@@ -11,8 +11,9 @@ from whyloss.codegen.documents.typesetting.names import as_typed
 from whyloss.codegen.documents.typesetting.notation import RESPONSE, Notation
 from whyloss.codegen.documents.typesetting.products import between, decimal, integer, shares_denominator, split
 from whyloss.codegen.documents.typesetting.typeset import Math, atom, bracketed, joined
-from whyloss.codegen.documents.typesetting.vectors import OPERATIONS, VectorPrinter
-from whyloss.derive.maps.forms import SumAlong
+from whyloss.codegen.documents.typesetting.vectors import OPERATIONS, ProductAlong, VectorPrinter
+from whyloss.derive.maps.array_forms import At
+from whyloss.derive.maps.forms import Determinant, Dot, Entry, SumAlong
 from whyloss.derive.model.totals import MaxOver, MinOver, ProductOver, SumOver
 from whyloss.derive.symbolic import functions as fn
 from whyloss.derive.symbolic.accumulated import Accumulated
@@ -24,8 +25,8 @@ Signed = tuple[bool, Math]  # whether it is negated, and its magnitude
 _OPERATORS = {sp.atan: "arctan"} | {call: call.__name__ for call in (sp.sin, sp.cos, sp.tan, sp.sinh, sp.cosh, sp.tanh)}
 _WORDS = {sp.asinh: "arsinh", sp.acosh: "arcosh", sp.atanh: "artanh"}
 _EVEN = (sp.Abs, sp.cos, sp.cosh)
-# These take in what follows them.
-_OPEN_ENDED = (sp.log, sp.loggamma, Accumulated, SumOver, SumAlong, ProductOver, MaxOver, MinOver)
+_BIG_OPERATORS = (SumOver, ProductOver, SumAlong, ProductAlong)
+_OPEN_ENDED = (sp.log, sp.loggamma, Accumulated, *_BIG_OPERATORS, MaxOver, MinOver)  # they take in what follows
 _RELATIONS = {"==": "=", "!=": "≠", "<=": "≤", ">=": "≥"}
 _THIN = atom(r"\,", "", 0.17)
 _LOG = atom(r"\log", "log", 1.5)
@@ -38,19 +39,23 @@ def formula(expr: sp.Basic) -> Math:
 
 
 class Printer:
-    """Nothing that cannot break is wider than `room` em. `inline` keeps fractions on the line."""
+    """Nothing that cannot break is wider than `room` em. `inline` keeps fractions on the line.
 
-    def __init__(self, notation: Notation, room: float, inline: bool = False) -> None:
-        self.notation, self.room, self.is_inline = notation, room, inline
+    An array stands for its typical element, or with `whole` for all of it.
+    """
+
+    def __init__(self, notation: Notation, room: float, inline: bool = False, whole: bool = False) -> None:
+        self.notation, self.room, self.is_inline, self.is_whole = notation, room, inline, whole
         self._printed: dict[sp.Basic, Signed] = {}
 
     @cached_property
     def inline(self) -> "Printer":
-        return self if self.is_inline else Printer(self.notation, self.room, True)
+        return self if self.is_inline else Printer(self.notation, self.room, True, self.is_whole)
 
     @cached_property
     def vectors(self) -> VectorPrinter:
-        return VectorPrinter(self.notation, self.inline)
+        number, whole = (Printer(self.notation, self.room, True, whole) for whole in (False, True))
+        return VectorPrinter(self.notation, number, whole)
 
     def __call__(self, expr: sp.Basic) -> Math:
         return ts.signed_sum(self.terms(expr))
@@ -59,6 +64,8 @@ class Printer:
         if not expr.is_Add or self.notation.has(expr) or shares_denominator(expr):
             return [self.signed(expr)]
         ordered = sorted(expr.args, key=self._term_order)
+        if self.is_whole:  # Wx + b
+            ordered.sort(key=lambda term: not isinstance(term, Dot))
         if len(ordered) == 2 and ordered[1] == 1 and not ordered[0].as_coeff_Mul()[1].is_Symbol:
             ordered.reverse()
         terms = [self.signed(term) for term in ordered]
@@ -126,7 +133,7 @@ class Printer:
 
     def _stands_apart(self, factor: sp.Expr, below: list[sp.Expr]) -> bool:
         """Whether a factor goes after the fraction, and not on top of it."""
-        if factor in self.notation.trailing:
+        if factor in self.notation.trailing or isinstance(factor, ProductAlong):
             return True
         if isinstance(factor, SumOver):
             return not any(part.has(SumOver) for part in below)
@@ -146,9 +153,9 @@ class Printer:
             base.is_Atom and not self.notation.is_compound(base) or self.notation.has(base) and not base.is_Atom,
             base.is_Add or base.is_Mul or bool(factor.is_Pow and symbols_of(factor.exp)),
             base.is_Atom,
-            not isinstance(base, (sp.exp, sp.log, sp.Piecewise, SumOver, ProductOver)),
+            not isinstance(base, (sp.exp, sp.log, sp.Piecewise, *_BIG_OPERATORS)),
             isinstance(base, sp.exp),
-            not isinstance(base, (SumOver, ProductOver)),
+            not isinstance(base, _BIG_OPERATORS),
             True,
         )
         return (
@@ -190,6 +197,8 @@ class Printer:
 
     def _single(self, expr: sp.Basic) -> Math:
         """Anything but a product. A sum comes without brackets."""
+        if self.is_whole and isinstance(expr, (sp.Symbol, *OPERATIONS)) and not isinstance(expr, fn.Literal):
+            return self.vectors(expr)
         if (known := self.notation.lookup(expr)) is not None:
             return known
         if expr.is_Add or expr.is_Mul or expr.is_Rational:
@@ -209,7 +218,7 @@ class Printer:
         if isinstance(expr, sp.Piecewise):
             return self._cases(expr)
         if isinstance(expr, OPERATIONS):
-            return self.vectors(expr)
+            return self.vectors.element(expr)
         if isinstance(expr, sp.Function):
             return self._call(expr)
         return self._other(expr)
@@ -281,7 +290,8 @@ class Printer:
         """Whether it is one symbol or one run of digits, which needs no brackets."""
         if expr.is_Number:
             return bool(expr.is_Integer and 0 <= expr < 10**6)
-        return bool(expr.is_Atom or self.notation.has(expr)) and not self.notation.is_compound(expr)
+        single = expr.is_Atom or self.notation.has(expr) or isinstance(expr, (At, Entry))
+        return bool(single) and not self.notation.is_compound(expr)
 
     def _power(self, base: sp.Expr, exponent: sp.Expr) -> Math:
         if exponent == sp.S.Half and (inner := self(base)).width + 1 <= self.room:
@@ -323,6 +333,7 @@ class Printer:
             return _LOG + atom(" ", width=0) + self._call(sp.gamma(first, evaluate=False))
         if kind is sp.log:
             named = isinstance(first, sp.Function) and not isinstance(first, (sp.Piecewise, sp.exp, *OPERATIONS))
+            named = named or isinstance(first, Determinant)
             return _LOG + (atom(" ", width=0) + inner if bare or named else bracketed(inner))
         if kind in _OPERATORS:
             return ts.called(atom("\\" + _OPERATORS[kind], _OPERATORS[kind], 0.55 * len(_OPERATORS[kind]) + 0.2), inner)

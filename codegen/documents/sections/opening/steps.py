@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import sympy as sp
 
-from whyloss.codegen.documents.sections.censoring import hidden_value_blocks
+from whyloss.codegen.documents.sections.opening.censoring import hidden_value_blocks
 from whyloss.codegen.documents.sections.page import SHORT_INLINE, Page
 from whyloss.codegen.documents.typesetting import typeset as ts
 from whyloss.codegen.documents.typesetting.blocks import (
@@ -20,9 +20,10 @@ from whyloss.codegen.documents.typesetting.blocks import (
 )
 from whyloss.codegen.documents.typesetting.printer import Signed
 from whyloss.codegen.documents.typesetting.typeset import Math, atom
+from whyloss.codegen.documents.typesetting.vectors import with_products
 from whyloss.derive.distributions.laws import Shifted
-from whyloss.derive.model.totals import EVIDENCE, ProductOver, total
-from whyloss.derive.steps.derivation import SCALES, Term
+from whyloss.derive.model.totals import EVIDENCE, total
+from whyloss.derive.steps.derivation import SCALES
 from whyloss.derive.symbolic import functions as fn
 
 _LOG = atom(r"\log ", "log ", 1.5)
@@ -47,8 +48,11 @@ class Steps:
     def section(self) -> Section:
         self.blocks += hidden_value_blocks(self.page)
         self._densities()
-        self._likelihood()
-        rows = self._maximise() if self.maximising else self._minimise()
+        if all(term.factor.law.is_likelihood for term in self.derivation.observed):
+            self._likelihood()
+            rows = self._maximise() if self.maximising else [*self._negative_log(), *self._tidying()]
+        else:
+            rows = [self._sum_of_losses(), *self._tidying()]
         if self.waiting:
             raise NotImplementedError(f"no sentence for the step '{next(iter(self.waiting))}'")
         self._chain(rows)
@@ -106,37 +110,35 @@ class Steps:
             lead = say("They differ only in a sign, which is that of {}, so one formula serves both:", page.math(y))
             self._chain([self._line(lead, name, page.math(page.readable(joined)), "join cases")])
 
-    def _product(self, term: Term, inserted: bool = False) -> Math:
-        factor = self.page.density(term.density) if inserted else term.symbol
-        return self.page.math(factor if term.index is None else ProductOver(factor, term.index))
-
     def _joint(self) -> Math:
-        """Each product is bracketed, so that what follows it is not read as inside it."""
-        terms = self.derivation.terms
-        factors = (self._product(term) if term.index is None else ts.bracketed(self._product(term)) for term in terms)
-        return ts.joined(ts.SPACED, factors)
+        return self.page.joint(self.derivation.terms)
 
     def _likelihood(self) -> None:
         page, data = self.page, self.derivation.data
+        observed = self.derivation.observed
         kind = "probabilities" if data.factor.law.support.discrete else "densities"
+        independent = f"The rows are independent, so the likelihood is the product of their {kind}"
+        if len(observed) > 1:
+            independent = "The rows are independent, and each has a factor for each statement, so the likelihood is"
+            independent += " the product of them all"
+        elif len(data.factor.plates) > 1:
+            independent = independent.replace("The rows", "The rows and their elements")
         if data.index is None:
             lead = say(
                 "Read as a function of {}, the probability of the observed {} is the likelihood:",
                 page.unknowns_in_words(),
                 page.math(data.factor.variable),
             )
-            self._chain([self._line(lead, self.likelihood, self._product(data, True), "independence")])
+            self._chain([self._line(lead, self.likelihood, page.joint([data], True), "independence")])
         elif self.maximising or not self.derivation.penalties:
-            right, inserted = self._product(data), self._product(data, True)
+            right, inserted = page.joint(observed), page.joint(observed, True)
             if self.maximising and data.factor.law.normalized and inserted.width < page.printer.room:
                 right += ts.EQUALS + inserted
-            lead = say(f"The rows are independent, so the likelihood is the product of their {kind}:")
-            self._chain([self._line(lead, self.likelihood, right, "independence")])
+            self._chain([self._line(say(f"{independent}:"), self.likelihood, right, "independence")])
         if self.derivation.penalties:
-            independent = f" The rows are independent, so the likelihood is the product of their {kind}."
             lead = say(
                 "By Bayes' rule, the posterior given the data {} is likelihood times prior over the evidence {}"
-                + ("." + independent if "independence" in self.waiting else ":"),
+                + (f". {independent}." if "independence" in self.waiting else ":"),
                 self.notation.own("D").math(),
                 page.math(EVIDENCE),
             )
@@ -150,7 +152,7 @@ class Steps:
         body = terms if isinstance(terms, Math) else ts.signed_sum(terms)
         return operator + ts.gap("", "", 0, 3) + body
 
-    def _minimise(self) -> list[Row]:
+    def _negative_log(self) -> list[Row]:
         page, terms, estimates = self.page, self.derivation.terms, self.page.estimates()
         logs = [part for term in terms for part in page.terms(-total(sp.log(term.symbol), term.index))]
         if self.derivation.penalties:
@@ -167,10 +169,21 @@ class Steps:
         if "product to sum" in self.waiting:
             lead = say("The logarithm of a product is the sum of the logarithms:")
             rows.append(self._line(lead, Math(), self._argmin(logs), "product to sum"))
-        expanded = [
-            part for term in terms for part in page.terms(total(page.readable(term.nll), term.index)) if term.nll != 0
-        ]
-        rows.append(self._line(self._insertion(), Math(), self._argmin(expanded), "insert densities", "expand logs"))
+        return [*rows, self._line(self._insertion(), Math(), self._expanded(), "insert densities", "expand logs")]
+
+    def _expanded(self) -> Math:
+        page, terms = self.page, (term for term in self.derivation.terms if term.nll != 0)
+        return self._argmin([part for term in terms for part in page.terms(total(page.readable(term.nll), term.index))])
+
+    def _sum_of_losses(self) -> Row:
+        """With no likelihood, the objective is a definition."""
+        lead = "We minimise the sum of the rows' losses"
+        lead += ", and the negative logarithm of the prior:" if self.derivation.penalties else ":"
+        rules = [rule for rule in self.waiting if rule not in ("drop constants", "rescale", "name lambda")]
+        return self._line(say(lead), self.page.estimates(), self._expanded(), *rules)
+
+    def _tidying(self) -> list[Row]:
+        page, terms, rows = self.page, self.derivation.terms, []
         last = not {"rescale", "name lambda"} & self.waiting.keys()
         if "drop constants" in self.waiting:
             kept = [part for term in terms for part in page.term(term, term.weight, norms=last)]
@@ -185,10 +198,18 @@ class Steps:
             rows.append(self._line(lead, Math(), self._argmin(page.objective()), "rescale", "name lambda"))
         return rows
 
+    def _familiar(self, density: sp.Expr) -> sp.Expr:
+        return with_products(density.xreplace(self.notation.formulas))
+
     def _insertion(self) -> Paragraph:
         """Which laws of logarithms the densities call on."""
         terms = self.derivation.terms
-        factors = [factor for term in terms for case in _cases(term.density) for factor in sp.Mul.make_args(case)]
+        factors = [
+            factor
+            for term in terms
+            for case in _cases(self._familiar(term.density))
+            for factor in sp.Mul.make_args(case)
+        ]
         exponentials = sum(isinstance(factor, sp.exp) for factor in factors)
         effects = [
             ("cancels each exponential" if exponentials > 1 else "cancels the exponential", exponentials),
@@ -233,8 +254,11 @@ class Steps:
     def _maximise(self) -> list[Row]:
         page, data, scale = self.page, self.derivation.data, SCALES[self.derivation.scale]
         name = ts.called(self.notation.own("ell").math(), self.notation.unknowns)
-        density = data.symbol if data.density.has(sp.Piecewise) else page.density(data.density)
-        inserted = page.math(total(sp.log(density, evaluate=False), data.index))
+        logs = []
+        for term in self.derivation.observed:
+            density = term.symbol if term.density.has(sp.Piecewise) else page.density(term.density)
+            logs += page.terms(total(sp.log(page.noted(density), evaluate=False), term.index))
+        inserted = ts.signed_sum(logs)
         lead = say("The logarithm is increasing, so we may work with the log-likelihood instead")
         lead = say("{}:" if data.index is None else "{}, which turns the product into a sum:", lead)
         right = _LOG + self.likelihood + ts.EQUALS + inserted
@@ -246,12 +270,13 @@ class Steps:
         kept = page.term(data, -data.weight)
         if scale != 1 and weight != 1 and len(scaled := page.term(data, scale)) == 1:
             kept = [(not scaled[0][0], page.printer.factor(weight) + ts.DOT + scaled[0][1])]
-        if data.dropped != 0 or "expand logs" in self.waiting:
+        others = [term for term in self.derivation.observed if term is not data]
+        kept += [part for term in others for part in page.term(term, -term.weight)]
+        constants = [part for term in self.derivation.observed for part in page.constant(term, -1)]
+        if constants or "expand logs" in self.waiting:
             lead = say("Expand the logarithm, and set apart what does not depend on {}:", self._any_unknown())
-            lead = lead if data.dropped != 0 else say("Expand the logarithm:")
-            rows.append(
-                self._line(lead, Math(), ts.signed_sum(page.constant(data, -1) + kept), *self._shared("expand logs"))
-            )
+            lead = lead if constants else say("Expand the logarithm:")
+            rows.append(self._line(lead, Math(), ts.signed_sum(constants + kept), *self._shared("expand logs")))
         for term in self.derivation.penalties:
             prior = page.math(total(sp.log(term.symbol), term.index))
             right = ts.signed_sum(page.constant(term, -1) + page.term(term, -term.weight))
@@ -261,10 +286,10 @@ class Steps:
             "multiplying by {} turns the maximum into a minimum",
             page.inline(-1 / weight) + (Math() if weight.is_number else ts.relation("<") + ts.ZERO),
         )
-        constants = any(term.dropped != 0 for term in self.derivation.terms)
+        dropping = any(term.dropped != 0 for term in self.derivation.terms)
         lead = (
             say("The terms without {} do not move the maximum, and {}.", self._any_unknown(), flip)
-            if constants
+            if dropping
             else say("Now {}.", flip)
         )
         if self.derivation.penalties:

@@ -1,0 +1,1 @@
+"""The sections that every document opens with: its result, its assumptions and its derivation."""
