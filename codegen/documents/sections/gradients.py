@@ -91,7 +91,12 @@ class _Gradients:
             }
             self.contributions.setdefault(unknown, []).append(_Contribution(term, slope, plates, picks, vector))
         self.rows.append(
-            equation(name, ts.partial(f, page.math(slot.symbol)) + ts.EQUALS + page.math(page.with_sums_apart(value)))
+            equation(
+                name,
+                ts.partial(f, page.math(slot.symbol))
+                + ts.EQUALS
+                + page.math(page.with_sums_apart(sp.factor_terms(value) if value.is_Add else value)),
+            )
         )
         return self.rows[-1]
 

@@ -88,7 +88,11 @@ class Page:
 
     def name_predictors(self) -> None:
         """From here on, write η and not wᵀx."""
-        slots = [slot for slot in self.notation.slots if slot.is_predictor and not isinstance(slot.map.form, At)]
+        slots = [
+            slot
+            for slot in self.notation.slots
+            if slot.is_predictor and slot.unknown and not isinstance(slot.map.form, At)
+        ]
         if not self.predictors:
             notation = self.notation
             for number, slot in enumerate(slots, 1):

@@ -20,7 +20,7 @@ from whyloss.derive.steps.derivation import Term
 
 class Penalties:
     def __init__(self, page: Page, parts: Mapping[sp.Symbol, Math] | None = None) -> None:
-        """`parts` has the row or the entry of an unknown in which derivatives are taken, where that is not all of it."""
+        """`parts` has the row or entry of an unknown in which derivatives are taken, if that is not all of it."""
         self.page, self.notation, self.parts = page, page.notation, parts or {}
         self.terms = [term for term in page.derivation.penalties if term.body != 0]
         self.slopes = [term_derivatives(term, page.names, page.checker, by_terms=True) for term in self.terms]

@@ -30,11 +30,6 @@ class Paragraph:
         """The two as sentences of one paragraph."""
         return Paragraph((*self.parts, " ", *other.parts)) if self and other else self or other
 
-    def without_stop(self) -> Paragraph:
-        """So that its last sentence can go on."""
-        *parts, last = self.parts
-        return Paragraph((*parts, last.removesuffix(".") if isinstance(last, str) else last))
-
     def __bool__(self) -> bool:
         return bool(self.parts)
 

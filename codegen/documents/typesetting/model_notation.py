@@ -17,6 +17,7 @@ from whyloss.codegen.documents.typesetting.typeset import Math, atom, bracketed,
 from whyloss.codegen.documents.typesetting.vectors import OPERATIONS, PRODUCTS, inner_products
 from whyloss.derive.base.errors import WhylossError, did_you_mean
 from whyloss.derive.distributions.laws import Applied, Law
+from whyloss.derive.maps.array_forms import At
 from whyloss.derive.maps.forms import InverseForm, SumAlong
 from whyloss.derive.maps.plates import OVER_ROWS, ROW_COUNT, ROWS, Plate
 from whyloss.derive.maps.slots import Slot
@@ -43,7 +44,7 @@ OWN = {
     "D": "D Omega",
     "I": "I E",
     "f": "f rho F",
-    "g": "g u G",
+    "g": "g u G s a",
     "h": "h v H",
     "lambda": "lambda alpha kappa gamma",
     "eta": "eta zeta xi omega",
@@ -188,10 +189,11 @@ class ModelNotation(Notation):
         self.names = {key: name for key, name in given.items() if key in typed}
         self.given = {"lambda" if key == "lam" else key: name for key, name in given.items() if key not in typed}
         has_pi = any(factor.density.has(sp.pi) for factor in assumptions.factors)  # the number, beside a name
+        arrays = {unknown.symbol.name for unknown in assumptions.unknowns if unknown.plates}  # whose index marks them
         owners: dict[str, str] = {}
         for key in dict.fromkeys([*given, *sorted(typed, key=lambda key: key in ("lam", "eps"))]):
             name = given.get(key) or read_name(stem(key))
-            if name.math().text == "π" and key not in given and has_pi:
+            if name.math().text == "π" and key not in given and has_pi and key not in arrays:
                 name = Name(atom(r"\varpi", "ϖ"))
             mark = "_i" if has_row_index(key) else ""  # σᵢ is told from σ by its index
             if name.math().tex + mark in owners and owners[name.math().tex + mark] not in given:  # b1 beside b_1
@@ -355,15 +357,20 @@ class ModelNotation(Notation):
         """Give each slot the look of its map. One that is more than a single operation is written out instead."""
         forms = factor.forms | {slot.symbol: slot.map.form for slot in leaf_slots(factor)}
         forms = {symbol: inner_products(self._with_shares(factor, form)) for symbol, form in forms.items()}
-        single = {form: symbol for symbol, form in forms.items() if _is_single(form)}
+        if factor.law.variable_shape is not None and factor.plates and OVER_ROWS not in factor.plates:
+            one_row = At(factor.variable, *(plate.index for plate in factor.plates))
+            forms = {symbol: form.xreplace({factor.variable: one_row}) for symbol, form in forms.items()}
+        in_formulas = {
+            form: symbol for symbol, form in forms.items() if symbol in factor.variables and _is_single(form)
+        }
         for symbol, form in forms.items():
             if symbol in self._indexed:
                 continue
             if type(symbol) is sp.Symbol:  # it was typed, as a row's total is
                 self.show(symbol, self.name(symbol), self.repeats[symbol])
                 self.definitions[symbol] = form
-            elif form not in single:
-                self.formulas[symbol] = form.xreplace(single)
+            elif not _is_single(form):
+                self.formulas[symbol] = form.xreplace(in_formulas)
             else:
                 self.looks[symbol] = self._printer(form)
                 if isinstance(form, PRODUCTS):

@@ -89,7 +89,7 @@ class VectorPrinter:
         body, index, size = expr.args
         tex, text = (r"\sum", "Σ") if isinstance(expr, SumAlong) else (r"\prod", "Π")
         letter, last = self.number(index), None
-        if body.has(index) and not body.has(At, Entry):  # the index is a number here, so its range matters
+        if body.has(index) and not body.has(At, Entry, SumAlong):  # the index is a number here, so its range matters
             letter, last = letter + atom("=0"), self.number(size - 1)
         sign = ts.scripted(atom(tex, text, 1.1), letter, last)
         inner = self.number(body)

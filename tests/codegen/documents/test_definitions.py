@@ -14,7 +14,7 @@ from whyloss.codegen.documents.typesetting.typeset import Math
 
 LETTER = rf"\\(?:{'|'.join(GREEK)}|ell|varphi)(?![A-Za-z])|[A-Za-z]"
 SYMBOL = re.compile(rf"(\\(?:bar|tilde|mathcal)\{{(?:{LETTER})\}}|\\mathbf\{{1\}}|{LETTER})|\\[A-Za-z]+")
-WORDS = re.compile(r"\\(?:mathrm|text|mathtt|mathbb|begin|end)\{[^{}]*\}|\[2ex\]")
+WORDS = re.compile(r"\\(?:mathrm|text|mathtt|mathbb|begin|end)\{[^{}]*\}|\[2ex\]|\\,d")
 RELATION = re.compile(r"=|<|>|\\(?:sim|in|ge|le|propto)\b")
 UNIVERSAL = {r"\pi", "e", "P"}
 
@@ -41,6 +41,7 @@ def undefined(document):
     formulas += [(row.left + row.right).tex for row in rows]
     bound = {index for tex in formulas for index in re.findall(r"\\(?:sum|prod)_\{?(\w)", tex)}
     bound |= {argument for tex in formulas for argument in re.findall(r"^\\(?:sigma|mathrm\{\w+\})\((\w)\) =", tex)}
+    bound |= {size for tex in formulas for size in re.findall(r"\\mathbb\{R\}\^\{?(\w)", tex)}
     introduced = set().union(*map(subjects, formulas))
     return {symbol for tex in formulas for symbol in symbols(tex)} - introduced - bound - UNIVERSAL
 

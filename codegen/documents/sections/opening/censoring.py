@@ -31,7 +31,8 @@ def hidden_value_blocks(page: Page) -> list[Block]:
             return _Hidden(page, law.base).hurdle(law)
         case ZeroInflated() if law.base.atom(sp.S.Zero) != 0:
             return _Hidden(page, law.base).zero_inflated(law)
-    return []
+    drawn_from = [part for _, part in law.arguments if isinstance(part, Law)]
+    return _Hidden(page, drawn_from[0]).between_cutpoints() if law.increasing and drawn_from else []
 
 
 class _Hidden:
@@ -108,6 +109,15 @@ class _Hidden:
             inline(sp.Eq(law.event, 0)),
         )
         return self._explained(lead, [self._tail(">", y, self.base.tails(y)[1])], Paragraph())
+
+    def between_cutpoints(self) -> list[Block]:
+        page, term = self.page, self.page.derivation.data
+        below, above = (page.math(slot.symbol) for slot in term.factor.slots if slot.is_summary)
+        event = below + ts.relation("<") + self.hidden + ts.relation("≤") + above
+        tails = (self._chance(self.hidden + ts.relation("≤") + end) for end in (above, below))
+        lead = say("Let {}. The class is the interval between cutpoints in which it falls, so", self.drawn)
+        chain = [page.math(term.symbol), self._chance(event), ts.joined(ts.MINUS, tails)]
+        return self._explained(lead, [chain], Paragraph())
 
     def hurdle(self, law: Hurdle) -> list[Block]:
         q = self.page.density(law.q)

@@ -21,9 +21,11 @@ from whyloss.codegen.documents.typesetting.blocks import (
 )
 from whyloss.codegen.documents.typesetting.conditions import requirement
 from whyloss.codegen.documents.typesetting.typeset import Math, atom
+from whyloss.derive.maps.array_forms import At
 from whyloss.derive.maps.forms import SumAlong
 from whyloss.derive.maps.plates import OVER_ROWS, ROWS
 from whyloss.derive.model.totals import total
+from whyloss.derive.steps.derivation import Term
 
 
 def result_sections(page: Page) -> list[Section]:
@@ -95,7 +97,9 @@ class Headline:
         objective = replace(equation(page.objective_name, page.objective()), boxed=not blocks)
         blocks += [subject + say(f"minimise{ending} {{}}:", Titles(page).description())]
         blocks += page.explained([objective, *self.lambdas()])
-        return [*blocks, self._in_the_code(), self.constraints(), unbounded_sentence(page), *page.defined("Here")]
+        # A path that sends one row's term down says nothing where a label's other rows share its unknowns.
+        unbounded = Paragraph() if page.assumptions.labels else unbounded_sentence(page)
+        return [*blocks, self._in_the_code(), self.constraints(), unbounded, *page.defined("Here")]
 
     def _goal(self) -> Paragraph:
         page = self.page
@@ -130,7 +134,9 @@ class Headline:
         page = self.page
         needs = [need for factor in page.assumptions.factors for need in factor.constraints]
         shown: dict[Math | Paragraph, None] = {}
+        entries = {slot.symbol: slot.unknown for slot in page.notation.slots if isinstance(slot.map.form, At)}
         for need in needs:
+            need = replace(need, expr=entries.get(need.expr, need.expr))  # said of every level, and not of a row's
             shown[requirement(page.printer, replace(need, expr=page.noted(need.expr)))] = None
         for unknown in page.assumptions.unknowns:
             plate, element = unknown.plates[-1:], page.notation.looks[unknown.symbol]

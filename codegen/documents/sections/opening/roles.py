@@ -29,12 +29,12 @@ def _observations(page: Page) -> Paragraph:
     else:
         sentence = say("The {} rows are independent given {}.", notation.own("n").math(), given)
         sentence += say("In row {} we observe {}.", notation.i, in_words(described))
-    for factor in assumptions.observed:
+    for factor in assumptions.seen:
         for plate in (plate for plate in factor.plates if plate != OVER_ROWS):
             size, whole = page.inline(plate.size), notation.whole(factor.variable)
-            sentence += say("So are the {} elements {} of {}.", size, notation.element(factor.variable), whole)
-            if len(assumptions.observed) > 1:
-                sentence = sentence.without_stop() + say("given the rest of the row.")
+            elements = say("the {} elements {} of {} are independent", size, notation.element(factor.variable), whole)
+            given_what = "Given the rest of the row, {}." if len(assumptions.observed) > 1 else "Within a row, {} too."
+            sentence += say(given_what, elements)
     if assumptions.noise is not None:
         sentence += say("Each is a signal plus its own noise {}.", notation.looks[assumptions.noise])
     return sentence
@@ -79,7 +79,7 @@ def _array(page: Page, variable: Variable) -> Paragraph:
     notation = page.notation
     *outer, plate = variable.plates[:-1] if variable.covariance else variable.plates
     name, size = notation.name(variable.symbol), page.inline(plate.size)
-    each = in_words(say(f"{{}} {_plural(other.noun)}", page.inline(other.size)) for other in outer)
+    each = in_words(_all_of(page, other) for other in outer)
     if variable.covariance:
         shape, one = size + ts.relation("×") + size, notation.typical(name, outer)
         described = say("positive definite {} matrix {}", shape, one)
@@ -93,12 +93,18 @@ def _array(page: Page, variable: Variable) -> Paragraph:
     if plate.row is not None and isinstance(variable, Unknown):
         if not outer:
             return say("the {} weights {}", size, name.math())
-        return say("the weights {}, a row of {} for each of the {}", name.math(), size, each)
+        return say("the weights {} (a row of {} for each of the {})", name.math(), size, each)
     if notation.is_labelled(plate) and not (variable.simplex or outer):
         element = membership(page.printer, notation.element(variable.symbol), variable.domain)
-        return say(f"{{}} for each of the {{}} {_plural(plate.noun)}", element, size)
+        return say("{} for each of the {}", element, _all_of(page, plate))
     vector = _vector(page, variable, variable.domain, tuple(outer))
     return say("a vector {} for each of the {}", vector, each) if outer else say("the vector {}", vector)
+
+
+def _all_of(page: Page, plate: Plate) -> Paragraph:
+    """Such as "K classes k"."""
+    noun = "outputs" if plate.noun == "element" else _plural(plate.noun)
+    return say(f"{{}} {noun} {{}}", page.inline(plate.size), page.notation.index(plate))
 
 
 def _plural(noun: str) -> str:
