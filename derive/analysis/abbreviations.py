@@ -53,6 +53,7 @@ class Abbreviations:
         if "residual" in wanted:
             self._find_residuals(derivation.data.body, "standardized" in wanted)
         if "long" in wanted:
+            self._find_repeated_cases(derivation.data.body)
             self._find_mixtures(derivation.data.nll)
 
     def add(self, value: sp.Expr, kind: Kind, hint: str = "") -> sp.Symbol:
@@ -112,6 +113,8 @@ class Abbreviations:
 
     def derivative(self, expr: sp.Expr, x: sp.Symbol) -> sp.Expr:
         """The total derivative, through the abbreviations."""
+        if isinstance(expr, sp.Piecewise):
+            return sp.Piecewise(*((self.derivative(value, x), test) for value, test in expr.args))
         through = [symbol for symbol in self.entries if symbol in symbols_of(expr) and x in self.depends_on(symbol)]
         return sp.Add(derivative(expr, x), *(derivative(expr, symbol) * self._slope(symbol, x) for symbol in through))
 
@@ -154,6 +157,13 @@ class Abbreviations:
                 is_mean = any(tidied(mean - value, self.nonnegative) == 0 for mean in finite)
                 hint = "mu" if is_mean else parameter if value == argument else ""
                 self.add(self.shortened(value), "link", hint)
+
+    def _find_repeated_cases(self, body: sp.Expr) -> None:
+        """A list of cases takes too much room to be written twice."""
+        short = self.shortened(body)
+        counts = Counter(node for node in sp.preorder_traversal(short) if isinstance(node, sp.Piecewise))
+        for cases in (cases for cases, count in counts.items() if count > 1 and not short.is_Piecewise):
+            self.add(self.shortened(cases), "long")
 
     def _find_mixtures(self, body: sp.Expr) -> None:
         """A long sum in a logarithm comes back in every derivative: name its terms if they are long, else itself."""

@@ -37,7 +37,8 @@ def term_derivatives(
 ) -> Derivatives:
     """The derivatives of factor·body."""
     slots = [slot.symbol for slot in term.factor.slots]
-    body = factor * for_differentiating(names.shortened(with_indicators(term.body, names.assumptions.knowledge)))
+    body = for_differentiating(names.shortened(with_indicators(term.body, names.assumptions.knowledge)))
+    body = sp.Piecewise(*((factor * value, test) for value, test in body.args)) if body.is_Piecewise else factor * body
 
     def differentiated(expr: sp.Expr | None, x: sp.Symbol) -> sp.Expr | None:
         try:

@@ -141,6 +141,8 @@ def tidied(expr: sp.Expr, nonnegative: IsNonnegative, by_terms: bool = False) ->
     stated = {case.cond for cases in expr.atoms(sp.Piecewise) for case in cases.args} - {sp.true}
     conditions = {part for test in stated for part in sp.Or.make_args(test)}
     if len(conditions) > _MOST_CONDITIONS:
+        if isinstance(expr, sp.Piecewise):
+            return sp.Piecewise(*((tidied(value, nonnegative, by_terms), test) for value, test in expr.args))
         return expr
     if conditions:
         # SymPy joins cases of equal value with "or". The simplest test goes first, which parts them again.

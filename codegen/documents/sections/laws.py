@@ -15,6 +15,7 @@ from whyloss.derive.analysis.recognition import vocabulary
 from whyloss.derive.distributions.combinators import Censored, Hurdle, Mixture, RightCensored, Truncated, ZeroInflated
 from whyloss.derive.distributions.distribution import Distribution
 from whyloss.derive.distributions.laws import Applied, Law
+from whyloss.derive.distributions.responses import IntervalCensored
 from whyloss.derive.symbolic.domains import Domain
 
 _SPACE = ts.gap(r"\ ", " ", 0.34, -1, ("", ""))
@@ -54,6 +55,8 @@ def law_math(page: Page, law: Law, subject: Math) -> Math:
             )
         case Truncated():
             return ts.joined(_SPACE, [part(law.base), ts.prose("truncated to"), within_limits(page, subject, law)])
+        case IntervalCensored():
+            return law_math(page, law.base, subject)
         case RightCensored():
             return ts.joined(_SPACE, [part(law.base), ts.prose("right-censored if"), page.inline(sp.Eq(law.event, 0))])
         case Hurdle() if law.base.atom(sp.S.Zero) != 0:

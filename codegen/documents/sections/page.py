@@ -84,6 +84,7 @@ class Page:
             for symbol, entry in self.names.entries.items()
             if entry.kind in tolerated
         )
+        repeated |= any(entry.kind == "long" and entry.value.is_Piecewise for entry in self.names.entries.values())
         return repeated or reading_cost(body) > _LONG_TERM or reading_cost(density) > _LONG_DENSITY
 
     def name_predictors(self) -> None:
@@ -253,6 +254,8 @@ class Page:
         """The definitions that are due: within the sentence if they are short."""
         rows = {symbol: self.definition(symbol) for symbol in iter(lambda: next(iter(self._waiting), None), None)}
         due = [symbol for symbol in self._named if symbol in rows]
+        if any(self.names.entries[symbol].value.has(sp.Piecewise) for symbol in due if symbol in self.names.entries):
+            return [say(opening), display(rows[symbol] for symbol in due)]
         with self.on_the_line():
             short = [row.left + row.right for row in map(self.definition, due)]
         if len(due) > 3 or any(line.width > SHORT_INLINE or line.height >= ts.STACKED for line in short):
@@ -318,7 +321,7 @@ class Page:
         """The product of some factors over their plates. Each is bracketed, so that what follows is not inside it."""
         listed, parts = list(terms), []
         for term in listed:
-            factor = self.density(term.density) if inserted else term.symbol
+            factor = self.noted(self.density(term.density)) if inserted else term.symbol
             part = self.math(factor if term.index is None else ProductOver(factor, term.index))
             parts.append(ts.bracketed(part) if term.index is not None and len(listed) > 1 else part)
         return ts.joined(ts.SPACED, parts)

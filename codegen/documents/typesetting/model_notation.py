@@ -97,15 +97,6 @@ def refuse_unknown_symbols(symbols: Mapping[str, str], known: list[str]) -> None
             )
 
 
-def leaf_slots(factor: Factor) -> list[Slot]:
-    """The operands that stand in a law's arguments but in no formula, as the scores inside a softmax do."""
-    slots = [*factor.slots, *factor.inner_slots]
-    symbols = [one for one in sp.ordered(factor.law.free_symbols) if type(one) is not sp.Symbol]
-    symbols = [one for one in symbols if all(one != slot.symbol for slot in slots)]
-    maps = [one for one in factor.operands if one.per_row and all(one != slot.map for slot in slots)]
-    return [Slot(symbol, one) for symbol, one in zip(symbols, maps, strict=False)]
-
-
 class ModelNotation(Notation):
     def __init__(self, derivation: Derivation, symbols: Mapping[str, str], superscripts: bool) -> None:
         super().__init__()
@@ -118,7 +109,7 @@ class ModelNotation(Notation):
         self.unknown_symbols = [one.symbol for one in assumptions.unknowns if one.symbol not in assumptions.latent]
         self.plates = {unknown.symbol: unknown.plates for unknown in assumptions.unknowns}
         slots = [slot for factor in assumptions.factors for slot in (*factor.slots, *factor.given, *factor.inner_slots)]
-        slots += [slot for factor in assumptions.factors for slot in leaf_slots(factor)]
+        slots += [Slot(symbol, leaf) for symbol, leaf in assumptions.leaves.items()]
         self.slots = list(dict.fromkeys(slots))
         self._indexed: dict[sp.Symbol, tuple[Name, tuple[Plate, ...]]] = {}
         # What each symbol's value repeats over.
@@ -157,9 +148,10 @@ class ModelNotation(Notation):
         levels = [label.levels for label in assumptions.labels if label.levels]
         scores = [operand.along for operand in assumptions.operands if operand.along]
         self._show_plates([*chain(*self.plates.values(), *self.repeats.values()), *levels, *scores])
+        only_whole = {symbol for factor in assumptions.factors for symbol in factor.law.array_constants}
         for variable in self.variables.values():
             plates = variable.plates[:-2] if variable.covariance else variable.plates
-            self.show(variable.symbol, self.name(variable.symbol), plates)
+            self.show(variable.symbol, self.name(variable.symbol), () if variable.symbol in only_whole else plates)
         if assumptions.noise is not None:
             self.show(assumptions.noise, self.name(assumptions.noise), assumptions.likelihood.plates)
         for number, lam in enumerate(lambdas, 1):
@@ -355,7 +347,8 @@ class ModelNotation(Notation):
 
     def _show_forms(self, factor: Factor) -> None:
         """Give each slot the look of its map. One that is more than a single operation is written out instead."""
-        forms = factor.forms | {slot.symbol: slot.map.form for slot in leaf_slots(factor)}
+        leaves = {symbol: leaf for symbol, leaf in self.assumptions.leaves.items() if leaf in factor.operands}
+        forms = factor.forms | {symbol: leaf.form for symbol, leaf in leaves.items() if symbol != leaf.unknown}
         forms = {symbol: inner_products(self._with_shares(factor, form)) for symbol, form in forms.items()}
         if factor.law.variable_shape is not None and factor.plates and OVER_ROWS not in factor.plates:
             one_row = At(factor.variable, *(plate.index for plate in factor.plates))
@@ -410,6 +403,17 @@ class ModelNotation(Notation):
             return self.typical(self.name(factor.variable), factor.plates)
         return self._printer(factor.law.subject(factor.variable))
 
+    def seen(self, factor: Factor) -> Math:
+        """What an observed factor gives the probability of: y itself, or the ends of its interval."""
+        if factor.law.ends:
+            return joined(ts.COMMA, map(self.whole, factor.law.ends))
+        return self.typical(self.name(factor.variable), factor.plates)
+
+    @cached_property
+    def unseen(self) -> Math:
+        """A response of which only the ends of an interval are seen."""
+        return self.of_row(self.fresh("y t u"))
+
     def guide(self, variable: sp.Symbol) -> Math:
         """q(z), which stands in for a latent variable's posterior."""
         return ts.called(self.own("q").math(), self.whole(variable))
@@ -425,7 +429,11 @@ class ModelNotation(Notation):
         names |= {unknown.name for operand in factor.operands for unknown in operand.unknowns}
         names |= {one.name for row, inputs in self.assumptions.bases.items() if row.name in names for one in inputs}
         symbols = [*self.inputs, *(variable.symbol for variable in self.variables.values())]
-        return [symbol for symbol in symbols if symbol.name in names - {factor.variable.name}]
+        return [
+            symbol
+            for symbol in symbols
+            if symbol.name in names - {one.name for one in (factor.variable, *factor.law.ends)}
+        ]
 
     def conditions_of(self, factor: Factor) -> Math:
         """What follows the variable in p(y | x, w)."""
@@ -451,7 +459,7 @@ class ModelNotation(Notation):
         self.probability = self.letter(assumptions.likelihood).math()
         for term in derivation.observed:
             is_label = self.variables[term.factor.variable.name].levels
-            subject = self._condition(term.factor.variable) if is_label else self.subject(term.factor)
+            subject = self._condition(term.factor.variable) if is_label else self.seen(term.factor)
             inside = subject + self.conditions_of(term.factor)
             self.looks[term.symbol] = self.letter(term.factor).math() + bracketed(inside)
         for term in derivation.penalties:

@@ -103,7 +103,7 @@ class Notation:
             if function.key in self.given:
                 name = self.given[function.key].math()
             elif kind is Indicator:
-                name = ts.ONES
+                name = ts.INDICATOR
             else:
                 letters = (read_name(letter).head for letter in function.letters.split())
                 name = next((letter for letter in letters if self.reserve(letter.text)), as_typed(function.key))

@@ -111,11 +111,13 @@ def prose(text: str) -> Math:
     return atom(rf"\text{{{text}}}", text, 0.5 * len(text))
 
 
+_RELATIONS = {
+    "≤": r"\le", "≥": r"\ge", "≠": r"\ne", "∈": r"\in", "~": r"\sim", "∝": r"\propto", "→": r"\to", "×": r"\times",
+}  # fmt: skip
+
+
 def relation(text: str) -> Math:
-    tex = {"≤": r"\le", "≥": r"\ge", "≠": r"\ne", "∈": r"\in", "~": r"\sim", "∝": r"\propto", "→": r"\to"}.get(
-        text, text
-    )
-    return gap(f" {tex} ", f" {text} ", 1.36, -2)
+    return gap(f" {_RELATIONS.get(text, text)} ", f" {text} ", 1.36, -2)
 
 
 PLUS, MINUS, EQUALS = gap(" + ", " + ", 1.24, 0), gap(" - ", " − ", 1.24, 0), relation("=")
@@ -128,6 +130,7 @@ COMMA = atom(",") + gap(" ", " ", 0.1, 0)
 WIDE_COMMA = atom(",") + gap(r" \quad ", "  ", 1.1, -4, ("", ""))
 ZERO, ONE = atom("0"), atom("1")
 DOTS = atom(r"\dots", "…", 1.4)
+INDICATOR = atom(r"\mathbf{1}", "𝟙", 0.6)  # its width tells it from the vector of ones
 SLOT = atom(r"\,\cdot\,", "·")  # the place of an argument
 ONES = atom(r"\mathbf{1}", "𝟙")
 

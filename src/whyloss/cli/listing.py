@@ -78,7 +78,7 @@ def _loss(entry: Distribution) -> str:
 
 
 def _groups(files: tuple[str, ...]) -> dict[str, list[Entry]]:
-    from whyloss.derive.distributions.catalogue import built_in, built_in_vectors, by_name, load
+    from whyloss.derive.distributions.catalogue import built_in, built_in_losses, built_in_vectors, by_name, load
     from whyloss.derive.distributions.combinators import COMBINATORS
     from whyloss.derive.distributions.vector_laws import VECTOR_LAWS
     from whyloss.model_files import named_models
@@ -103,6 +103,7 @@ def _groups(files: tuple[str, ...]) -> dict[str, list[Entry]]:
         "Your distributions": [_distribution(entry) for entry in own],
         "Distributions": [_distribution(entry) for entry in built_in() if in_force[entry.name.lower()] is entry],
         "Vector-valued distributions": [*map(_distribution, built_in_vectors()), *in_code(VECTOR_LAWS.items())],
+        "Losses that are no likelihood": [_distribution(entry) for entry in built_in_losses()],
         "Built from any distribution D": in_code(COMBINATORS.items()),
         "Named models": models,
     }

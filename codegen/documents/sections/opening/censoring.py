@@ -9,6 +9,7 @@ from whyloss.codegen.documents.typesetting.blocks import Block, Paragraph, equat
 from whyloss.codegen.documents.typesetting.typeset import Math
 from whyloss.derive.distributions.combinators import Censored, Hurdle, RightCensored, Truncated, ZeroInflated
 from whyloss.derive.distributions.laws import Law
+from whyloss.derive.distributions.responses import IntervalCensored
 from whyloss.derive.symbolic import functions as fn
 from whyloss.derive.symbolic.calculus import derivative
 from whyloss.derive.symbolic.named_functions import StudentCDF
@@ -27,6 +28,8 @@ def hidden_value_blocks(page: Page) -> list[Block]:
             return _Hidden(page, law.base).truncated(law)
         case RightCensored():
             return _Hidden(page, law.base).right_censored(law)
+        case IntervalCensored():
+            return _Hidden(page, law.base).in_interval(law)
         case Hurdle() if law.base.atom(sp.S.Zero) != 0:
             return _Hidden(page, law.base).hurdle(law)
         case ZeroInflated() if law.base.atom(sp.S.Zero) != 0:
@@ -40,6 +43,8 @@ class _Hidden:
         self.page, self.base, notation = page, base, page.notation
         self.y = notation.looks[page.assumptions.response]
         self.hidden = notation.of_row(notation.name(page.assumptions.response).tilde())
+        if page.assumptions.likelihood.law.ends:
+            self.hidden = notation.unseen
         self.drawn = self.hidden + ts.relation("~") + law_math(page, base, self.hidden)
         self.noun = "probability" if base.support.discrete else "density"
 
@@ -109,6 +114,16 @@ class _Hidden:
             inline(sp.Eq(law.event, 0)),
         )
         return self._explained(lead, [self._tail(">", y, self.base.tails(y)[1])], Paragraph())
+
+    def in_interval(self, law: IntervalCensored) -> list[Block]:
+        lower, upper = map(self.page.math, law.ends)
+        event = ts.joined(ts.relation("≤"), [lower, self.hidden, upper])
+        tails = [self._chance(self.hidden + ts.relation(sign) + end) for sign, end in (("≤", upper), ("<", lower))]
+        lead = say(
+            f"A row with equal ends contributes the {self.noun} of {{}} there. Any other row contributes", self.hidden
+        )
+        closing = say("At an open end the first of these is 1, or the second is 0.")
+        return self._explained(lead, [[self._chance(event), ts.joined(ts.MINUS, tails)]], closing)
 
     def between_cutpoints(self) -> list[Block]:
         page, term = self.page, self.page.derivation.data

@@ -27,7 +27,7 @@ def assumptions_sections(page: Page) -> list[Section]:
     parts = [_part(page, entry) for entry in page.names.entries.values() if entry.kind == "part"]
     pairs: list[Row] = []
     for term in derivation.observed:
-        law, subject = term.factor.law, notation.subject(term.factor)
+        law, subject = term.factor.law.stated, notation.subject(term.factor)
         if isinstance(law, Shifted):
             noise = assumptions.noise
             signal = page.terms(page.names.shortened(law.signal, ["part"])) if law.signal != 0 else []
@@ -35,7 +35,12 @@ def assumptions_sections(page: Page) -> list[Section]:
             name = ts.called(notation.density.math(), notation.looks[noise])
             density = page.names.shortened(law.noise.density(noise), ["part"])
             pairs += _stated(page, notation.looks[noise], law.noise, name, density)
+        elif law is not term.factor.law:  # the density of y itself is a step of the derivation
+            name = notation.density.math() + ts.bracketed(subject + notation.conditions_of(term.factor))
+            transformed = law.density(term.factor.law.subject(term.factor.variable))
+            pairs += _stated(page, subject, law, name, page.density(transformed))
         elif law.is_likelihood:
+            subject = notation.unseen if law.ends else subject
             joins = term is derivation.data and any(step.rule == "join cases" for step in derivation.steps)
             density = page.density(term.factor.density if joins else term.density)
             pairs += _stated(page, subject, law, notation.looks[term.symbol], density)

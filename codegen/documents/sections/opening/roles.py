@@ -35,6 +35,14 @@ def _observations(page: Page) -> Paragraph:
             elements = say("the {} elements {} of {} are independent", size, notation.element(factor.variable), whole)
             given_what = "Given the rest of the row, {}." if len(assumptions.observed) > 1 else "Within a row, {} too."
             sentence += say(given_what, elements)
+    if ends := assumptions.likelihood.law.ends:
+        lower, upper = map(notation.whole, ends)
+        sentence += say(
+            "We do not see them, but only the ends {} and {} of an interval that holds each. Equal ends are an exact "
+            "value, and an infinite end is open.",
+            lower,
+            upper,
+        )
     if assumptions.noise is not None:
         sentence += say("Each is a signal plus its own noise {}.", notation.looks[assumptions.noise])
     return sentence
@@ -43,6 +51,8 @@ def _observations(page: Page) -> Paragraph:
 def _observation(page: Page, factor: Factor) -> Paragraph:
     notation, support = page.notation, factor.law.support
     variable = notation.variables[factor.variable.name]
+    if factor.law.ends:
+        return say("{}", notation.unseen)
     page.noted(sp.Tuple(support.lower, support.upper))
     if notation.axes(variable.symbol):
         return say("{}", _vector(page, variable, support))
@@ -195,7 +205,9 @@ def _row_data(page: Page) -> Paragraph:
     assumptions, notation = page.assumptions, page.notation
     if assumptions.single_observation:
         return Paragraph()
-    per_row = [item for item in assumptions.constants if item.per_row]
+    per_row = [
+        item for item in assumptions.constants if item.per_row and item.symbol not in assumptions.likelihood.law.ends
+    ]
     data = [say("its features {}", in_words(map(notation.row, notation.inputs)))] if notation.inputs else []
     data += [
         say("its label {}", _label(page, item, item.levels.size, item.levels.noun)) for item in per_row if item.levels

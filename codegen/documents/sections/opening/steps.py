@@ -131,9 +131,10 @@ class Steps:
             )
             self._chain([self._line(lead, self.likelihood, page.joint([data], True), "independence")])
         elif self.maximising or not self.derivation.penalties:
-            right, inserted = page.joint(observed), page.joint(observed, True)
-            if self.maximising and data.factor.law.normalized and inserted.width < page.printer.room:
-                right += ts.EQUALS + inserted
+            right = page.joint(observed)
+            if self.maximising and all(term.factor.law.normalized for term in observed):
+                inserted = page.joint(observed, inserted=True)
+                right += ts.EQUALS + inserted if inserted.width < page.printer.room else Math()
             self._chain([self._line(say(f"{independent}:"), self.likelihood, right, "independence")])
         if self.derivation.penalties:
             lead = say(

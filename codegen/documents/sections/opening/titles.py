@@ -19,7 +19,7 @@ def adjective(law: Law) -> str:
     own = [
         part.distribution.name if isinstance(part, Applied) else part.name
         for part in law.family()
-        if not isinstance(part, Shifted)
+        if not isinstance(part, Shifted) and part.stated is part
     ]
     names = list(dict.fromkeys(vocabulary()["adjectives"].get(name, name) for name in own))
     branches = sum(isinstance(value, Law) for _, value in law.arguments)
