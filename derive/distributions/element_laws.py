@@ -143,7 +143,9 @@ class Ordered(_WithCutpoints):
             raise WhylossError(f"Ordered takes a continuous distribution, and {self.base.name} is not one.")
 
     def density(self, y: sp.Expr) -> sp.Expr:
-        return self.base.tails_anywhere(CUT_ABOVE)[0] - self.base.tails_anywhere(CUT_BELOW)[0]
+        """The first and the last class are single tails, so no formula meets an infinite cutpoint."""
+        below, above = map(self.base.tails_anywhere, (CUT_BELOW, CUT_ABOVE))
+        return sp.Piecewise((above[0], sp.Eq(y, 0)), (below[1], CUT_ABOVE >= fn.INFINITE), (above[0] - below[0], True))
 
 
 class _OverElements(VectorLaw):

@@ -52,7 +52,9 @@ class Roles:
         self._check_unknowns(unknowns, whole)
         order = [*outline.order, *sorted(unknowns)]
         self.unknowns = sorted(unknowns, key=order.index)
-        self.constants = [name for name in outline.order if name in self.used - unknowns - self.observed]
+        ends = [end.name for law in laws for end in law.ends]  # the upper one comes right after the response
+        names = dict.fromkeys([*ends, *outline.order])
+        self.constants = [name for name in names if name in self.used - unknowns - self.observed]
 
     def _read_by(self, draw: Draw) -> set[str]:
         """The names in a law's arguments, with those behind its predictors."""

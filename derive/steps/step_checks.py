@@ -4,6 +4,7 @@ Every claim is tested at 50 digits on small random data sets, and on a row in ea
 tries to prove it, and the check says "symbolic" only if it did.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import chain
@@ -93,6 +94,10 @@ class StepChecker:
         first, *others = sorted(self.starts, key=lambda row: not case.holds(row))
         if (found := case.reached(first, self.free, allowed)) or case.is_ruled_out(self.assumptions.knowledge):
             return found
+        if any(factor.density.has(fn.INFINITE) for factor in self.factors.values()):  # which no search would reach
+            unbounded = (row | {one: math.inf} for row in self.starts for one in self.free if one in case.symbols)
+            if found := next((row for row in unbounded if case.holds(row) and allowed(row)), None):
+                return found
         fresh = (self.sampler.draw() for _ in range(_FRESH_STARTS))
         return next(filter(None, (case.reached(start, self.free, allowed) for start in chain(others, fresh))), None)
 

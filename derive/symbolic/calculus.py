@@ -4,6 +4,8 @@ from functools import lru_cache
 
 import sympy as sp
 
+from whyloss.derive.symbolic.functions import INFINITE
+
 
 @lru_cache(maxsize=8192)
 def derivative(expr: sp.Expr, x: sp.Symbol) -> sp.Expr:
@@ -47,6 +49,6 @@ def switches(expr: sp.Expr, variables: frozenset[sp.Symbol]) -> list[sp.Expr]:
             found.append(node.args[0])
         elif isinstance(node, (sp.Max, sp.Min)):
             found += [a - b for i, a in enumerate(node.args) for b in node.args[:i]]
-        elif getattr(node, "is_Relational", False):
+        elif getattr(node, "is_Relational", False) and not node.has(INFINITE):  # nothing finite crosses inf
             found.append(node.lhs - node.rhs)
     return [switch for switch in dict.fromkeys(found) if symbols_of(switch) & variables]

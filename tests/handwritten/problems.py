@@ -18,6 +18,7 @@ _CONSTANTS = {
     "tau": 0.8,
     "nu": 3.5,
     "phi": 6.0,
+    "gamma": 2.0,
 }
 
 
@@ -31,6 +32,9 @@ def arguments(model, names, seed):
         "n": random.integers(3, 9, size=ROWS).astype(float),
     }
     values[assumptions.response.name] = _response(assumptions.response_domain, random)
+    if assumptions.likelihood.law.ends:
+        values["lo"] = random.uniform(0.1, 1.5, size=ROWS)
+        values["hi"] = values["lo"] + random.uniform(0.1, 2, size=ROWS)
     parts = []
     for unknown in assumptions.unknowns:
         if unknown.is_scalar:

@@ -4,7 +4,7 @@ Each function returns (objective, gradient), and takes the arguments of the gene
 """
 
 import numpy as np
-from scipy.special import digamma, expit, gammaln
+from scipy.special import boxcox, digamma, expit, gammaln
 from scipy.stats import norm
 
 
@@ -169,3 +169,47 @@ def zero_inflated_poisson(params, X, Z, y):
     extra = q * (y == 0)
     share = extra / (extra + counted)  # the E step of EM
     return -np.sum(np.log(extra + counted)), np.r_[X.T @ ((1 - share) * (mu - y)), Z.T @ (q - share)]
+
+
+def ordered_probit(params, X, y):
+    w, c = np.split(params, [X.shape[1]])
+    cuts, y = np.r_[-np.inf, c, np.inf], y.astype(int)
+    below, above = cuts[y] - X @ w, cuts[y + 1] - X @ w
+    p = norm.cdf(above) - norm.cdf(below)
+    lower, upper = norm.pdf(below) / p, norm.pdf(above) / p
+    by_cut = np.bincount(y, lower, len(cuts)) - np.bincount(y + 1, upper, len(cuts))
+    return -np.sum(np.log(p)), np.r_[X.T @ (upper - lower), by_cut[1:-1]]
+
+
+def soft_labels(w, X, y):
+    return np.sum(np.logaddexp(0, X @ w) - y * (X @ w)), X.T @ (expit(X @ w) - y)
+
+
+def box_cox(params, X, y):
+    w, (t, sigma) = params[:-2], params[-2:]
+    z = (boxcox(y, t) - X @ w) / sigma
+    by_t = np.sum(z / sigma * (y**t * np.log(y) - boxcox(y, t)) / t - np.log(y))
+    value = np.sum(z**2 / 2 + np.log(sigma) - (t - 1) * np.log(y))
+    return value, np.r_[-X.T @ z / sigma, by_t, np.sum(1 - z**2) / sigma]
+
+
+def interval_weibull(w, X, lo, hi, k):
+    """For intervals of some width, with a positive lower end."""
+    first, last = (lo / np.exp(X @ w)) ** k, (hi / np.exp(X @ w)) ** k
+    p = np.exp(-first) - np.exp(-last)
+    return -np.sum(np.log(p)), k * X.T @ ((last * np.exp(-last) - first * np.exp(-first)) / p)
+
+
+def focal(w, X, y, gamma):
+    sign = 2 * y - 1
+    p = expit(sign * (X @ w))
+    slope = (1 - p) ** gamma * (gamma * p * np.log(p) - (1 - p))
+    return -np.sum((1 - p) ** gamma * np.log(p)), X.T @ (sign * slope)
+
+
+def gaussian_crps(params, X, Z, y):
+    w, v = np.split(params, [X.shape[1]])
+    sigma = np.exp(Z @ v)
+    z = (y - X @ w) / sigma
+    by_mean, by_scale = 1 - 2 * norm.cdf(z), 2 * norm.pdf(z) - 1 / np.sqrt(np.pi)
+    return np.sum(sigma * (by_scale - z * by_mean)), np.r_[X.T @ by_mean, Z.T @ (sigma * by_scale)]
