@@ -19,12 +19,13 @@ from whyloss.codegen.targets.printer import text
 from whyloss.codegen.targets.rendering import render
 from whyloss.derive.base.errors import WhylossError
 from whyloss.derive.distributions.combinators import Censored, RightCensored
+from whyloss.derive.distributions.responses import IntervalCensored
 from whyloss.derive.model.assumptions import Factor
 from whyloss.derive.symbolic.calculus import symbols_of
 from whyloss.derive.symbolic.expressions import tree_size
 
 _FROM_NUMPY = ("nll", "nll_derivatives", "check_data")
-_CENSORING = (Censored, RightCensored)
+_CENSORING = (Censored, RightCensored, IntervalCensored)
 _WIDTH, _LARGEST_SHOWN = 110, 30
 _BOUND = "the bound max(|h|, g²/(1 + 2·max(L, 0))), from the row's loss L and its exact derivatives g and h"
 _MEANINGS = {

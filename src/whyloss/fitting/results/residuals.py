@@ -22,34 +22,32 @@ _MOST_POINTS = 2_000
 def quantile_residuals(predictor: Predictor, rows: Rows, seed: int) -> np.ndarray:
     """A count, an atom or a censored value stands for a range of the CDF, and takes a random place within it."""
     fitted, y = predictor.distribution_of(rows.blocks()), rows.y
-    at_most, above = fitted.cdf(y), fitted.sf(y)
-    below, at_least = fitted.tails_before(y)
-    if not predictor.outcomes:
-        is_least, is_greatest = _censored(predictor, rows)
-        below, at_least = np.where(is_least, 0.0, below), np.where(is_least, 1.0, at_least)
-        at_most, above = np.where(is_greatest, 1.0, at_most), np.where(is_greatest, 0.0, above)
+    least, greatest = (y, y) if predictor.outcomes else _possible_values(predictor, rows)
+    (below, at_least), at_most, above = fitted.tails_before(least), fitted.cdf(greatest), fitted.sf(greatest)
     # A stream of its own, since simulated data often come from the very same seed.
     share = np.random.default_rng(seed).spawn(1)[0].uniform(2.0**-53, 1.0, len(y))
     lower, upper = below + share * (at_most - below), at_least - share * (at_least - above)
     return np.where(lower < 0.5, special.ndtri(lower), -special.ndtri(upper))
 
 
-def _censored(predictor: Predictor, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-    """The rows whose true value may lie anywhere below the recorded one, and those where it may lie above."""
+def _possible_values(predictor: Predictor, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the greatest value that each row's record allows."""
     assert predictor.estimate is not None
     structure = predictor.estimate.parameters.structure
     law, table = (
         generated_law(structure, response_law(structure)),
         parameter_table(predictor.chain, predictor.theta, rows.blocks()),
     )
-    from_below, from_above = np.zeros((2, rows.count), bool)
+    least = greatest = rows.y
     for part in structure.assumptions.likelihood.law.family():
         if isinstance(part, Censored):
-            from_below |= rows.y <= law.value(part.lower, table)
-            from_above |= rows.y >= law.value(part.upper, table)
+            least = np.where(rows.y <= law.value(part.lower, table), -np.inf, least)
+            greatest = np.where(rows.y >= law.value(part.upper, table), np.inf, greatest)
         elif isinstance(part, RightCensored):
-            from_above |= law.value(part.event, table) == 0
-    return from_below, from_above
+            greatest = np.where(law.value(part.event, table) == 0, np.inf, greatest)
+        elif part.ends:
+            greatest = law.value(part.ends[1], table)
+    return least, greatest
 
 
 def residual_figure(residuals: np.ndarray, medians: np.ndarray) -> Figure:

@@ -11,13 +11,14 @@ import numpy as np
 from whyloss.derive.base.errors import WhylossError
 from whyloss.derive.distributions.combinators import Censored, RightCensored, Truncated
 from whyloss.derive.distributions.laws import Law
+from whyloss.derive.distributions.responses import IntervalCensored
 from whyloss.fitting.analysis.structure import Structure
 from whyloss.fitting.data.rows import Block
 from whyloss.fitting.objective.chain import Chain
 from whyloss.fitting.results.distribution.fitted import FittedDistribution
 from whyloss.fitting.results.distribution.row_laws import GeneratedLaw, Table, TabledLaw
 
-CENSORING = (Censored, RightCensored)
+CENSORING = (Censored, RightCensored, IntervalCensored)
 
 
 def response_law(structure: Structure, truncated: bool = True) -> Law:

@@ -17,6 +17,7 @@ from whyloss.derive.base.deadline import bounded
 from whyloss.derive.base.errors import WhylossError
 from whyloss.derive.distributions.laws import Law
 from whyloss.derive.steps.derivation import Derivation
+from whyloss.derive.symbolic.accumulated import Accumulated
 from whyloss.derive.symbolic.calculus import switches
 from whyloss.derive.symbolic.domains import Domain, Requirement
 from whyloss.derive.symbolic.functions import Auxiliary
@@ -84,7 +85,7 @@ class GeneratedLaw(RowLaw):
         self.symbols = [slot.symbol for slot in assumptions.likelihood.slots]
         self.symbols += [constant.symbol for constant in assumptions.likelihood_constants]
         support = law.support
-        self.has_mass_at_infinity = support.upper == sp.oo and support.upper_closed
+        self.has_mass_at_infinity = law.has_mass_at_infinity
         self._lower, self._upper = sp.Min(support.lower, *support.also), sp.Max(support.upper, *support.also)
         # The response's own symbol would bring along all that is known of the observed data, such as its censoring.
         self._y = Auxiliary("at", **support.symbol("at").assumptions0)
@@ -154,7 +155,7 @@ class GeneratedLaw(RowLaw):
 
     @cached_property
     def has_quick_tails(self) -> bool:  # type: ignore[override]
-        return True
+        return not any(tail.has(Accumulated) for tail in self._tails)
 
     def log_tail(self, y: np.ndarray, table: Table, upper: bool) -> np.ndarray:
         lowest, highest = self.ends(table)

@@ -37,7 +37,7 @@ class RobustFit(LiveFit):
         with np.errstate(all="ignore"), problem.threads():
             refit = partial(self._estimator.refitted, self._found)
             found = replicates(refit, problem.data, self._clusters, self._request)
-        draws = self._centring.undone(np.reshape(found, (len(found), len(self._estimate.theta))).T).T
+        draws = np.reshape([self._inference.reported(theta) for theta in found], (-1, len(self._estimate.theta)))
         return Uncertainty("bootstrap", clusters, draws, failures=self._request.bootstrap - len(found))
 
     @cached_property

@@ -1,0 +1,1 @@
+"""Fits of models whose latent variables are summed or integrated out."""

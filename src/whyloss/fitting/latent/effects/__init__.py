@@ -1,0 +1,1 @@
+"""Random effects: an unknown with an entry for each group, integrated out."""
