@@ -9,17 +9,19 @@ from typing import Any
 import numpy as np
 
 from whyloss.derive.base.errors import WhylossError, quoted
-from whyloss.fitting.analysis.hierarchy import refuse_hierarchical_scales
+from whyloss.fitting.analysis.hierarchy import to_integrate
 from whyloss.fitting.analysis.kernels import row_kernels
 from whyloss.fitting.analysis.labels import given_lengths
 from whyloss.fitting.analysis.parameters import Parameters
 from whyloss.fitting.analysis.penalty_weights import plan_penalties
 from whyloss.fitting.analysis.problems import main_chain, problem_of, stated_penalty
 from whyloss.fitting.analysis.structure import Structure, structure_of
-from whyloss.fitting.data.binding import Binding, bind_symbols, bound_model, given_arrays, is_number
+from whyloss.fitting.data.binding import Binding, bind_symbols, bound_model, given_arrays, is_number, with_latent
 from whyloss.fitting.data.coding import Columns
+from whyloss.fitting.data.rows import Rows
 from whyloss.fitting.data.sources import LocalSource, open_source
 from whyloss.fitting.derived_model import DerivedModel
+from whyloss.fitting.latent.task import Task
 from whyloss.fitting.objective.array_chain import NoClosedForm
 from whyloss.fitting.objective.centring import Centring
 from whyloss.fitting.results.diagnosis import explained, failed_condition
@@ -83,8 +85,15 @@ def fit(
     cluster = request.column and source.table.find(request.column)
     binding = bind_symbols(model, source.table, bind, weights, cluster)
     penalties = plan_penalties(bound_model(model, binding), binding, lam)
+    if hierarchical := to_integrate(penalties.model.assumptions):
+        penalties = plan_penalties(bound_model(with_latent(penalties.model, hierarchical), binding), binding, lam)
     structure = structure_of(penalties.model)
-    refuse_hierarchical_scales(structure.assumptions)
+    is_marginal = any(unknown.symbol in structure.assumptions.latent for unknown in structure.assumptions.unknowns)
+    if is_marginal and not (request.is_empty and lam is None and isinstance(source, LocalSource)):
+        raise WhylossError(
+            "A fit that integrates out an unknown needs its rows in memory, and takes no lam, robust, cluster or "
+            "bootstrap. Give each other prior's scale with bind."
+        )
     _check_numbers(structure, binding)
     lengths = given_lengths(structure.assumptions, sizes or {})
     if structure.has_arrays and not isinstance(source, LocalSource):
@@ -102,6 +111,12 @@ def fit(
         clusters = cluster_codes(Columns(source.table, binding, levels, drop_missing), cluster) if cluster else None
         parameters, data = Parameters(structure, loaded.coding, intercept, loaded.classes, lengths), loaded.data
         given = parameters.given(start or {})
+        if is_marginal:
+            from whyloss.fitting.latent.dispatch import fit_latent
+
+            assert isinstance(data, Rows)
+            loaded.refuse_missing()
+            return fit_latent(Task(parameters, penalties, data, given, loaded.dropped, decimal))
         kernels = row_kernels(penalties.model, data, folding.folds if penalties.searched else 0)
         problem = problem_of(parameters, penalties, data, kernels)
         centring = Centring(problem, wanted=not start)

@@ -112,7 +112,6 @@ def test_a_start_outside_the_constraints():
 @pytest.mark.parametrize(
     "prior, hyperprior",
     [
-        ("w ~ Normal(0, t)", "t ~ InverseGamma(1, 1)"),
         ("w ~ Laplace(0, exp(t))", "t ~ Normal(0, 1)"),
         ("w ~ Uniform(-t, t)", "t ~ Exponential(1)"),
     ],

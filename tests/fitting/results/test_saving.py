@@ -135,7 +135,12 @@ def test_profiles_need_the_data_which_a_copy_keeps(coin, tmp_path):
 def test_a_report_of_a_loaded_fit_is_the_same(tmp_path):
     fit = fitted(Model.load("ridge"), "real", lam=2)
     (ours,) = whyloss.load(fit.save(tmp_path / "a.json")).report(tmp_path / "a.md")
-    assert ours.read_bytes() == fit.report(tmp_path / "b.md", intervals="wald")[0].read_bytes()
+    # Only the fit that has its rows can plot their residuals.
+    theirs, *_ = fit.report(tmp_path / "b.md", intervals="wald")
+    lines = [
+        [line for line in path.read_text().splitlines()[:-1] if line and line[:2] != "!["] for path in (ours, theirs)
+    ]
+    assert lines[0] == lines[1]
 
 
 def test_a_wide_fit_is_saved_without_its_covariance(tmp_path):

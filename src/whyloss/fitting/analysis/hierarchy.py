@@ -1,4 +1,4 @@
-"""Priors whose own spread is unknown. The joint mode is no estimate of such a spread, so a fit refuses them.
+"""Priors whose own spread is unknown. The joint mode is no estimate of such a spread, so a fit integrates them out.
 
 Narrowing a prior raises its density at all the values that it covers, and they follow it to its centre. The mode
 therefore lies at or near a spread of 0, whatever the data says.
@@ -10,23 +10,32 @@ import sympy as sp
 
 from whyloss.derive.base.errors import WhylossError
 from whyloss.derive.model.assumptions import Assumptions, Factor
-from whyloss.derive.symbolic.calculus import derivative
+from whyloss.derive.symbolic.calculus import derivative, switches
 from whyloss.derive.symbolic.precise import Point
 
 _DRAWS = 4
 
 
-def refuse_hierarchical_scales(assumptions: Assumptions) -> None:
-    """An unknown that the likelihood has too, as in w ~ Normal(0, sigma/2), is held in place by the data."""
+def to_integrate(assumptions: Assumptions) -> list[str]:
+    """The weights whose prior has an unknown spread, and which the model does not yet list as latent.
+
+    An unknown that the likelihood has too, as in w ~ Normal(0, sigma/2), is held in place by the data.
+    """
     observed = {unknown for operand in assumptions.operands for unknown in operand.unknowns}
-    for prior in assumptions.priors:
+    scalars, found = {unknown.symbol for unknown in assumptions.unknowns if unknown.is_scalar}, []
+    for prior in (prior for prior in assumptions.priors if prior.variable not in assumptions.latent):
         for name in (unknown for slot in prior.slots for unknown in slot.map.unknowns):
-            if name != prior.variable and name not in observed and not _only_shifts(assumptions, prior, name):
+            if name == prior.variable or name in observed or _only_shifts(assumptions, prior, name):
+                continue
+            is_smooth = not (prior.law.support.free_symbols or switches(prior.density, prior.variables))
+            if prior.variable in scalars or prior.variable not in observed or not is_smooth:
                 raise WhylossError(
                     f"{name} sets the spread of the prior on {prior.variable}, and cannot be estimated along with it: "
                     f"their joint mode shrinks that spread towards 0, whatever the data says. Make {name} a constant, "
                     'with no prior. Then bind it to a number, or choose the penalty weight with lam="cv" (--lam cv).'
                 )
+            found.append(prior.variable.name)
+    return list(dict.fromkeys(found))
 
 
 def _only_shifts(assumptions: Assumptions, prior: Factor, unknown: sp.Symbol) -> bool:

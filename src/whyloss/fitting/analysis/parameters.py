@@ -157,6 +157,17 @@ class Parameters(Space):
         return np.delete(at, 0, scores[name]) if name in scores and self.structure.penalized.isdisjoint(scores) else at
 
     @cached_property
+    def listed(self) -> list[str]:
+        """The unknowns that a summary and a covariance cover: all but random effects, which have one for each group."""
+        return [name for name in self.spans if name not in self.structure.effects]
+
+    @cached_property
+    def shown_positions(self) -> np.ndarray:
+        """Their positions, in the order that users see. A covariance has each entry below its diagonal only once."""
+        each = [self.positions(name) if name in self.arrays.squares else self.shown(name) for name in self.listed]
+        return np.concatenate([np.zeros(0, np.intp), *each], axis=None)
+
+    @cached_property
     def labels(self) -> list[str]:
         """A name for each position. One that is held at zero for another's sake has none."""
         labels: list[str] = []

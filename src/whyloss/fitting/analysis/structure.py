@@ -39,11 +39,19 @@ def structure_of(model: DerivedModel) -> Structure:
     return known
 
 
+def _effects(assumptions: Assumptions) -> list[str]:
+    """The latent unknowns that have an entry for each level of a label."""
+    return [one.unknown.name for one in assumptions.operands if one.labels and one.unknown in assumptions.latent]
+
+
 def _has_arrays(assumptions: Assumptions) -> bool:
     """Whether a model is more than one number or class in each row, whose slots come straight from the unknowns."""
     likelihood, (response, *others) = assumptions.likelihood, assumptions.observations
     labelled_summaries = likelihood.has_summaries and any(operand.labels for operand in likelihood.operands)
-    constrained = any(unknown.simplex or unknown.covariance for unknown in assumptions.unknowns)
+    # A covariance of random effects stays out of the module, whose kernels then serve as they do for plain weights.
+    read = {one for operand in likelihood.operands for one in operand.unknowns}
+    unknowns = [one for one in assumptions.unknowns if one.symbol in read or not _effects(assumptions)]
+    constrained = any(unknown.simplex or unknown.covariance for unknown in unknowns)
     return bool(others or is_vector(response) or constrained or labelled_summaries or likelihood.inner_slots)
 
 
@@ -83,6 +91,7 @@ class Structure:
         self.based_rows = tuple(
             slot.row.name for slot in self.slots if slot.row and slot.unknown in assumptions.intercepts
         )
+        self.effects = _effects(assumptions)
         self.has_classes = likelihood.has_summaries and not self.has_arrays
         self.elementwise = not (self.has_classes or self.has_arrays)
         self.is_bilinear = not all(operand.affine for operand in self.operands)

@@ -242,6 +242,15 @@ def with_known(model: DerivedModel, names: Iterable[str]) -> DerivedModel:
     return variant(model, _scalar_unknowns(assumptions) - set(names), _per_row(assumptions))
 
 
+def with_latent(model: DerivedModel, names: Iterable[str]) -> DerivedModel:
+    """`model` with these unknowns integrated out too. It is derived once."""
+    latent, variants = tuple(dict.fromkeys([*model.arguments["latent"], *names])), _VARIANTS.setdefault(model, {})
+    if latent not in variants:
+        constants = [one.symbol.name for one in model.assumptions.constants if not one.per_row]
+        variants[latent] = type(model)(*model.statements, **(model.arguments | {"latent": latent, "known": constants}))
+    return variants[latent]
+
+
 def left_to_estimate(model: DerivedModel, binding: Binding) -> list[str]:
     """The likelihood's real-valued constants that have no value."""
     assumptions = model.assumptions

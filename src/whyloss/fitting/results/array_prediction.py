@@ -16,12 +16,15 @@ from whyloss.derive.maps.predictors import Map
 from whyloss.derive.model.assumptions import Assumptions
 from whyloss.fitting.analysis.problems import chain_of
 from whyloss.fitting.data.rows import Block, dense, with_intercept
+from whyloss.fitting.results.effects_prediction import EffectsPredictor
 from whyloss.fitting.results.estimate import Estimate
 from whyloss.fitting.results.prediction import Predictor
 
 
 def predictor_of(estimate: Estimate) -> Predictor:
     parameters = estimate.parameters
+    if parameters.structure.effects:
+        return EffectsPredictor.of(estimate)
     if not parameters.structure.has_arrays:
         return Predictor.of(estimate)
     assumptions = parameters.structure.assumptions

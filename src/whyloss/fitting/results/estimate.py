@@ -17,13 +17,7 @@ class Estimate(NamedTuple):
     @property
     def shown(self) -> np.ndarray:
         """The positions in `theta` that users see, in their order."""
-        parameters = self.parameters
-        # A covariance has each entry below its diagonal twice.
-        each = (
-            parameters.positions(name) if name in parameters.arrays.squares else parameters.shown(name)
-            for name in parameters.spans
-        )
-        return np.concatenate(list(each), axis=None)
+        return self.parameters.shown_positions
 
     def by_name(self, flat: np.ndarray) -> dict[str, Any]:
         """An array that is laid out like `theta`, as a number or an array for each unknown."""

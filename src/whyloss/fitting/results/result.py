@@ -152,6 +152,8 @@ class Fit(Findings):
             "stderr": plain_numbers(self._errors[shown]),
             "covariance": plain_numbers(self.covariance) if len(shown) <= MOST_SAVED_COVARIANCES else None,
         }
+        if effects := self._estimate.parameters.structure.effects:
+            results["effect_deviations"] = plain_by_name({name: self.stderr[name] for name in effects})
         if self._uncertainty.source != "hessian":
             results["uncertainty"] = self._uncertainty.plain()
         if self.model.derivation.assumptions.priors:

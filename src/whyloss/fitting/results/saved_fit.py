@@ -26,6 +26,8 @@ class SavedFit(Fit):
         self._hold(estimate, Record(**{key: results[key] for key in Record._fields}))
         self._errors, shown = np.zeros(len(estimate.theta)), estimate.shown
         self._errors[shown] = np.array(results["stderr"], float).reshape(shown.shape)
+        for name, deviations in by_name_from(results.get("effect_deviations", {})).items():
+            self._errors[estimate.parameters.shown(name)] = deviations
         if results["covariance"] is not None:
             self.covariance = np.array(results["covariance"], float).reshape(len(shown), len(shown))
         if results["log_likelihood"] is not None:

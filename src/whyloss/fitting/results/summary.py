@@ -53,6 +53,8 @@ class Summary:
         self.fit, self.record, self.derived, self.level = fit, record, derived, level
         self.structure, self.coding, size = parameters.structure, parameters.coding, len(fit.names)
         work = (fit.rows + 4000) * size * (size + 20) * 3
+        if self.structure.assumptions.latent:  # each point of a profile is an integral
+            work *= 100
         self.uncertainty = fit._uncertainty
         usual = fit.interval_method(None if intervals == "none" else intervals)
         self.too_slow = usual == "profile" and fit.has_data and intervals is None and work > _PROFILE_WORK
@@ -72,21 +74,20 @@ class Summary:
                     self.limits[at] = np.nan
                     self.failed.append(f"The interval of {label} is withheld. {error}")
 
-    def _flat(self, by_name: dict[str, Any]) -> np.ndarray:
-        return np.concatenate([np.ravel(part) for part in by_name.values()])
-
     @cached_property
     def heading(self) -> list[str]:
         fit = self.fit
         kind = "Maximum a posteriori" if self.structure.penalized else "Maximum likelihood"
+        if self.structure.assumptions.latent:
+            kind = "Maximum marginal likelihood"
         weight = f" of total weight {self.record.total_weight:.10g}" if self.coding.binding.weights is not None else ""
         return [f"{kind} on {fit.rows:,} {_plural('row', fit.rows)}{weight}, by {fit.method}."]
 
     @cached_property
     def table(self) -> Table:
-        columns = {"estimate": self._flat(self.fit.estimates)}
+        columns = {"estimate": self.fit._estimate.theta[self.fit._estimate.shown]}
         if not self.fit.withheld:
-            columns["std. error"] = self._flat(self.fit.stderr)
+            columns["std. error"] = self.fit._errors[self.fit._estimate.shown]
         if self.method:
             columns |= {f"{100 * self.level:g}% from": self.limits[:, 0], "to": self.limits[:, 1]}
         rows = [
@@ -99,7 +100,9 @@ class Summary:
         fit = self.fit
         if not self.normalized:
             return f"Objective {fit.objective:.10g}. The density is not normalised, so there is no log-likelihood."
-        counted = "effective unknowns" if self.structure.penalized else _plural("unknown", fit.degrees_of_freedom)
+        counted = _plural("unknown", fit.degrees_of_freedom)
+        if self.structure.penalized and not self.structure.assumptions.latent:
+            counted = "effective unknowns"
         return (
             f"Log-likelihood {fit.log_likelihood:.8g}, AIC {fit.aic:.8g} with {fit.degrees_of_freedom:.4g} {counted}."
         )
@@ -145,6 +148,12 @@ class Summary:
             yield f"Estimated automatically, having no value: {', '.join(estimated)}."
         if scales := [name for name in self.structure.dispersions if name not in self.structure.penalized]:
             yield f"{scales[0]} is the maximum-likelihood estimate, with no correction for degrees of freedom."
+        for name in self.structure.effects:
+            groups = len(self.fit.estimates[name])
+            yield f"For each of {groups:,} groups, estimates and stderr give the posterior mean and spread of {name}."
+        if self.structure.assumptions.latent and not self.fit.withheld:
+            for label in np.array(self.fit.names)[np.isnan(self.fit._errors[self.fit._estimate.shown])][:1]:
+                yield f"{label} has no standard error, since a spread is 0. The other errors take that as known."
         if not record.unique:
             yield "Other values reach the same objective; these lie in the middle of them."
         if self.fit.moves:
@@ -156,7 +165,7 @@ class Summary:
         if self.fit.withheld:
             yield f"Standard errors and intervals are withheld, because {self.fit.withheld}."
         elif self.method:
-            target = "posterior" if self.structure.penalized else "likelihood"
+            target = "posterior" if self.structure.penalized and not self.structure.assumptions.latent else "likelihood"
             ways = {"profile": f"the profile {target}", "percentile": "their percentiles"}
             how, source = ways.get(self.method, "the standard errors (Wald)"), self.uncertainty.words
             slow = ' Profiles would be slow here; ask for them with intervals="profile" (--intervals profile).'
@@ -182,9 +191,10 @@ class Summary:
         return Section("Fitted results", [*self.heading, self.table, self.figures, " ".join(self.notes)])
 
     def data(self) -> dict[str, Any]:
-        fit, binding, intervals, at = self.fit, self.coding.binding, {}, 0
-        for name, part in fit.estimates.items():
-            intervals[name], at = self.limits[at : at + np.size(part)].reshape(*np.shape(part), 2), at + np.size(part)
+        fit, binding, parameters = self.fit, self.coding.binding, self.fit._estimate.parameters
+        limits = np.full((parameters.size, 2), np.nan)
+        limits[parameters.shown_positions] = self.limits
+        intervals = {name: limits[parameters.shown(name)] for name in parameters.listed}
         return _plain(
             {
                 "statements": fit.model.statements,
