@@ -172,7 +172,7 @@ class Distribution:
 
         if self.is_vector:
             texts = all(isinstance(formula, str) for formula in (self.density, self.mean or "", *self.let.values()))
-            if set(given) != {"density"} or not texts or not self.normalized or self.alternatives:
+            if set(given) != {"density"} or not texts or not self.normalized or self.alternatives or self.atoms:
                 raise WhylossError("a vector's distribution takes a whole density and a mean, as text, and no more.")
             let = {name: str(formula) for name, formula in self.let.items()}
             expected = None if self.mean is None else str(self.mean)

@@ -96,7 +96,9 @@ def read_vector_definition(
         raise WhylossError(f"{strays[0]} is a vector, so it must stand inside sum(...) or prod(...).")
     by_symbol = {symbols[name]: domain for name, domain in domains.items()}
     total = symbols[totals[0]] if totals else None
-    return VectorDefinition(symbols[variable], element, by_symbol, {"density": formula}, expected, {}, shapes, total)
+    return VectorDefinition(
+        symbols[variable], element, by_symbol, {"density": formula}, expected, {}, {}, shapes, total
+    )
 
 
 def of_one_number(definition: VectorDefinition) -> Definition:
@@ -128,4 +130,4 @@ def of_one_number(definition: VectorDefinition) -> Definition:
         return formula.xreplace(first)
 
     mean = None if definition.mean is None else written_out(definition.mean)
-    return Definition(y, support, parameters, {"density": written_out(definition.formulas["density"])}, mean, {})
+    return Definition(y, support, parameters, {"density": written_out(definition.formulas["density"])}, mean, {}, {})
