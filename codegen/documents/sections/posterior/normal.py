@@ -4,17 +4,15 @@ from dataclasses import replace
 
 import sympy as sp
 
-from whyloss.codegen.documents.sections.laws import distribution_math
 from whyloss.codegen.documents.sections.matrices import NABLA, chain
 from whyloss.codegen.documents.sections.page import Page
 from whyloss.codegen.documents.sections.posterior.predictive import new_row, predictive_blocks
 from whyloss.codegen.documents.sections.theory.matrix_formulas import MatrixFormulas
-from whyloss.codegen.documents.sections.theory.symbols import DRAWN, GIVEN
+from whyloss.codegen.documents.sections.theory.symbols import ABOUT, CONSTANT, DET, DRAWN, GIVEN, LOG, normal_math
 from whyloss.codegen.documents.typesetting import typeset as ts
 from whyloss.codegen.documents.typesetting.blocks import Block, Equations, Paragraph, Row, equation, in_words, say
 from whyloss.codegen.documents.typesetting.names import Name, read_name
 from whyloss.codegen.documents.typesetting.typeset import Math, atom
-from whyloss.derive.distributions import catalogue
 from whyloss.derive.model.totals import EVIDENCE
 from whyloss.derive.posteriors.coordinates import stated_subject
 from whyloss.derive.posteriors.inference import why_no_evidence
@@ -24,8 +22,7 @@ from whyloss.derive.symbolic.domains import REAL
 from whyloss.derive.symbolic.tidying import reading_cost
 from whyloss.derive.theory.regression import NormalEquations, Regression
 
-_LOG, _DET, _ABOUT = atom(r"\log ", "log ", 1.5), atom(r"\det ", "det "), ts.gap(r" \approx ", " ≈ ", 1.36, -2)
-_CONSTANT, _LONGEST_CURVATURE = ts.prose("const"), 60
+_LONGEST_CURVATURE = 60
 
 
 class NormalText:
@@ -38,10 +35,8 @@ class NormalText:
     def _half(self, formula: Math, sign: int = 1) -> list[tuple[bool, Math]]:
         return self.page.terms(sp.Rational(sign, 2) * self.page.stand_in(formula))
 
-    def _law(self, variable: Math, mean: Math, covariance: Math, relation: Math = DRAWN) -> Row:
-        arguments = [self.page.stand_in(mean), sp.sqrt(self.page.stand_in(covariance))]
-        law = distribution_math(self.page, catalogue.by_name()["normal"], arguments)
-        return Row(variable + GIVEN + self.data, relation + law, boxed=True)
+    def _law(self, variable: Math, mean: Math, covariance: Math) -> Row:
+        return Row(variable + GIVEN + self.data, DRAWN + normal_math(self.page, mean, covariance), boxed=True)
 
     def _falls(self, variable: Math, centre: Math, precision: Math) -> list[tuple[bool, Math]]:
         """-½(θ - m)ᵀH(θ - m)."""
@@ -55,11 +50,11 @@ class NormalText:
         page, density = self.page, self.notation.density.math()
         if reason := why_no_evidence(page.assumptions):
             return [say("The evidence is not defined, because {}.", reason)]
-        joint = [_LOG + ts.called(density, self.data + GIVEN + mode), _LOG + ts.called(density, mode)]
-        volume = page.terms(size / 2 * page.stand_in(_LOG + page.inline(2 * sp.pi)))
+        joint = [LOG + ts.called(density, self.data + GIVEN + mode), LOG + ts.called(density, mode)]
+        volume = page.terms(size / 2 * page.stand_in(LOG + page.inline(2 * sp.pi)))
         right = ts.signed_sum([*((False, term) for term in joint), *volume, *spread])
         lead = say("The evidence is likelihood times prior over the posterior. At {}, that is", mode)
-        return [lead, *page.explained([Row(_LOG + page.math(EVIDENCE), relation + right)])]
+        return [lead, *page.explained([Row(LOG + page.math(EVIDENCE), relation + right)])]
 
     def exact(self) -> list[Block]:
         regression, equations = self.posterior.regression, self.posterior.equations
@@ -80,8 +75,8 @@ class NormalText:
         matrices.looks[pull] = w
         linear = matrices.terms(sp.MatMul(pull.T, equations.pull).doit(deep=False))
         rows = [
-            equation(_LOG + self.notation.posterior, ts.signed_sum([*quadratic, *linear, (False, _CONSTANT)])),
-            equation(Math(), ts.signed_sum([*self._falls(w, mean, precision), (False, _CONSTANT)])),
+            equation(LOG + self.notation.posterior, ts.signed_sum([*quadratic, *linear, (False, CONSTANT)])),
+            equation(Math(), ts.signed_sum([*self._falls(w, mean, precision), (False, CONSTANT)])),
         ]
         parameters = [
             equation(precision, matrices(equations.precision)),
@@ -102,7 +97,7 @@ class NormalText:
             *page.explained(parameters),
             say("That is the logarithm of a normal density, whose mean is also its mode:"),
             *page.explained([self._law(w, mean, covariance)]),
-            *self._evidence(mean, size, self._half(_LOG + _DET + covariance), ts.EQUALS),
+            *self._evidence(mean, size, self._half(LOG + DET + covariance), ts.EQUALS),
             *self._predictive(regression, mean, covariance),
         ]
 
@@ -129,9 +124,9 @@ class NormalText:
     def _at_mode(self) -> list[Block]:
         page, exact = self.page, self.posterior.exact
         variable, mode, naming = self._stacked()
-        hessian, relation = self.notation.fresh("H Lambda A").math(), ts.EQUALS if exact else _ABOUT
+        hessian, relation = self.notation.fresh("H Lambda A").math(), ts.EQUALS if exact else ABOUT
         density = self.notation.density.math()
-        here, there = (_LOG + ts.called(density, at + GIVEN + self.data) for at in (variable, mode))
+        here, there = (LOG + ts.called(density, at + GIVEN + self.data) for at in (variable, mode))
         opening = (
             "Given the data {}, the log-posterior is quadratic, so it equals its expansion about its mode {}."
             if exact
@@ -152,9 +147,7 @@ class NormalText:
             *page.explained([expansion, equation(hessian, curvature)], abreast=1),
             say("That is the logarithm of a normal density, so" + ("" if exact else ", approximately,")),
             *page.explained([self._law(variable, mode, covariance)]),
-            *self._evidence(
-                mode, size, self._half(_LOG + (Math() if self.is_scalar else _DET) + hessian, -1), relation
-            ),
+            *self._evidence(mode, size, self._half(LOG + (Math() if self.is_scalar else DET) + hessian, -1), relation),
         ]
 
     def _size(self) -> sp.Expr:

@@ -4,20 +4,31 @@ from collections.abc import Iterable
 
 import sympy as sp
 
+from whyloss.codegen.documents.sections.laws import distribution_math
 from whyloss.codegen.documents.sections.page import Page
 from whyloss.codegen.documents.typesetting import typeset as ts
 from whyloss.codegen.documents.typesetting.blocks import Paragraph, in_words, say
 from whyloss.codegen.documents.typesetting.typeset import Math, atom
+from whyloss.derive.distributions import catalogue
 from whyloss.derive.expectations.splitting import exponentiated
 from whyloss.derive.model.totals import ProductOver, SumOver
 from whyloss.derive.solutions.statistics import for_one_row
 from whyloss.derive.symbolic.tidying import distributed
 
 GIVEN, DRAWN, PROPORTIONAL = ts.gap(r" \mid ", " | ", 0.85, 1), ts.relation("~"), ts.relation("∝")
+LOG, DET = atom(r"\log ", "log ", 1.5), atom(r"\det ", "det ")
+ABOUT, CONSTANT = ts.gap(r" \approx ", " ≈ ", 1.36, -2), ts.prose("const")
 
 
-def expectation(inner: Math) -> Math:
-    return atom(r"\mathbb{E}", "E") + ts.bracketed(inner, "[]")
+def expectation(inner: Math, under: Math | None = None) -> Math:
+    sign = atom(r"\mathbb{E}", "E")
+    return (ts.scripted(sign, under) if under else sign) + ts.bracketed(inner, "[]")
+
+
+def normal_math(page: Page, mean: Math, covariance: Math) -> Math:
+    """𝒩(mean, covariance), for formulas that are already typeset."""
+    arguments = [page.stand_in(mean), sp.sqrt(page.stand_in(covariance))]
+    return distribution_math(page, catalogue.by_name()["normal"], arguments)
 
 
 def provided(page: Page, gaps: Iterable[sp.Expr]) -> Paragraph:

@@ -31,6 +31,11 @@ def updates_sections(page: Page) -> list[Section]:
     if not has_fixed_support(page.assumptions.likelihood):
         wording = "The support moves with the unknowns, so the minimum may lie on its edge, where no gradient vanishes."
         return [Section("Updates", [say(wording) + say("Steps along the gradient do not apply.")])]
+    if any(unknown.simplex or unknown.covariance for unknown in page.assumptions.unknowns):
+        wording = "A plain step would leave the simplex or the positive definite matrices, so no update is derived."
+        return [Section("Updates", [say(wording)])]
+    if not all(map(Penalties.can_show, page.derivation.penalties)):
+        return [Section("Updates", [say("No update is derived for a prior of this form.")])]
     text = _Text(page)
     return [Section("Updates", [*text.gradient_descent(), *text.stochastic(), *text.newton(), text.caveats()])]
 
