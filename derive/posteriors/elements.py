@@ -9,15 +9,13 @@ from whyloss.derive.base.multiprecision import mp
 from whyloss.derive.distributions import catalogue
 from whyloss.derive.distributions.distribution import Distribution
 from whyloss.derive.distributions.element_laws import AppliedToVectors
-from whyloss.derive.distributions.laws import Applied
-from whyloss.derive.distributions.vector_definitions import ElementProduct, ElementSum, Shape, shape_of
+from whyloss.derive.distributions.vector_definitions import ElementProduct, Shape, shape_of
 from whyloss.derive.expectations.families import applied
 from whyloss.derive.expectations.matching import WORKING_DIGITS, Matcher
-from whyloss.derive.expectations.parameters import plainest
-from whyloss.derive.expectations.splitting import CONSTANT, Splitter, Terms, added, exponentiated, joined
+from whyloss.derive.expectations.splitting import CONSTANT, Splitter, Terms, added, joined
 from whyloss.derive.integrals.standard_integrals import NoClosedForm
 from whyloss.derive.maps.array_forms import At
-from whyloss.derive.maps.forms import Entry, SumAlong
+from whyloss.derive.maps.forms import Entry
 from whyloss.derive.maps.plates import OVER_ROWS, ROW_COUNT, ROWS
 from whyloss.derive.model.assumptions import Assumptions, Factor, Unknown
 from whyloss.derive.model.totals import SumOver
@@ -28,7 +26,6 @@ from whyloss.derive.steps.derivation import Derivation
 from whyloss.derive.symbolic.calculus import symbols_of
 from whyloss.derive.symbolic.domains import Domain
 from whyloss.derive.symbolic.functions import Auxiliary
-from whyloss.derive.symbolic.knowledge import Knowledge
 from whyloss.derive.symbolic.named_functions import Indicator
 from whyloss.derive.symbolic.sampling import Values
 from whyloss.derive.theory.instances import place_on, small_instance
@@ -105,7 +102,7 @@ def _part(unknown: Unknown, kernel: sp.Expr, posterior: ArrayConjugate) -> Array
         return ArrayPart(unknown, element, names, 0, mean, kernel)
     entry = factors[element.distribution]
     law = AppliedToVectors(entry.name, element.arguments, entry, element.values)
-    return ArrayPart(unknown, law, names, 1, _mean_share(unknown, law, element), kernel)
+    return ArrayPart(unknown, law, names, 1, law.element_mean(x, unknown.plates[-1]), kernel)
 
 
 def _settings(kernel: sp.Expr, totals: NamedTotals, assumptions: Assumptions) -> list[Values]:
@@ -133,26 +130,3 @@ def _one_factor(entry: Distribution) -> Distribution | None:
 
 def _outside(density: sp.Expr) -> sp.Expr:
     return sp.Mul(*(factor for factor in sp.Mul.make_args(density) if not isinstance(factor, ElementProduct)))
-
-
-def _mean_share(unknown: Unknown, law: Applied, element: Applied) -> sp.Expr | None:
-    """One share times the density is that of the same family, with one element's parameters moved.
-
-    So its integral is a ratio of two normalisers.
-    """
-    x, plate, names = unknown.symbol, unknown.plates[-1], element.values
-    domains = dict(zip(names, element.distribution.definition.parameters.values(), strict=True))
-    knowledge = Knowledge(domains)
-    moved = Matcher(knowledge).among([element.distribution], sp.log(x * element.density(x)), x, _SHARE)
-    if moved is None:
-        return None
-    outside, changes = (
-        _outside(law.distribution.unchecked_density).xreplace(law.bindings),
-        dict(zip(names, moved.law.values, strict=True)),
-    )
-    sums = {
-        total: Auxiliary(f"sum{at}", positive=True) for at, total in enumerate(sp.ordered(outside.atoms(ElementSum)))
-    }
-    after = {total: name + total.args[0].xreplace(changes) - total.args[0] for total, name in sums.items()}
-    ratio = plainest(exponentiated(moved.log_total) * outside.xreplace(sums) / outside.xreplace(after), knowledge)
-    return ratio.xreplace({name: SumAlong(total.args[0], plate.index, plate.size) for total, name in sums.items()})
