@@ -10,6 +10,7 @@ from whyloss.codegen.documents.sections.chain_rule import ChainRule, has_matrix_
 from whyloss.codegen.documents.sections.checks import checks_note
 from whyloss.codegen.documents.sections.gradients import gradient_sections
 from whyloss.codegen.documents.sections.least_squares import least_squares_section
+from whyloss.codegen.documents.sections.marginal.section import marginal_sections
 from whyloss.codegen.documents.sections.opening.headline import result_sections
 from whyloss.codegen.documents.sections.opening.premises import assumptions_sections
 from whyloss.codegen.documents.sections.opening.steps import derivation_sections
@@ -51,6 +52,7 @@ BUILDERS: dict[str, Callable[[Page], list[Section]]] = {
 LATENT_BUILDERS: dict[str, Callable[[Page], list[Section]]] = {
     "result": result_sections,
     "assumptions": assumptions_sections,
+    "derivation": marginal_sections,
 }
 
 

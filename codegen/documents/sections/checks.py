@@ -19,7 +19,8 @@ def _steps(page: Page, method: str) -> Paragraph:
     """The steps that were established by one method: their numbers if they are shown, and otherwise how many."""
     if not page.line_methods:
         count = sum(step.check.method == method for step in page.derivation.steps)
-        return say(f"{count} of the derivation's {len(page.derivation.steps)} steps") if count else Paragraph()
+        whose = "the complete-data model's" if page.assumptions.latent else "the derivation's"
+        return say(f"{count} of {whose} {len(page.derivation.steps)} steps") if count else Paragraph()
     numbers = [number for number, own in enumerate(page.line_methods, 1) if own == method]
     if not numbers:
         return Paragraph()

@@ -5,6 +5,7 @@ from dataclasses import replace
 import sympy as sp
 
 from whyloss.codegen.documents.sections.findings import unbounded_sentence
+from whyloss.codegen.documents.sections.marginal.section import marginal_result
 from whyloss.codegen.documents.sections.opening.titles import Titles
 from whyloss.codegen.documents.sections.page import Page
 from whyloss.codegen.documents.typesetting import typeset as ts
@@ -29,7 +30,7 @@ from whyloss.derive.steps.derivation import Term
 
 
 def result_sections(page: Page) -> list[Section]:
-    blocks = latent_blocks(page) if page.assumptions.latent else Headline(page).blocks()
+    blocks = marginal_result(page) or latent_blocks(page) if page.assumptions.latent else Headline(page).blocks()
     if page.options.figure:
         caption = "Left: the density of the response. Right: a row's loss."
         if page.derivation.penalties:
