@@ -15,9 +15,9 @@ _LARGEST_ROW = 300
 
 
 def least_squares(problem: Problem, waiting: Collection[sp.Symbol]) -> LeastSquares | None:
-    """The normal equations in every waiting unknown in which a row's term is a polynomial, if they are linear."""
+    """The normal equations in the waiting unknowns in which a row's term is a polynomial, if they are linear."""
     row = problem.row
-    columns = [column for column in _candidates(problem) if column.unknown in waiting]
+    columns = _coupled([column for column in _candidates(problem) if column.unknown in waiting], row)
     symbols = frozenset(column.symbol for column in columns)
     if not columns or tree_size(row) > _LARGEST_ROW or switches(row, symbols):
         return None
@@ -56,6 +56,16 @@ def _candidates(problem: Problem) -> list[Column]:
         elif len(slots) == 1 and slots[0].is_predictor and slots[0].map.affine and slots[0].row is not None:
             found.append(Column(name, slots[0].symbol, sp.S.One, slots[0].row))
     return [one for one in found if one.unknown not in constrained and _is_polynomial(problem.row, one.symbol)]
+
+
+def _coupled(columns: list[Column], row: sp.Expr) -> list[Column]:
+    """The first column, and those that share a term of the row with it. Any others have equations of their own."""
+    moving = row.as_independent(*(column.symbol for column in columns), as_Add=False)[1] if columns else row
+    terms = [symbols_of(term) for term in sp.Add.make_args(moving)]
+    group = {column.symbol for column in columns[:1]}
+    for _ in columns:
+        group |= {column.symbol for column in columns for held in terms if column.symbol in held and held & group}
+    return [column for column in columns if column.symbol in group]
 
 
 def _is_polynomial(expr: sp.Expr, x: sp.Symbol) -> bool:

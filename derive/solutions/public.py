@@ -6,6 +6,7 @@ from sympy.matrices.expressions.matexpr import MatrixElement
 from whyloss.derive.maps.plates import OVER_ROWS, ROW_COUNT
 from whyloss.derive.model.assumptions import Assumptions
 from whyloss.derive.model.indexing import indexed
+from whyloss.derive.solutions.arrays.public import typical_entries
 from whyloss.derive.solutions.results import Column, Estimate, LeastSquares, Pull
 from whyloss.derive.solutions.solver import solution_of
 from whyloss.derive.solutions.statistics import for_one_row
@@ -17,11 +18,15 @@ def public_solution(derivation: Derivation) -> dict[str, sp.Expr]:
     """A vector is a column matrix. An estimate may hold the symbols of other unknowns."""
     assumptions, solution = derivation.assumptions, solution_of(derivation)
     found: dict[sp.Symbol, sp.Expr] = {}
-    for stage in solution.stages if solution.attained else ():
-        if isinstance(stage, Estimate):
+    # Where a variable is latent, these are the estimates from data that nobody has.
+    stages = (*solution.stages, *solution.alternating) if solution.attained and not assumptions.latent else ()
+    for stage in stages:
+        if stage.scope is not None:
+            found |= typical_entries(stage, assumptions)
+        elif isinstance(stage, Estimate):
             value = for_one_row(stage.value) if assumptions.single_observation else stage.value
             found[stage.unknown] = indexed(value, assumptions)
-        else:
+        elif isinstance(stage, LeastSquares):
             found |= _Matrices(stage, assumptions).solved()
     return {one.symbol.name: found[one.symbol] for one in assumptions.unknowns if one.symbol in found}
 

@@ -69,7 +69,7 @@ def convexity_sentence(page: Page) -> Paragraph:
                 name,
             )
         return say("Each term is convex in the unknowns, so {} is convex and every local minimum is global.", name)
-    if solution_of(page.derivation).complete:
+    if not assumptions.latent and solution_of(page.derivation).complete:
         return Paragraph()  # the solution is the global minimum, whatever the shape
     if "not convex" in verdicts:
         culprit = "A row's term" if verdicts[0] == "not convex" else "The penalty"

@@ -2,14 +2,17 @@
 
 import sympy as sp
 
+from whyloss.codegen.documents.sections.matrices import NABLA
+from whyloss.codegen.documents.sections.solution.covariances import covariance_look, quadratic_rule
 from whyloss.codegen.documents.sections.solution.formulas import Formulas
 from whyloss.codegen.documents.typesetting import typeset as ts
 from whyloss.codegen.documents.typesetting.blocks import Block, Paragraph, Row, equation, in_words, say
-from whyloss.derive.maps.plates import ROWS
+from whyloss.derive.maps.plates import ROW_COUNT, ROWS
 from whyloss.derive.model.totals import SumOver
-from whyloss.derive.solutions.results import Direction, Edge, Estimate, Level, Quantile, Stationary, Threshold
+from whyloss.derive.solutions.results import Direction, Edge, Estimate, Lagrange, Level, Quantile, Stationary, Threshold
 from whyloss.derive.solutions.separation import digammas_cancelled
 from whyloss.derive.symbolic.calculus import derivative, symbols_of
+from whyloss.derive.symbolic.functions import Auxiliary
 from whyloss.derive.symbolic.tidying import Indicator, as_polynomials, reading_cost
 
 
@@ -24,6 +27,8 @@ class Argument:
         match self.estimate.argument:
             case Stationary() as argument:
                 blocks = self._stationary(argument)
+            case Lagrange() as argument:
+                return self._lagrange(argument)
             case Direction() as argument:
                 blocks = self._direction(argument)
             case Edge() as argument:
@@ -57,7 +62,10 @@ class Argument:
 
     def _stationary(self, argument: Stationary) -> list[Block]:
         formulas, x = self.formulas, self.estimate.unknown
-        blocks = self._set_to_zero(argument.score)
+        scope = self.estimate.scope
+        blocks = (
+            self._set_to_zero(argument.score) if not (scope and scope.metric) else self._in_a_metric(argument.score)
+        )
         if self.is_eliminated:
             return [
                 *blocks,
@@ -74,6 +82,45 @@ class Argument:
         if argument.among_several and left.as_independent(x)[1] != x**2:
             blocks.append(say("Only one of its roots is an allowed value of {}.", self.unknown))
         return blocks
+
+    def _in_a_metric(self, score: sp.Expr) -> list[Block]:
+        formulas = self.formulas
+        inverse = formulas.notation.inverse(covariance_look(formulas))
+        gradient = ts.scripted(NABLA, self.unknown) + self.objective
+        vanishing = equation(gradient, inverse + ts.bracketed(self._tidy(score)) + ts.EQUALS + ts.ZERO)
+        return [
+            *quadratic_rule(formulas),
+            say("So we set"),
+            *formulas.explained([vanishing]),
+            say("Multiplying by {} removes it.", covariance_look(formulas)),
+        ]
+
+    def _lagrange(self, argument: Lagrange) -> list[Block]:
+        formulas, notation, over = self.formulas, self.formulas.notation, argument.over
+        page, x = formulas.page, self.estimate.unknown
+        count, definition = share_count(formulas, argument)
+        multiplier = page.stand_in(
+            formulas.sums.indexed(formulas.sums.name("multiplier", "nu mu alpha"), without=over), False
+        )
+        across = notation.over_plates("Σ", [over]) + self.unknown
+        constraint = page.math(multiplier) + ts.bracketed(across + ts.MINUS + ts.ONE)
+        lagrangian = formulas.sums.name("lagrangian", "Lambda F H").math()
+        factor = formulas.written(argument.factor)
+        slope = ts.signed_sum(page.terms(multiplier - factor * count / x))
+        return [
+            say("The shares {} must sum to 1, so add a Lagrange multiplier {}:", self.unknown, page.math(multiplier)),
+            *formulas.explained([equation(lagrangian, self.objective + ts.PLUS + constraint)]),
+            say("Set its derivative to zero:"),
+            *formulas.explained(
+                [equation(ts.partial(lagrangian, self.unknown), slope + ts.EQUALS + ts.ZERO), *definition]
+            ),
+            say(
+                "So {}, and summing over {} gives {}.",
+                self.unknown + ts.EQUALS + page.inline(factor * count / multiplier),
+                notation.index(over),
+                page.inline(multiplier) + ts.EQUALS + page.inline(factor * share_total(formulas, argument)),
+            ),
+        ]
 
     def _direction(self, argument: Direction) -> list[Block]:
         point = ts.bracketed(
@@ -178,3 +225,27 @@ class Argument:
             *self.formulas.explained([free]),
             say(words, self.objective, in_words(self._limits())),
         ]
+
+
+def share_count(formulas: Formulas, argument: Lagrange) -> tuple[sp.Expr, list[Row]]:
+    """A symbol for what a share is proportional to, with its definition unless it simply counts rows."""
+    if argument.count == ROW_COUNT:
+        return formulas.shown(ROW_COUNT), []
+    key = f"count {argument.count} {formulas.sums.key}"
+    symbol, look = Auxiliary(key, positive=True), formulas.sums.indexed(formulas.sums.name(key, "N C c a"))
+    formulas.notation.looks[symbol] = look
+    return symbol, [equation(look, formulas.math(argument.count, means=False))]
+
+
+def share_total(formulas: Formulas, argument: Lagrange) -> sp.Expr:
+    """The sum of the counts, under a second index."""
+    sums, notation, over = formulas.sums, formulas.notation, argument.over
+    if argument.count == ROW_COUNT and sums.scope and len(sums.scope.plates) == 1:
+        return ROW_COUNT
+    with formulas.page.looking({over.index: notation.second_index}):
+        name = (
+            sums.count_name
+            if argument.count == ROW_COUNT
+            else sums.name(f"count {argument.count} {sums.key}", "N C c a")
+        )
+        return formulas.page.stand_in(notation.over_plates("Σ", [over], inline=True) + sums.indexed(name), False)

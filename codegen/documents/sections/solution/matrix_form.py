@@ -4,12 +4,15 @@ import sympy as sp
 
 from whyloss.codegen.documents.sections.matrices import chain, designs_in_words, diagonal
 from whyloss.codegen.documents.sections.page import Page
+from whyloss.codegen.documents.sections.solution.formulas import Formulas
+from whyloss.codegen.documents.sections.solution.sums import lasting_name
 from whyloss.codegen.documents.typesetting import typeset as ts
 from whyloss.codegen.documents.typesetting.blocks import Paragraph, say
 from whyloss.codegen.documents.typesetting.printer import Signed
 from whyloss.codegen.documents.typesetting.typeset import Math
+from whyloss.derive.maps.plates import ROWS
+from whyloss.derive.model.totals import SumOver
 from whyloss.derive.solutions.results import Column, LeastSquares, Pull
-from whyloss.derive.symbolic.functions import Auxiliary
 from whyloss.derive.symbolic.tidying import with_indicators
 
 
@@ -29,7 +32,10 @@ class MatrixForm:
         self.target = notation.name(page.assumptions.response).math()
         self.meanings: list[Paragraph] = []
         if self.is_stacked:
-            self.unknowns, self.design = self._named("stacked", "beta theta gamma"), self._named("design", "Z U V")
+            self.unknowns, self.design = (
+                lasting_name(page, "stacked", "beta theta gamma").math(),
+                lasting_name(page, "design", "Z U V").math(),
+            )
             names = stacked([notation.name(column.unknown).math() for column in self.columns])
             entries = stacked([self._entry(column) for column in self.columns])
             self.meanings += [
@@ -41,16 +47,16 @@ class MatrixForm:
             self.design = notation.matrices[others[0].row].math()
             self.meanings.append(designs_in_words(page))
         if block.target != page.assumptions.response:
-            self.target = self._named("targets", "t u b")
+            self.target = lasting_name(page, "targets", "t u b").math()
             self.meanings.append(say("{} the vector of the targets {}", self.target, page.inline(block.target)))
         if self.is_centred:
             self.design, self.target = (ts.scripted(name, ts.word("c")) for name in (self.design, self.target))
         self.left = ts.transposed(self.design)
         if block.weight != 1:
-            weights = self._named("row_weights", "A V Omega")
+            weights = lasting_name(page, "row_weights", "A V Omega").math()
             self.left = chain(self.left, weights)
             self.meanings.append(say("{} the diagonal matrix of the weights {}", weights, page.inline(block.weight)))
-        self.gram = page.stand_in(chain(self.left, self.design))
+        self.gram, self.moment = page.stand_in(chain(self.left, self.design)), chain(self.left, self.target)
 
     @property
     def residual_part(self) -> Math:
@@ -65,7 +71,7 @@ class MatrixForm:
     @property
     def right_side(self) -> list[Signed]:
         pulls = tuple(pull for pull in self.block.pulls if pull.center != 0)
-        return [(False, chain(self.left, self.target)), *self._placed(pulls, on_left=False)]
+        return [(False, self.moment), *self._placed(pulls, on_left=False)]
 
     def _placed(self, pulls: tuple[Pull, ...], on_left: bool) -> list[Signed]:
         """What some pulls add to one side, each at its unknown's place."""
@@ -105,9 +111,24 @@ class MatrixForm:
         )
         return page.inline(with_indicators(column.factor, page.assumptions.knowledge) * row)
 
-    def _named(self, key: str, choices: str) -> Math:
-        """A name that is the same in every section."""
-        notation, symbol = self.page.notation, Auxiliary(key)
-        if symbol not in notation.looks:
-            notation.looks[symbol] = notation.fresh(choices).math()
-        return notation.looks[symbol]
+
+class SumForm(MatrixForm):
+    """The normal equations of one entry of an array, as sums over its rows."""
+
+    def __init__(self, formulas: Formulas, block: LeastSquares) -> None:
+        self.page, self.block, self.columns = formulas.page, block, block.columns
+        page, notation, first = self.page, self.page.notation, block.columns[0]
+        self.is_centred, self.is_stacked = False, len(self.columns) > 1 or first.factor != 1
+        entries = [formulas.sums.entry(notation.name(column.unknown)) for column in self.columns]
+        self.unknowns = stacked(entries) if entries[1:] else entries[0]
+        self.meanings = []
+        if self.is_stacked:
+            self.design = notation.of_row(lasting_name(page, "design_row", "u v a"))
+            self.meanings.append(say("{}", self.design + ts.EQUALS + stacked(list(map(self._entry, self.columns)))))
+        else:
+            self.design = page.printer.vectors(first.row)
+        outer = page.stand_in(chain(self.design, ts.transposed(notation.closed(self.design))))
+        self.gram = formulas.written(SumOver(block.weight * outer, ROWS))
+        with page.looking({name: notation.element(name) for name in formulas.sums.shortened()}):
+            moment = SumOver(block.weight * block.target * page.stand_in(self.design), ROWS)
+            self.moment = page.math(formulas.written(moment))

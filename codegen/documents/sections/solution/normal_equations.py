@@ -2,7 +2,7 @@
 
 from whyloss.codegen.documents.sections.matrices import chain
 from whyloss.codegen.documents.sections.solution.formulas import Formulas
-from whyloss.codegen.documents.sections.solution.matrix_form import MatrixForm, stacked
+from whyloss.codegen.documents.sections.solution.matrix_form import MatrixForm, SumForm, stacked
 from whyloss.codegen.documents.typesetting import typeset as ts
 from whyloss.codegen.documents.typesetting.blocks import Block, Paragraph, Row, equation, in_words, say
 from whyloss.codegen.documents.typesetting.typeset import Math
@@ -37,10 +37,10 @@ class NormalEquations:
         solved = chain(
             notation.inverse(ts.bracketed(form.matrix)), ts.bracketed(right) if form.right_side[1:] else right
         )
-        hats = [notation.name(column.unknown).hat().math() for column in form.columns]
+        hats = [notation.name(column.unknown).math() for column in form.columns]
         rows = [equation(stacked(hats) if hats[1:] else hats[0], solved)]
         if form.is_centred and (intercept := self.block.intercept):
-            rows.append(equation(notation.name(intercept.unknown).hat().math(), self._intercept(hats[0])))
+            rows.append(equation(notation.name(intercept.unknown).math(), self._intercept(hats[0])))
         return rows
 
     def _uniqueness(self) -> Paragraph:
@@ -75,3 +75,26 @@ class NormalEquations:
             say("Putting that into {} subtracts the means from the data.", self.formulas.objective),
             say("With {}, write {} and {} for the centred data.", in_words(form.meanings), form.design, form.target),
         ]
+
+
+class EntryEquations:
+    """A regression for each entry of an array. Make it, and use it, within its scope."""
+
+    def __init__(self, formulas: Formulas, block: LeastSquares) -> None:
+        self.formulas, self.block = formulas, block
+
+    def blocks(self) -> list[Block]:
+        formulas, form = self.formulas, SumForm(self.formulas, self.block)
+        normal = equation(chain(ts.bracketed(form.matrix), form.unknowns), ts.signed_sum(form.right_side))
+        lead = say("{} is quadratic in {}.", formulas.objective, form.unknowns)
+        lead += say("With {}, a zero gradient gives", *form.meanings) if form.meanings else say("A zero gradient gives")
+        blocks = [lead + say("the normal equations"), *formulas.explained([normal])]
+        if {pull.unknown for pull in self.block.pulls} >= set(self.block.unknowns):
+            return blocks
+        return [*blocks, say("They have one solution if the vectors {} span their space.", form.design)]
+
+    def results(self) -> list[Row]:
+        form = SumForm(self.formulas, self.block)
+        right = ts.signed_sum(form.right_side)
+        inverse = self.formulas.notation.inverse(ts.bracketed(form.matrix))
+        return [equation(form.unknowns, inverse + ts.SPACED + (ts.bracketed(right) if form.right_side[1:] else right))]

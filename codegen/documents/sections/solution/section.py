@@ -5,35 +5,58 @@ from dataclasses import replace
 import sympy as sp
 
 from whyloss.codegen.documents.sections.page import Page
-from whyloss.codegen.documents.sections.solution.arguments import Argument
+from whyloss.codegen.documents.sections.solution.arguments import Argument, share_count, share_total
+from whyloss.codegen.documents.sections.solution.covariances import Covariance, covariance_look, quadratic_rule
 from whyloss.codegen.documents.sections.solution.formulas import Formulas
-from whyloss.codegen.documents.sections.solution.normal_equations import NormalEquations
+from whyloss.codegen.documents.sections.solution.normal_equations import EntryEquations, NormalEquations
 from whyloss.codegen.documents.typesetting import typeset as ts
 from whyloss.codegen.documents.typesetting.blocks import Block, Paragraph, Row, Section, equation, in_words, say
+from whyloss.derive.maps.forms import SumAlong
 from whyloss.derive.maps.plates import ROW_COUNT
-from whyloss.derive.solutions.results import Estimate, LeastSquares, Solution, Stationary
+from whyloss.derive.solutions.results import Estimate, Lagrange, LeastSquares, Scatter, Solution, Stationary
 from whyloss.derive.solutions.solver import solution_of
 from whyloss.derive.symbolic.tidying import as_polynomials, reading_cost
 
 
 def solution_sections(page: Page) -> list[Section]:
     solution = solution_of(page.derivation)
-    if not solution.found:
+    if not (solution.found or solution.alternating):
         return []
     if solution.checked:
         page.checked.append("the solution")
-    writer = _Writer(page, solution)
+    writer = Writer(page, solution)
+    if solution.alternating:
+        return [Section("Alternating least squares", [*writer.opening(), *writer.alternation()])]
     return [Section("Solution", [*writer.opening(), *writer.arguments(), *writer.results(), *writer.remainder()])]
 
 
-class _Writer:
+class Writer:
     def __init__(self, page: Page, solution: Solution) -> None:
         self.page, self.solution = page, solution
         self.formulas = Formulas(page, (formula for stage in solution.stages for formula in stage.formulas))
         self.solved = [name for stage in solution.found for name in stage.unknowns]
         self.blocks = {
-            stage: NormalEquations(self.formulas, stage) for stage in solution.found if isinstance(stage, LeastSquares)
+            stage: NormalEquations(self.formulas, stage)
+            if stage.scope is None
+            else EntryEquations(self.formulas, stage)
+            for stage in (*solution.found, *solution.alternating)
+            if isinstance(stage, LeastSquares)
         }
+
+    def alternation(self) -> list[Block]:
+        formulas, rows = self.formulas, []
+        blocks: list[Block] = [say("The two factors cannot be solved together, but each can with the other held.")]
+        for block in self.solution.alternating:
+            with formulas.with_hats(()), formulas.within(block.scope):
+                blocks += self.blocks[block].blocks()
+                rows += [replace(row, boxed=True) for row in self.blocks[block].results()]
+        closing = "Each update is the minimum of {} in its factor, so {} never rises. It may stop at a local minimum."
+        return [
+            *blocks,
+            say("So alternate between the updates"),
+            *formulas.explained(rows, 1),
+            say(closing, formulas.objective, formulas.objective),
+        ]
 
     def opening(self) -> list[Block]:
         page = self.page
@@ -47,22 +70,40 @@ class _Writer:
         done: list[sp.Symbol] = []
         eliminated = {name for estimate in self.solution.estimates for name in estimate.eliminated}
         for stage in self.solution.found:
-            with self.formulas.with_hats(done):
+            with self.formulas.with_hats(done), self.formulas.within(stage.scope):
                 if isinstance(stage, Estimate):
                     blocks += Argument(self.formulas, stage, stage.unknown in eliminated).blocks()
+                elif isinstance(stage, Scatter):
+                    blocks += Covariance(self.formulas, stage).blocks()
                 else:
-                    blocks += self.blocks[stage].blocks()
+                    blocks += self._metric(stage) + self.blocks[stage].blocks()
             done += stage.unknowns
         return blocks
 
-    def results(self) -> list[Block]:
-        formulas, solution, rows = self.formulas, self.solution, []
-        with formulas.with_hats(self.solved):
-            for stage in solution.stages:
-                rows += [self._result(stage)] if isinstance(stage, Estimate) else self.blocks[stage].results()
-            lead = "The estimates are" if len(self.solved) > 1 else "The estimate is"
-            blocks: list[Block] = [say(lead), *formulas.explained(replace(row, boxed=True) for row in rows)]
-            needs = [formulas.condition(need) for estimate in solution.estimates for need in estimate.conditions]
+    def _metric(self, block: LeastSquares) -> list[Block]:
+        if block.scope is None or block.scope.metric is None:
+            return []
+        words = (
+            "So the gradient is {} times that of a plain sum of squares, and each element is a regression of its own."
+        )
+        inverse = self.page.notation.inverse(covariance_look(self.formulas))
+        return [*quadratic_rule(self.formulas), say(words, inverse)]
+
+    def results(self, noun: str = "estimate") -> list[Block]:
+        formulas, solution, rows, needs = self.formulas, self.solution, [], []
+        for stage in solution.stages:
+            with formulas.with_hats(self.solved), formulas.within(stage.scope):
+                if isinstance(stage, Estimate):
+                    rows.append(self._result(stage))
+                elif isinstance(stage, Scatter):
+                    rows.append(Covariance(formulas, stage).result())
+                else:
+                    rows += self.blocks[stage].results()
+        lead = f"The {noun}s are" if len(self.solved) > 1 else f"The {noun} is"
+        blocks: list[Block] = [say(lead), *formulas.explained(replace(row, boxed=True) for row in rows)]
+        for estimate in solution.estimates:
+            with formulas.with_hats(self.solved), formulas.within(estimate.scope):
+                needs += [formulas.condition(need) for need in estimate.conditions if not need.expr.has(SumAlong)]
         conditions = list(dict.fromkeys(filter(None, needs)))
         proviso = say(", provided that {}", in_words(conditions)) if conditions else say("")
         smooth = [one for one in solution.estimates if isinstance(one.argument, Stationary)]
@@ -78,6 +119,9 @@ class _Writer:
 
     def _result(self, estimate: Estimate) -> Row:
         """A standard deviation is given as its square."""
+        if isinstance(argument := estimate.argument, Lagrange):
+            share = share_count(self.formulas, argument)[0] / share_total(self.formulas, argument)
+            return equation(self.page.math(estimate.unknown), self.page.math(share))
         factors = sp.Mul.make_args(estimate.value)
         rooted = [abs(factor.as_base_exp()[1]) == sp.S.Half for factor in factors if not factor.is_number]
         power = 2 if rooted and all(rooted) else 1
@@ -94,7 +138,7 @@ class _Writer:
         if len(solution.profile) < len(solution.unsolved):
             words = "With that put in, {} is a function of {} alone, the profile, which is minimised numerically."
             return [say(words, formulas.objective, names)]
-        with formulas.with_hats(self.solved):
+        with formulas.with_hats(self.solved), formulas.within(solution.profile[0].scope):
             rows = [equation(self._per_row(one.score), ts.ZERO) for one in solution.profile]
             lead = (
                 "That leaves {}, to be found numerically. At a minimum the derivative is zero, which gives the profile "

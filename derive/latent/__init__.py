@@ -1,0 +1,1 @@
+"""Expectation-maximisation: the bound that it climbs, and its two steps."""
