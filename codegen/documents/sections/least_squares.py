@@ -10,6 +10,7 @@ from whyloss.codegen.documents.sections.penalties import Penalties
 from whyloss.codegen.documents.sections.solution.matrix_form import MatrixForm
 from whyloss.codegen.documents.typesetting import typeset as ts
 from whyloss.codegen.documents.typesetting.blocks import Block, Paragraph, Section, equation, in_words, say
+from whyloss.derive.solutions.arrays.search import has_arrays
 from whyloss.derive.solutions.least_squares import least_squares
 from whyloss.derive.solutions.problem import Problem
 from whyloss.derive.solutions.results import LeastSquares
@@ -19,7 +20,11 @@ from whyloss.derive.solutions.solver import solution_of
 def least_squares_section(page: Page) -> Section | None:
     """None unless the one unknown is a vector of weights, and the data's term a sum of squares in it."""
     unknown, *others = page.notation.unknown_symbols
-    data = None if others else least_squares(replace(Problem.of(page.derivation), penalties=()), [unknown])
+    data = (
+        None
+        if others or has_arrays(page.assumptions)
+        else least_squares(replace(Problem.of(page.derivation), penalties=()), [unknown])
+    )
     if data is None or data.columns[0].row is None or data.columns[0].factor != 1:
         return None
     (column,), term, form, penalties = data.columns, page.derivation.data, MatrixForm(page, data), Penalties(page)
