@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 
 import sympy as sp
 
+from whyloss.derive.maps.plates import ROW_COUNT, ROWS
+from whyloss.derive.model.totals import SumOver
 from whyloss.derive.solutions.checks import check_solution
 from whyloss.derive.solutions.problem import Problem
-from whyloss.derive.solutions.results import Solution
+from whyloss.derive.solutions.results import Solution, with_formulas
 from whyloss.derive.solutions.search import solve
 from whyloss.derive.steps.derivation import Derivation
 from whyloss.derive.symbolic.domains import Domain
@@ -19,7 +21,7 @@ _SHARE = Domain(sp.S.Zero, sp.S.One)
 @dataclass(frozen=True)
 class Components:
     parts: tuple[sp.Expr, ...]  # they add up to the density
-    shares: tuple[sp.Expr, ...]  # each one's responsibility for a row; of two, the second is 1 less the first
+    shares: tuple[sp.Expr, ...]  # each one's responsibility for a row
     losses: tuple[sp.Expr, ...]  # -log of each part
     step: Solution  # of Σ share·loss, plus the priors' terms
 
@@ -33,10 +35,9 @@ def components(derivation: Derivation) -> Components | None:
         return None
     if not all(assumptions.knowledge.nonnegative(part) and part.has(assumptions.response) for part in parts):
         return None
-    symbols = [Auxiliary(f"responsibility{number}", positive=True) for number in range(len(parts))]
-    shares = symbols if parts[2:] else [symbols[0], 1 - symbols[0]]
+    shares = [Auxiliary(f"responsibility{number}", positive=True) for number in range(len(parts))]
     losses = [-_logarithm(part) for part in parts]
-    new = {symbol: _SHARE for symbol in symbols if symbol in shares}
+    new = dict.fromkeys(shares, _SHARE)
     plain = Problem.of(derivation)
     scale = data.coefficient / data.weight  # the priors' terms are on J's scale
     problem = replace(
@@ -48,6 +49,8 @@ def components(derivation: Derivation) -> Components | None:
     found, known = solve(problem), assumptions.sampler()
     sampler = Sampler(known.domains | new, known.requirements, seed=5)
     step = replace(found, checked=check_solution(problem, found, sampler, derivation.lambdas))
+    every_row = sp.Add(*(SumOver(share, ROWS) for share in shares))  # a row's responsibilities add up to 1
+    step = with_formulas(step, lambda formula: formula.subs(every_row, ROW_COUNT))
     return Components(tuple(parts), tuple(shares), tuple(losses), step)
 
 

@@ -1,7 +1,9 @@
 """What the solver finds: each estimate, and the argument that it is the minimiser. Formulas are in totals over rows."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import sympy as sp
 
@@ -260,3 +262,14 @@ class Solution:
         for estimate in (one for one in self.estimates if one.scope is None):
             written[estimate.unknown] = estimate.value.xreplace(written)
         return written
+
+
+def with_formulas(record: Any, change: Callable[[sp.Basic], sp.Basic]) -> Any:
+    """One of these records, with a change made to every formula in it."""
+    if isinstance(record, sp.Basic):
+        return change(record)
+    if isinstance(record, tuple):
+        return tuple(with_formulas(item, change) for item in record)
+    if not is_dataclass(record) or isinstance(record, type):
+        return record
+    return replace(record, **{one.name: with_formulas(getattr(record, one.name), change) for one in fields(record)})

@@ -5,9 +5,8 @@ the profile. What no rule solves is left, with its equation.
 """
 
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import replace
 from graphlib import TopologicalSorter
-from typing import Any
 
 import sympy as sp
 
@@ -26,6 +25,7 @@ from whyloss.derive.solutions.results import (
     Solution,
     Stage,
     Stationary,
+    with_formulas,
 )
 from whyloss.derive.solutions.signs import above_zero, open_questions
 from whyloss.derive.solutions.smooth import at_estimate, mean_direction, one_zero
@@ -131,17 +131,8 @@ class _Search:
             return None
         if (found := next(filter(None, (rule(question) for rule in RULES)), None)) is None:
             return None
-        return replace(self._spelt(found), eliminated=tuple(one.unknown for one in self.eliminated))
-
-    def _spelt(self, item: Any) -> Any:
-        """A record with the totals of all its formulas written out."""
-        if isinstance(item, sp.Basic):
-            return self.totals.spelt(self.totals.counted(item))
-        if isinstance(item, tuple):
-            return tuple(map(self._spelt, item))
-        if hasattr(item, "__dataclass_fields__"):
-            return replace(item, **{field.name: self._spelt(getattr(item, field.name)) for field in fields(item)})
-        return item
+        spelt = with_formulas(found, lambda formula: self.totals.spelt(self.totals.counted(formula)))
+        return replace(spelt, eliminated=tuple(one.unknown for one in self.eliminated))
 
     def solution(self) -> Solution:
         self._attach_remaining_constraints()

@@ -101,7 +101,8 @@ class PlainWriter(EstimateWriter):
         )
         if pull.unknown in self.widths:
             outside = [one for one in self.unknowns[: self.unknowns.index(pull.unknown)] if one not in among]
-            self.lines.append(f"{covered} = {self._covered(pull.unknown)}" + (f" - ({self._count(outside)})" if outside else ""))
+            shift = f" - ({self._count(outside)})" if outside else ""
+            self.lines.append(f"{covered} = {self._covered(pull.unknown)}{shift}")
         else:
             self.lines.append(f"{covered} = np.array([{self._span(pull.unknown, among)[0]}])")
         if pull.covariance is not None:

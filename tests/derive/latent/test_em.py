@@ -52,4 +52,4 @@ def test_the_m_step_is_the_weighted_closed_form():
 
 def test_a_mixture_speaks_of_responsibilities():
     text = Model("y ~ Mixture(q, Poisson(a), Poisson(b))").text(sections=["solution"], columns=1000)
-    assert "responsibility" in text and "â = (Σᵢ yᵢ rᵢ)/(Σᵢ rᵢ)" in text
+    assert "responsibility" in text and "q̂ = 1/n · Σᵢ r₁,ᵢ" in text

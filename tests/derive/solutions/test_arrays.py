@@ -24,7 +24,7 @@ NUMBERS, WORDS, COUNTS = VECTORS[:, 0], random.poisson(2, (30, 4)), random.integ
 
 
 def by_class(function, data):
-    return np.array([function(data[LABELS == label]) for label in range(3)])
+    return np.array([function(data[label == LABELS]) for label in range(3)])
 
 
 def scatter(gaps):

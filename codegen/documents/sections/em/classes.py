@@ -8,7 +8,7 @@ from whyloss.codegen.documents.sections.em.m_step import closing, m_step, weight
 from whyloss.codegen.documents.sections.page import Page
 from whyloss.codegen.documents.sections.solution.sums import lasting_name, responsibility
 from whyloss.codegen.documents.typesetting import typeset as ts
-from whyloss.codegen.documents.typesetting.blocks import Block, Equations, Row, Section, equation, say
+from whyloss.codegen.documents.typesetting.blocks import Equations, Row, Section, equation, say
 from whyloss.codegen.documents.typesetting.typeset import Math, atom
 from whyloss.derive.latent.bound import JOINT, RESPONSIBILITY, bound_steps, latent_class
 from whyloss.derive.maps.forms import SumAlong
@@ -17,11 +17,6 @@ from whyloss.derive.model.totals import SumOver
 from whyloss.derive.solutions.solver import solution_of
 
 _LOG = atom(r"\log ", "log ", 1.7)
-
-
-def class_result(page: Page) -> list[Block]:
-    """The boxed log-likelihood. Empty unless the latent variable is a class."""
-    return _Classes(page).result() if latent_class(page.assumptions) else []
 
 
 def class_sections(page: Page) -> list[Section]:
@@ -81,22 +76,9 @@ class _Classes:
                 parts.append(self.notation.over_plates("Π", term.factor.plates[1:]) + density)
             return ts.joined(ts.SPACED, parts)
 
-    def result(self) -> list[Block]:
-        page, sums = self.page, self.notation.over_plates
-        likelihood = sums("Σ", [OVER_ROWS]) + _LOG + sums("Σ", [self.over]) + self._joint(self.k)
-        aim = "the log-likelihood"
-        if page.derivation.penalties:
-            aim = "the sum of their log-priors and of the log-likelihood"
-        lead = say(
-            f"The class {{}} is not seen, so it is summed out. The estimates of {{}} maximise {aim}",
-            self.notation.element(self.label),
-            page.unknowns_in_words(),
-        )
-        return [lead, *page.explained([replace(equation(self.ell, likelihood), boxed=True)])]
-
     def sections(self) -> list[Section]:
         page, (start, multiplied, bound, split) = self.page, self.steps
-        page.checked.append("the lower bound")
+        page.line_methods = [step.check.method for step in self.steps]
         positive = self.r + ts.relation(">") + ts.ZERO
         rows = (
             Row(self.ell, ts.EQUALS + self._form(start.form)),
@@ -110,7 +92,7 @@ class _Classes:
                 ts.relation("≥") + self._form(bound.form),
                 say("The logarithm is concave, so by Jensen's inequality"),
             ),
-            Row(Math(), ts.EQUALS + self._form(split.form), end="."),
+            Row(Math(), ts.relation("≥") + self._form(split.form), say("That is,"), end="."),
         )
         joint = [equation(self._letter, self._joint(self.k)), Row(Math(), ts.EQUALS + self._inserted())]
         expected = self._form(sp.Add(*(term for term in split.form.args if term.has(JOINT))))
@@ -121,10 +103,8 @@ class _Classes:
                     say("The joint density of row {} and class {} is", self.notation.i, self.k),
                     Equations((joint[0], replace(joint[1], end="."))),
                     page.glossary(),
-                    say(
-                        "The sum inside the logarithm ties the classes together. EM climbs a bound in which they come apart:"
-                    ),
-                    Equations(rows),
+                    say("A sum inside a logarithm ties the classes together. EM climbs a bound that parts them:"),
+                    Equations(tuple(replace(row, number=number) for number, row in enumerate(rows, 1))),
                 ],
             ),
             Section(
@@ -141,9 +121,7 @@ class _Classes:
                     ),
                     *page.explained([replace(equation(self.r, self._posterior()), boxed=True)]),
                     say("Compute these at the present values of {}, and hold them fixed.", page.unknowns_in_words()),
-                    say(
-                        "Only the first sum of the bound then depends on the unknowns. It is the expected log-likelihood"
-                    ),
+                    say("Only the bound's first sum then depends on the unknowns. It is the expected log-likelihood"),
                     *page.explained([equation(ts.called(self.q, self.notation.unknowns), expected)]),
                 ],
             ),
@@ -161,7 +139,7 @@ class _Classes:
         if page.shows("derivation"):
             plus = say(" plus the log-priors") if page.derivation.penalties else say("")
             lead = say(
-                "To maximise {}{}, minimise the complete data's objective with each row shared among the classes:",
+                "To maximise {}{}, minimise the objective of complete data, with the rows so weighted:",
                 self.q,
                 plus,
             )

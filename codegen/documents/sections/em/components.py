@@ -27,15 +27,13 @@ def component_sections(page: Page) -> list[Section]:
         page.checker.equal(sp.exp(-loss), part, "A component")
         parts.append(Auxiliary(f"component{number}", positive=True))
         notation.looks[parts[-1]] = notation.of_row(letter.sub(atom(str(number))))
-        if share.is_Symbol:
-            name = responsibility(page).sub(atom(str(number))) if found.shares[2:] else responsibility(page)
-            notation.looks[share], notation.ranks[share] = notation.of_row(name), PER_ROW
+        notation.looks[share] = notation.of_row(responsibility(page).sub(atom(str(number))))
+        notation.ranks[share] = PER_ROW
     named = [equation(page.math(symbol), page.math(part)) for symbol, part in zip(parts, found.parts, strict=True)]
     blocks: list[Block] = [say("The density of a row is the sum of the components"), *page.explained(named, 1)]
     shares = [
         replace(equation(page.math(share), page.math(part / sp.Add(*parts))), boxed=True)
         for share, part in zip(found.shares, parts, strict=True)
-        if share.is_Symbol
     ]
     objective = lasting_name(page, "weighted objective", "M F H").math()
     weighted = sp.Add(*(share * sp.log(part) for share, part in zip(found.shares, parts, strict=True)))

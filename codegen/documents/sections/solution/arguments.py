@@ -98,18 +98,20 @@ class Argument:
     def _lagrange(self, argument: Lagrange) -> list[Block]:
         formulas, notation, over = self.formulas, self.formulas.notation, argument.over
         page, x = formulas.page, self.estimate.unknown
-        count, definition = share_count(formulas, argument)
         multiplier = page.stand_in(
             formulas.sums.indexed(formulas.sums.name("multiplier", "nu mu alpha"), without=over), False
         )
         across = notation.over_plates("Σ", [over]) + self.unknown
         constraint = page.math(multiplier) + ts.bracketed(across + ts.MINUS + ts.ONE)
         lagrangian = formulas.sums.name("lagrangian", "Lambda F H").math()
-        factor = formulas.written(argument.factor)
-        slope = ts.signed_sum(page.terms(multiplier - factor * count / x))
-        return [
+        opening = [
             say("The shares {} must sum to 1, so add a Lagrange multiplier {}:", self.unknown, page.math(multiplier)),
             *formulas.explained([equation(lagrangian, self.objective + ts.PLUS + constraint)]),
+        ]
+        (count, definition), factor = share_count(formulas, argument), formulas.written(argument.factor)
+        slope = ts.signed_sum(page.terms(multiplier - factor * count / x))
+        return [
+            *opening,
             say("Set its derivative to zero:"),
             *formulas.explained(
                 [equation(ts.partial(lagrangian, self.unknown), slope + ts.EQUALS + ts.ZERO), *definition]

@@ -143,8 +143,8 @@ class Sums:
         return sign + EXPECTATION + ts.SPACED if not hidden and self.page.assumptions.latent else sign
 
     def _index(self, body: sp.Expr) -> sp.Symbol:
-        signs = self._sign(body, False), self._sign(body, True)
-        index = Auxiliary(f"sum {signs[0].tex}")
+        signs = {inline: self._sign(body, inline) for inline in (False, True)}
+        index = Auxiliary(f"sum {signs[False].tex}")
         self.notation.sum_signs[index] = signs
         return index
 
