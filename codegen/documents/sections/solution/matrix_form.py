@@ -33,8 +33,8 @@ class MatrixForm:
         self.meanings: list[Paragraph] = []
         if self.is_stacked:
             self.unknowns, self.design = (
-                lasting_name(page, "stacked", "beta theta gamma").math(),
-                lasting_name(page, "design", "Z U V").math(),
+                lasting_name(page, f"stacked {block.unknowns}", "beta theta gamma").math(),
+                lasting_name(page, f"design {block.unknowns}", "Z U V").math(),
             )
             names = stacked([notation.name(column.unknown).math() for column in self.columns])
             entries = stacked([self._entry(column) for column in self.columns])
@@ -47,13 +47,13 @@ class MatrixForm:
             self.design = notation.matrices[others[0].row].math()
             self.meanings.append(designs_in_words(page))
         if block.target != page.assumptions.response:
-            self.target = lasting_name(page, "targets", "t u b").math()
+            self.target = lasting_name(page, f"targets {block.target}", "t u b").math()
             self.meanings.append(say("{} the vector of the targets {}", self.target, page.inline(block.target)))
         if self.is_centred:
             self.design, self.target = (ts.scripted(name, ts.word("c")) for name in (self.design, self.target))
         self.left = ts.transposed(self.design)
         if block.weight != 1:
-            weights = lasting_name(page, "row_weights", "A V Omega").math()
+            weights = lasting_name(page, f"weights {block.weight}", "A V Omega B C").math()
             self.left = chain(self.left, weights)
             self.meanings.append(say("{} the diagonal matrix of the weights {}", weights, page.inline(block.weight)))
         self.gram, self.moment = page.stand_in(chain(self.left, self.design)), chain(self.left, self.target)
@@ -123,7 +123,7 @@ class SumForm(MatrixForm):
         self.unknowns = stacked(entries) if entries[1:] else entries[0]
         self.meanings = []
         if self.is_stacked:
-            self.design = notation.of_row(lasting_name(page, "design_row", "u v a"))
+            self.design = notation.of_row(lasting_name(page, f"row {block.unknowns}", "u v a"))
             self.meanings.append(say("{}", self.design + ts.EQUALS + stacked(list(map(self._entry, self.columns)))))
         else:
             self.design = page.printer.vectors(first.row)
