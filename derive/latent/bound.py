@@ -63,7 +63,7 @@ def bound_steps(derivation: Derivation) -> tuple[Step, ...]:
     checks = check_moves(listed, best_responsibility(over), _joint_densities(assumptions))
     densities = {
         JOINT: sp.exp(-sp.Add(*_whole_nll(derivation, label, over))),
-        RESPONSIBILITY: sp.IndexedBase(RESPONSIBILITY)[OVER_ROWS.index, over.index],
+        RESPONSIBILITY: sp.IndexedBase(Auxiliary(RESPONSIBILITY.name))[OVER_ROWS.index, over.index],
     }
     return tuple(
         Step(**vars(move), check=check, assumptions=assumptions, densities=densities)
