@@ -57,7 +57,7 @@ def factor_sections(page: Page) -> list[Section]:
             covariance,
             mean,
         ),
-        *page.explained(expected, 2),
+        *page.explained(expected, 1),
         say("The M step minimises"),
         *weighted_objective(page),
     ]

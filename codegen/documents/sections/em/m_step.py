@@ -30,7 +30,7 @@ def m_step(page: Page, solution: Solution, objective: Math | None = None) -> lis
     if solution.found:
         blocks += [*writer.arguments(), *writer.results("update")]
         if solution.checked:
-            page.checked.append("the updates")
+            page.checked.append("the closed forms behind the updates")
     if solution.unsolved:
         names = in_words(page.notation.name(name).math() for name in solution.unsolved)
         words = "For {} there is no formula here. Any step that lowers {}, such as a damped Newton step, will serve."

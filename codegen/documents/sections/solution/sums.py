@@ -161,7 +161,7 @@ class Sums:
             notation.ranks[symbol], notation.places[symbol] = notation.ranks[ROW_COUNT], notation.places[ROW_COUNT]
             if self._is_by_hidden_class:
                 total = self._sign(sp.S.One, inline=True)
-                self._notes += say("Here {} is the class's share of the rows.", look + ts.EQUALS + total)
+                self._notes += say("Here {} is the class's effective number of rows.", look + ts.EQUALS + total)
             else:
                 tests = in_words(self._selection([pick]) for pick in self._picks)
                 self._notes += say("Here {} is the number of rows with {}.", look, tests)
