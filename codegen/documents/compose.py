@@ -8,6 +8,8 @@ from dataclasses import replace
 from whyloss.codegen.documents.options import SECTIONS, Options
 from whyloss.codegen.documents.sections.chain_rule import ChainRule, has_matrix_forms
 from whyloss.codegen.documents.sections.checks import checks_note
+from whyloss.codegen.documents.sections.em.classes import class_sections
+from whyloss.codegen.documents.sections.em.section import solving_sections
 from whyloss.codegen.documents.sections.gradients import gradient_sections
 from whyloss.codegen.documents.sections.least_squares import least_squares_section
 from whyloss.codegen.documents.sections.marginal.section import marginal_sections
@@ -19,7 +21,6 @@ from whyloss.codegen.documents.sections.page import Page
 from whyloss.codegen.documents.sections.posterior.section import posterior_sections
 from whyloss.codegen.documents.sections.scalar_calculus import Scalars
 from whyloss.codegen.documents.sections.scikit_learn import scikit_learn_sections
-from whyloss.codegen.documents.sections.solution.section import solution_sections
 from whyloss.codegen.documents.sections.theory.properties import properties_sections
 from whyloss.codegen.documents.sections.theory.updates import updates_sections
 from whyloss.codegen.documents.typesetting.blocks import Block, Code, Document, Equations, Paragraph, Section, say
@@ -42,7 +43,7 @@ BUILDERS: dict[str, Callable[[Page], list[Section]]] = {
     "assumptions": assumptions_sections,
     "derivation": derivation_sections,
     "derivatives": _derivatives_sections,
-    "solution": solution_sections,
+    "solution": solving_sections,
     "posterior": posterior_sections,
     "properties": properties_sections,
     "updates": updates_sections,
@@ -52,7 +53,8 @@ BUILDERS: dict[str, Callable[[Page], list[Section]]] = {
 LATENT_BUILDERS: dict[str, Callable[[Page], list[Section]]] = {
     "result": result_sections,
     "assumptions": assumptions_sections,
-    "derivation": marginal_sections,
+    "derivation": lambda page: [*class_sections(page), *marginal_sections(page)],
+    "solution": solving_sections,
 }
 
 

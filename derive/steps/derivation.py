@@ -10,7 +10,7 @@ from whyloss.derive.model.assumptions import Assumptions, Factor
 from whyloss.derive.model.indexing import indexed
 from whyloss.derive.model.totals import total
 
-Relation = Literal["equal", "equal up to a constant", "same minimiser"]
+Relation = Literal["equal", "equal up to a constant", "same minimiser", "lower bound"]
 SCALES = {"sum": sp.S.One, "half": sp.S.Half, "mean": 1 / ROW_COUNT, "half-mean": 1 / (2 * ROW_COUNT)}
 
 

@@ -94,10 +94,13 @@ class Model(Documents):
         given = [f"{key}={value!r}" for key, value in self.arguments.items() if value != defaults.get(key, ())]
         return f"Model({', '.join([*map(repr, self.statements), *given])})"
 
-    @property
+    @cached_property
     def steps(self) -> tuple[Step, ...]:
-        """The derivation: the rule, reason, expression and check of each step."""
-        return self.derivation.steps
+        """The derivation: the rule, reason, expression and check of each step. A latent class adds those of EM."""
+        from whyloss.derive.latent.bound import bound_steps
+
+        with sympy_lock:
+            return self.derivation.steps + bound_steps(self.derivation)
 
     @cached_property
     def objective(self) -> sp.Expr:

@@ -117,6 +117,7 @@ class ModelNotation(Notation):
         self.repeats |= {slot.symbol: slot.map.plates for slot in slots if slot.symbol not in self.repeats}
         self.formulas: dict[sp.Basic, sp.Expr] = {}  # symbols that are written out before they are printed
         self.definitions: dict[sp.Symbol, sp.Expr] = {}  # of the symbols that are introduced by "where"
+        self.sum_signs: dict[sp.Symbol, dict[bool, Math]] = {}  # of sums over some rows, by whether they are inline
         self._shares: dict[sp.Expr, sp.Symbol] = {}
         self.i = self.index(OVER_ROWS)
         self._rank_symbols()
@@ -327,6 +328,8 @@ class ModelNotation(Notation):
         return self._printer(self.plates[unknown][-1].size)
 
     def over(self, operator: str, index: sp.Symbol, inline: bool = False) -> Math:
+        if index in self.sum_signs:
+            return self.sum_signs[index][inline]
         return self.over_plates(operator, self.range_of(index), inline)
 
     def over_plates(self, operator: str, plates: Iterable[Plate], inline: bool = False) -> Math:
