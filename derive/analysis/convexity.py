@@ -17,6 +17,7 @@ from whyloss.derive.maps.slots import Slot
 from whyloss.derive.model.assumptions import Assumptions
 from whyloss.derive.steps.derivation import Term
 from whyloss.derive.symbolic import functions as fn
+from whyloss.derive.symbolic.accumulated import Accumulated
 from whyloss.derive.symbolic.calculus import derivative, switches, symbols_of
 from whyloss.derive.symbolic.expressions import tree_size
 from whyloss.derive.symbolic.knowledge import Knowledge
@@ -189,6 +190,8 @@ class _Rules:
 
 
 def _has_chord_below(body: sp.Expr, variables: frozenset[sp.Symbol], assumptions: Assumptions) -> bool:
+    if any(not total.discrete for total in body.atoms(Accumulated)):
+        return False  # each height would take a quadrature
     sampler = assumptions.sampler(seed=2)
 
     @cache

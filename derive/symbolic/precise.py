@@ -336,7 +336,10 @@ def _total(kind: type[Accumulated], arguments: tuple[Any, ...], bits: int) -> An
     """Nearby points share a rule. Its error is then smooth, and differences between them keep its digits."""
     if arguments[0] > arguments[1] or (arguments[0] == arguments[1] and not kind.discrete):
         return mp.zero
-    rounded = tuple(mp.fadd(argument, 0, prec=53) for argument in arguments)
+    # A step away from 0 is no change either, for an input that can be 0.
+    inputs = zip(kind.inputs, arguments[2:], strict=True)
+    near = [value if symbol.is_positive or mp.mag(value) > -60 else 0 for symbol, value in inputs]
+    rounded = tuple(mp.fadd(argument, 0, prec=53) for argument in (*arguments[:2], *near))
     sizes = (abs(mp.mag(argument)) for argument in rounded if argument and mp.isfinite(argument))
     term = _term_of(kind, arguments[2:])
     rule = _rule(kind, rounded, 100 + 2 * min(max(sizes, default=0), 1_100))

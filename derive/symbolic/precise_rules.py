@@ -9,7 +9,7 @@ from whyloss.derive.base.multiprecision import mp
 Function = Callable[[Any], Any]  # gives 0 where it underflows
 Rule = list[tuple[Any, Any]]
 
-_NEGLIGIBLE, _SETTLED = 1e-17, 3e-8  # halving a double exponential rule's step squares its error
+_NEGLIGIBLE, _SETTLED = 1e-17, 1e-10  # halving a double exponential rule's step squares its error
 _FINEST_STEP, _FARTHEST = 1 / 64, 5.5
 _SINGLE_TERMS = 48
 # Σ f(j) over j > 0 is ∫ f from 1/2, plus these multiples of the odd central differences of f at 1/2.
