@@ -24,12 +24,17 @@ def information(derivation: Derivation) -> sp.Matrix:
 
 
 def _chains(derivation: Derivation, index: str) -> list[Chain]:
-    slots, element = derivation.data.factor.slots, Auxiliary(index, integer=True, positive=True)
-    if any(slot.is_summary for slot in slots):
-        raise WhylossError(
-            f"{derivation.data.factor.law.name} has an unknown for each class, so its score is no single formula. "
-            "See the document, or call gradient and hessian of the compiled module."
-        )
+    assumptions, element = derivation.assumptions, Auxiliary(index, integer=True, positive=True)
+    slots = list(dict.fromkeys(slot for factor in assumptions.observed for slot in factor.slots))
+    if assumptions.latent:
+        raise WhylossError("The score of a model with latent variables is no single formula. See the document.")
+    for slot in slots:
+        is_linear = slot.row and slot.is_predictor and not (slot.map.along or slot.map.labels)
+        if not (slot.is_shared or is_linear):
+            raise WhylossError(
+                f"{slot.unknown} is neither a number nor the weights of w @ x, so its score is no single formula. "
+                "See the document, or call the derivatives of the compiled module."
+            )
     return [
         [
             (slot.symbol, ElementOf(slot.row, element) if slot.row else sp.S.One)
@@ -41,11 +46,13 @@ def _chains(derivation: Derivation, index: str) -> list[Chain]:
 
 
 def _differentiated(derivation: Derivation, *chains: Chain) -> sp.Expr:
-    data = derivation.data
-    body = -data.weight * data.body
-    try:
-        for chain in chains:
-            body = sp.Add(*(derivative(body, slot) * factor for slot, factor in chain))
-    except ArgumentIndexError as error:
-        raise WhylossError(f"SymPy has no derivative for this model ({error}). Make that argument known.") from None
-    return indexed(total(body, data.index), derivation.assumptions)
+    totals = []
+    for term in derivation.observed:
+        body = -term.weight * term.body
+        try:
+            for chain in chains:
+                body = sp.Add(*(derivative(body, slot) * factor for slot, factor in chain))
+        except ArgumentIndexError as error:
+            raise WhylossError(f"SymPy has no derivative for this model ({error}). Make that argument known.") from None
+        totals.append(total(body, term.index))
+    return indexed(sp.Add(*totals), derivation.assumptions)

@@ -3,7 +3,7 @@ from click.testing import CliRunner
 
 from whyloss.cli import main
 from whyloss.derive.distributions.catalogue import built_in
-from whyloss.derive.model.law_calls import BUILT_IN_CODE
+from whyloss.derive.model.reading.law_calls import BUILT_IN_CODE
 from whyloss.model_files import named_models
 
 PARETO = '[Pareto]\ndensity = "{}/y**(alpha + 1)"\nsupport = "[1, inf)"\nparameters = {{ alpha = "positive" }}\n'

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from whyloss import Distribution, Model, WhylossError
-from whyloss.derive.model.identifiability import tied_unknowns
 from whyloss.derive.model.reading import read_model
+from whyloss.derive.model.reading.identifiability import tied_unknowns
 
 
 @pytest.mark.parametrize(

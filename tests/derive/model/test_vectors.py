@@ -73,6 +73,13 @@ def test_q_makes_its_variable_latent_and_per_row():
     assert [factor.variable.name for factor in assumptions.seen] == ["y"]
 
 
+def test_the_score_covers_each_observed_variable_or_is_refused():
+    score = Model("y ~ Bernoulli(p); x ~ N(b*y, 1)").score
+    assert [sorted(map(str, entry.atoms(sp.Indexed))) for entry in score] == [["y[i]"], ["x[i]", "y[i]"]]
+    with pytest.raises(WhylossError, match="no single formula"):
+        _ = Model("y ~ N(mu[g], 1)").score
+
+
 def evaluated(form, values):
     """A form in numpy. An array's symbol is its typical element, so it is simply the array."""
     parts = lambda: [evaluated(part, values) for part in form.args]  # noqa: E731

@@ -67,8 +67,8 @@ def confounding(assumptions: Assumptions, known: Collection[str]) -> str:
 
 
 def _remedy(assumptions: Assumptions, tied: list[str], open_to_data: list[str]) -> str:
-    if indexed := [name for name in tied if name in map(str, _indexed(assumptions))]:
-        return f"Give {indexed[-1]} a prior, or put the effects inside one exp, where only their differences matter."
+    if by_level := [name for name in tied if name in map(str, _indexed(assumptions))]:
+        return f"Give {by_level[-1]} a prior, or put the effects inside one exp, where only their differences matter."
     if glued := next(filter(None, (re.fullmatch(r"(\w+?)_?([xX]\d*)", name) for name in tied)), None):
         return f"If {glued[0]} is a product, write {glued[1]}*{glued[2].lower()}, or use @ between two vectors."
     if "T" in tied and any("^T" in statement for statement in assumptions.statements):
@@ -239,9 +239,10 @@ class _Jacobian:
 def _with_moderate_numbers(density: sp.Expr) -> sp.Expr:
     """The rows are drawn near 1, where tanh(x - 1990) would look constant. So each extreme number gets a stand-in."""
     exponents = {power.exp for power in density.atoms(sp.Pow) if power.exp.is_Integer}
+    numbers = density.atoms(sp.Rational, fn.Literal) - exponents - {fn.INFINITE}
     extreme = [
         number
-        for number in sorted(density.atoms(sp.Rational, fn.Literal) - exponents, key=sp.default_sort_key)
+        for number in sorted(numbers, key=sp.default_sort_key)
         if number != 0 and not sp.Rational(1, 100) < abs(getattr(number, "value", number)) <= 4
     ]
     sizes = list(dict.fromkeys(map(abs, extreme)))

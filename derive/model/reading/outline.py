@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
 from whyloss.derive.base.errors import WhylossError, did_you_mean
-from whyloss.derive.model.products import function_calls, name_bases, orient, typed_products
+from whyloss.derive.model.reading.products import function_calls, name_bases, orient, typed_products
 from whyloss.derive.model.syntax.conventions import NOISE_NAMES, has_row_index, is_data, is_greek, is_identity
 from whyloss.derive.model.syntax.statements import Statement, Subscripted, subscripted
 from whyloss.derive.symbolic.expressions import RESERVED, names_in

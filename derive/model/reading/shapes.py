@@ -17,8 +17,8 @@ from whyloss.derive.maps.indexed import Bilinear, Gathered, GatheredLinear
 from whyloss.derive.maps.plates import OVER_CLASSES, OVER_ROWS, Plate, over_columns
 from whyloss.derive.maps.predictors import Identity, Linear, Map, Output
 from whyloss.derive.maps.summaries import Gather
-from whyloss.derive.model.formulas import Draw, Formulas
-from whyloss.derive.model.references import Reference
+from whyloss.derive.model.reading.formulas import Draw, Formulas
+from whyloss.derive.model.reading.references import Reference
 from whyloss.derive.model.syntax.statements import Subscripted
 from whyloss.derive.symbolic.expressions import real_symbol
 from whyloss.derive.symbolic.functions import Auxiliary

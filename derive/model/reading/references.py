@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from whyloss.derive.model.outline import Outline
-from whyloss.derive.model.products import FunctionCall
+from whyloss.derive.model.reading.outline import Outline
+from whyloss.derive.model.reading.products import FunctionCall
 from whyloss.derive.model.syntax.statements import Subscripted, subscripted
 from whyloss.derive.symbolic import functions as fn
 

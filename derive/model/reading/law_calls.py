@@ -17,7 +17,7 @@ from whyloss.derive.distributions.element_laws import AppliedToVectors, Soft
 from whyloss.derive.distributions.laws import Applied, Law
 from whyloss.derive.distributions.matrix_laws import InverseWishart, JointNormal, MultivariateNormal, split_matrix
 from whyloss.derive.distributions.vector_laws import SHORT_NAMES, VECTOR_LAWS, WITH_COVARIANCE
-from whyloss.derive.model.outline import Outline
+from whyloss.derive.model.reading.outline import Outline
 from whyloss.derive.model.syntax.conventions import is_covariance, is_identity
 from whyloss.derive.model.syntax.statements import subscripted
 from whyloss.derive.symbolic.domains import POSITIVE

@@ -10,12 +10,12 @@ from whyloss.derive.distributions.catalogue import by_name
 from whyloss.derive.distributions.distribution import Distribution
 from whyloss.derive.distributions.element_laws import CLASSES
 from whyloss.derive.model.assumptions import Assumptions
-from whyloss.derive.model.domain_inference import infer_domains
-from whyloss.derive.model.factors import Assembly
-from whyloss.derive.model.formulas import Formulas
-from whyloss.derive.model.identifiability import confounding, with_anchors
-from whyloss.derive.model.outline import Outline, StatedRoles
-from whyloss.derive.model.roles import Roles
+from whyloss.derive.model.reading.domain_inference import infer_domains
+from whyloss.derive.model.reading.factors import Assembly
+from whyloss.derive.model.reading.formulas import Formulas
+from whyloss.derive.model.reading.identifiability import confounding, with_anchors
+from whyloss.derive.model.reading.outline import Outline, StatedRoles
+from whyloss.derive.model.reading.roles import Roles
 from whyloss.derive.model.syntax.shorthands import written_out
 from whyloss.derive.model.syntax.statements import Statement, read_statements, split_lines
 from whyloss.derive.symbolic import functions as fn

@@ -13,10 +13,10 @@ from whyloss.derive.distributions.laws import ArrayArgument, Law, OfFunction, Sh
 from whyloss.derive.distributions.responses import Transformed
 from whyloss.derive.distributions.vector_definitions import Shape
 from whyloss.derive.model.assumptions import Link
-from whyloss.derive.model.law_calls import LawReader
-from whyloss.derive.model.links import NAMED_LINKS, VALUE, inverse, named_link
-from whyloss.derive.model.outline import Outline
-from whyloss.derive.model.references import references
+from whyloss.derive.model.reading.law_calls import LawReader
+from whyloss.derive.model.reading.links import NAMED_LINKS, VALUE, inverse, named_link
+from whyloss.derive.model.reading.outline import Outline
+from whyloss.derive.model.reading.references import references
 from whyloss.derive.model.syntax.conventions import NOISE_NAMES, is_greek, stem
 from whyloss.derive.model.syntax.statements import Statement, subscripted
 from whyloss.derive.symbolic.calculus import derivative

@@ -82,7 +82,8 @@ def _where_odds_are_positive(powers: list[tuple[sp.Expr, sp.Expr]], closed: bool
     exponents = dict(powers)
     for p in (base for base in exponents if type(base) in _NAMES):
         if set(exponents) == {p, 1 - p} and all(exponent.is_odd for exponent in exponents.values()):
-            return p, Domain(sp.S.Zero, sp.S.One, *(closed and exponents[end].is_positive for end in (p, 1 - p)))
+            lower_closed, upper_closed = (closed and exponents[end].is_positive for end in (p, 1 - p))
+            return p, Domain(sp.S.Zero, sp.S.One, lower_closed, upper_closed)
     return None
 
 

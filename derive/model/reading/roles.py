@@ -4,9 +4,9 @@ import sympy as sp
 
 from whyloss.derive.base.errors import WhylossError, listed
 from whyloss.derive.distributions.laws import Law
-from whyloss.derive.model.domain_inference import infer_domains, requirements_of
-from whyloss.derive.model.formulas import Draw, Formulas
-from whyloss.derive.model.shapes import Shapes
+from whyloss.derive.model.reading.domain_inference import infer_domains, requirements_of
+from whyloss.derive.model.reading.formulas import Draw, Formulas
+from whyloss.derive.model.reading.shapes import Shapes
 from whyloss.derive.model.syntax.conventions import is_intercept
 from whyloss.derive.symbolic import functions as fn
 

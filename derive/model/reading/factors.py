@@ -13,9 +13,9 @@ from whyloss.derive.maps.plates import OVER_ROWS, Plate
 from whyloss.derive.maps.predictors import Identity, Map
 from whyloss.derive.maps.slots import Slot
 from whyloss.derive.model.assumptions import Assumptions, Constant, Factor, Unknown, Variable, Variational
-from whyloss.derive.model.domain_inference import requirements_of, undecided
-from whyloss.derive.model.formulas import Draw
-from whyloss.derive.model.roles import Roles
+from whyloss.derive.model.reading.domain_inference import requirements_of, undecided
+from whyloss.derive.model.reading.formulas import Draw
+from whyloss.derive.model.reading.roles import Roles
 from whyloss.derive.symbolic.domains import NON_NEGATIVE, POSITIVE, REAL, Domain, Requirement
 from whyloss.derive.symbolic.expressions import real_symbol
 from whyloss.derive.symbolic.knowledge import Knowledge
@@ -180,8 +180,10 @@ class _Arrays:
         slots = tuple(slot for slot in (*further, *leaves.values()) if slot.symbol in expr.free_symbols)
         if expr in leaves and self.along in leaves[expr].map.plates:
             return leaves[expr].map
-        shaped = [*(slot.map for slot in slots), *(one for one in variables.values() if expr.has(one.symbol))]
-        plates = dict.fromkeys(plate for one in shaped for plate in one.plates if plate != self.along)
+        shapes = [slot.map.plates for slot in slots] + [
+            one.plates for one in variables.values() if expr.has(one.symbol)
+        ]
+        plates = dict.fromkeys(plate for shape in shapes for plate in shape if plate != self.along)
         return Elementwise(expr, slots, (*sorted(plates, key=lambda plate: plate != OVER_ROWS), self.along))
 
     def matrix(self, symbol: sp.Symbol) -> Map:
