@@ -115,6 +115,11 @@ class Model(Documents):
     @cached_property
     def log_likelihood(self) -> sp.Expr:
         law = self.derivation.assumptions.likelihood.law
+        if self.assumptions.latent:
+            raise WhylossError(
+                "The log-likelihood of a model with latent variables is its marginal one. "
+                "See `marginal`, the document, or `fit.log_likelihood`."
+            )
         if not law.is_likelihood:
             raise WhylossError(f"{law.name} is a loss, so it has no log-likelihood. Use `objective`.")
         if not law.normalized:
