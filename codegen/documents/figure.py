@@ -43,6 +43,11 @@ def image(figure: Figure, kind: str) -> bytes:
 
 def draw(derivation: Derivation, constants: Mapping[str, float]) -> Figure:
     """`constants` gives values to any of the model's scalars; the rest get round ones."""
+    assumptions = derivation.assumptions
+    law = assumptions.likelihood.law
+    of_vectors = any(prior.given for prior in assumptions.priors)
+    if len(assumptions.observed) > 1 or law.variable_shape or law.ends or not law.is_likelihood or of_vectors:
+        raise WhylossError("A figure shows the density of a response that is one number. Leave it out for this model.")
     panels = require("matplotlib.figure", "plot", "A figure").Figure(layout="constrained")
     panels.set_size_inches(8, 2.7 * len(derivation.terms))
     values = _setting(derivation, constants)

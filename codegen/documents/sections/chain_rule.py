@@ -282,6 +282,8 @@ class ChainRule:
 
     def _information(self, slopes: Derivatives) -> list[Block]:
         page, data = self.page, self.data
+        if not data.factor.law.is_likelihood:
+            return []
         observed = {pair: data.weight * value for pair, value in slopes.second.items()}
         if self.vectors.indices:
             expected = None if observed[0, 0].has(page.assumptions.response) else observed

@@ -66,6 +66,10 @@ def document(source, **options):
             for source in (
                 "elastic_net",
                 "ordinal",
+                "y ~ Categorical(p); x ~ MultivariateNormal(mu[y], Sigma)",
+                "y ~ Categorical(p); x[j] ~ Bernoulli(theta[y, j])",
+                "r ~ Normal(U[u] @ V[v], sigma); U ~ Normal(0, tau); V ~ Normal(0, tau)",
+                "y ~ Dirichlet(exp(W @ x))",
                 "beta",
                 "quantile",
                 "zero_inflated_poisson",
