@@ -29,7 +29,8 @@ from whyloss.derive.steps.derivation import Derivation
 
 
 def _derivatives_sections(page: Page) -> list[Section]:
-    if not (page.scalars_only or has_matrix_forms(page)):
+    has_score = page.scalars_only and page.assumptions.likelihood.law.is_likelihood
+    if not (has_score or (has_matrix_forms(page) and not page.scalars_only)):
         return gradient_sections(page)
     page.checked.append("the derivatives of each term")
     if page.scalars_only:
