@@ -65,14 +65,14 @@ def _average_by(cells: _Cells, values: Values, factor: Values | None = None) -> 
     return rough + _total_by(cells, gaps if factor is None else factor * gaps) / total
 
 
-def _levels(cells: _Cells) -> Iterator[tuple[NDArray[np.intp], Array]]:
+def _levels(cells: _Cells) -> Iterator[tuple[NDArray[np.integer], Array]]:
     """The rows of each level, with their weights."""
     members = cells.members
     for start, stop in zip(members.indptr, members.indptr[1:], strict=False):
         yield members.indices[start:stop], members.data[start:stop]
 
 
-def _each_entry(cells: _Cells, *terms: Values) -> Iterator[tuple[NDArray[np.intp], Array, list[Array]]]:
+def _each_entry(cells: _Cells, *terms: Values) -> Iterator[tuple[NDArray[np.integer], Array, list[Array]]]:
     """For each entry: the row and the weight of each of its cells, and the terms' values there."""
     tables = [np.broadcast_to(term, cells.shape).reshape(cells.shape[0], -1) for term in terms]
     width = tables[0].shape[1]

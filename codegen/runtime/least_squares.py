@@ -12,11 +12,11 @@ from whyloss.codegen.runtime.inputs import Array
 
 def _least_squares(name: str, design: Array, target: Values, weights: Array, *priors: Array) -> Array:
     """Minimise sum(weights * (design @ w - target)**2) and the priors' rows by QR, which forms no X.T @ X."""
-    size, targets = design.shape[1], np.broadcast_to(target, len(design))
-    triangle, step = np.linalg.qr(np.vstack([*priors, np.zeros((size + 1, size + 1))]), mode="r"), 4_096 + 4 * size
+    size, step, targets = design.shape[1], 4_096 + 4 * design.shape[1], np.broadcast_to(target, len(design))
+    triangle = np.asarray(np.linalg.qr(np.vstack([*priors, np.zeros((size + 1, size + 1))]), mode="r"))
     for rows in (slice(start, start + step) for start in range(0, len(design), step)):
         block = np.column_stack([design[rows], targets[rows]]) * np.sqrt(weights[rows, None])
-        triangle = np.linalg.qr(np.vstack([block, triangle]), mode="r")
+        triangle = np.asarray(np.linalg.qr(np.vstack([block, triangle]), mode="r"))
     upper, lengths = triangle[:size, :size], np.abs(triangle[:, :size]).max(axis=0)
     if not lengths.all() or np.linalg.cond(upper / lengths) > 1e-2 / np.finfo(np.float64).eps:
         raise ValueError(f"The columns of {name} are collinear, so no minimiser is unique. Drop one, or add a prior.")

@@ -29,7 +29,7 @@ class Components:
 def components(derivation: Derivation) -> Components | None:
     """None unless the density is a sum of parts, each of which has unknowns and the response."""
     assumptions, data = derivation.assumptions, derivation.data
-    parts = sorted(sp.Add.make_args(data.factor.density), key=lambda part: (_first_slot(derivation, part), str(part)))
+    parts = sorted(sp.Add.make_args(data.factor.density), key=lambda part: (_last_slot(derivation, part), str(part)))
     alone = len(derivation.observed) == 1 and not (data.factor.has_summaries or data.factor.plates[1:])
     if not (alone and parts[1:] and assumptions.specified) or assumptions.latent or assumptions.labels:
         return None
@@ -54,9 +54,9 @@ def components(derivation: Derivation) -> Components | None:
     return Components(tuple(parts), tuple(shares), tuple(losses), step)
 
 
-def _first_slot(derivation: Derivation, part: sp.Expr) -> list[int]:
+def _last_slot(derivation: Derivation, part: sp.Expr) -> int:
     """Parts go in the order in which their unknowns were typed."""
-    return [at for at, slot in enumerate(derivation.data.factor.slots) if part.has(slot.symbol)]
+    return max((at for at, slot in enumerate(derivation.data.factor.slots) if part.has(slot.symbol)), default=-1)
 
 
 def _logarithm(part: sp.Expr) -> sp.Expr:

@@ -89,7 +89,7 @@ def _pulls(problem: Problem, unknowns: set[sp.Symbol], curvature: sp.Expr) -> tu
     found = []
     for penalty in problem.penalties:
         if involved := problem.unknowns_in(penalty.body) & unknowns:
-            pull = _pull(problem, penalty, *involved, curvature) if len(involved) == 1 else None
+            pull = _pull(problem, penalty, min(involved, key=str), curvature) if len(involved) == 1 else None
             if pull is None:
                 return None
             found.append(pull)

@@ -97,7 +97,7 @@ class Totals:
 
     def _split(self, body: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
         """The factor that all rows share, and the rest. In a difference, what varies comes first."""
-        shared, own = sp.S.One, []
+        shared, own = sp.S.One, list[sp.Expr]()
         for factor in sp.Mul.make_args(body):
             base, power = factor.as_base_exp()
             if not (base.is_Add and power.is_Integer and self.varies(base)):

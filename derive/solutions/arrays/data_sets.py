@@ -62,7 +62,7 @@ class DataSet:
         if isinstance(expr, _FORMS):
             return self._of_arrays(expr, place)
         if expr.is_Symbol and expr.free_symbols:
-            return mp.mpf(next(at for plate, at in place.items() if plate.index == expr))
+            return mp.mpf({one.index: at for one, at in place.items()}[expr])
         return Point({part: self.value(part, place) for part in _leaves(expr)})(expr)
 
     def matrix(self, form: sp.Expr, place: Place) -> Any:

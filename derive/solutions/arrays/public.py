@@ -50,7 +50,7 @@ class _Entry:
             if spread.gap is not None:
                 gap = indexed(spread.gap, self.assumptions)
                 return weight * gap * gap.xreplace({first: second})
-            known = sp.KroneckerDelta if spread.matrix == 1 else lambda *at: sp.IndexedBase(spread.matrix.name)[at]
+            known = sp.KroneckerDelta if spread.matrix == 1 else lambda *at: sp.IndexedBase(str(spread.matrix))[at]
             return weight * known(first, second)
 
         return (self._summed(entry(stage.rows)) + sp.Add(*map(entry, stage.priors))) / self.public(stage.count)

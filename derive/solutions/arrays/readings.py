@@ -113,7 +113,7 @@ class OpenedTerm:
         else:
             return None
         reading = reading_of(covariance, self.assumptions)
-        return reading and MatrixPart(rate, self.term.factor.plates, reading, gap, matrix)
+        return None if reading is None else MatrixPart(rate, self.term.factor.plates, reading, gap, matrix)
 
     @cached_property
     def matrix_parts(self) -> dict[Slot, MatrixPart]:
@@ -130,7 +130,11 @@ class OpenedTerm:
         plates, opened = self.term.factor.plates, (*self.matrix_parts, *self._totals)
         found = [Piece(self.body.xreplace({slot.symbol: 0 for slot in opened}), plates)]
         for slot, rate in self._totals.items():
-            found.append(Piece(rate * self._in_slots(slot.map.form.args[0]), (*plates, slot.map.summed_over)))
+            body, index, size = slot.map.form.args
+            (over,) = {
+                plate for one in slot.map.inputs for plate in one.plates if (plate.index, plate.size) == (index, size)
+            }
+            found.append(Piece(rate * self._in_slots(body), (*plates, over)))
         for part in self.matrix_parts.values():
             if part.gap is not None:
                 found.append(
