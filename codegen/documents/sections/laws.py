@@ -8,7 +8,7 @@ from whyloss.codegen.documents.sections.page import Page
 from whyloss.codegen.documents.typesetting import typeset as ts
 from whyloss.codegen.documents.typesetting.blocks import say
 from whyloss.codegen.documents.typesetting.conditions import membership
-from whyloss.codegen.documents.typesetting.model_notation import law_keys
+from whyloss.codegen.documents.typesetting.model_notation import GIVEN, law_keys
 from whyloss.codegen.documents.typesetting.names import Name, as_typed
 from whyloss.codegen.documents.typesetting.typeset import Math, atom
 from whyloss.derive.analysis.recognition import vocabulary
@@ -16,6 +16,7 @@ from whyloss.derive.distributions.combinators import Censored, Hurdle, Mixture, 
 from whyloss.derive.distributions.distribution import Distribution
 from whyloss.derive.distributions.laws import Applied, Law
 from whyloss.derive.distributions.responses import IntervalCensored
+from whyloss.derive.steps.derivation import Term
 from whyloss.derive.symbolic.domains import Domain
 
 _SPACE = ts.gap(r"\ ", " ", 0.34, -1, ("", ""))
@@ -73,6 +74,16 @@ def law_math(page: Page, law: Law, subject: Math) -> Math:
         for keyword, value in law.arguments
     ]
     return ts.called(_head(page, [law.name], built_in=True), *arguments)
+
+
+def density_math(page: Page, term: Term) -> Math:
+    """A factor in short, as πₖ or 𝒩(yᵢ | μₖ, Σₖ)."""
+    law, subject = term.factor.law, page.notation.subject(term.factor)
+    if term.density.is_Symbol:
+        return page.math(term.density)
+    if len(list(law.family())) > 1 or law.has_classes:
+        return page.math(term.symbol)
+    return ts.with_first_argument(law_math(page, law, subject), subject + GIVEN)
 
 
 def within_limits(page: Page, subject: Math, law: Censored | Truncated) -> Math:

@@ -148,7 +148,9 @@ class ModelNotation(Notation):
         self.matrices = {row: self._matrix(row) for row in assumptions.rows if row in multiplied}
         levels = [label.levels for label in assumptions.labels if label.levels]
         scores = [operand.along for operand in assumptions.operands if operand.along]
-        self._show_plates([*chain(*self.plates.values(), *self.repeats.values()), *levels, *scores])
+        plates = [*chain(*self.plates.values(), *self.repeats.values()), *levels, *scores]
+        # How many parameters a network has matters only to a prior on them.
+        self._show_plates([plate for plate in plates if assumptions.priors or plate.noun != "parameter"])
         only_whole = {symbol for factor in assumptions.factors for symbol in factor.law.array_constants}
         for variable in self.variables.values():
             plates = variable.plates[:-2] if variable.covariance else variable.plates

@@ -173,6 +173,12 @@ def called(name: Math, *arguments: Math) -> Math:
     return name + bracketed(joined(COMMA, arguments))
 
 
+def with_first_argument(call: Math, argument: Math) -> Math:
+    """A call whose name is one piece, with something put just inside its opening bracket."""
+    tex, text, added = call.tex_pieces, call.text_pieces, argument.deeper()
+    return Math((*tex[:2], *added.tex_pieces, *tex[2:]), (*text[:2], *added.text_pieces, *text[2:]), call.height)
+
+
 def _script_text(text: str, table: dict[str, str], mark: str) -> str:
     tight = text.replace(" ", "")
     if all(char in table for char in tight) and not (" " in text and tight.isalnum()):

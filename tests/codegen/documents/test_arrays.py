@@ -29,7 +29,7 @@ def said(source, sections):
         ("y ~ Multinomial(m, p)", ["mᵢ! Πₖ pₖ^(yᵢₖ)/yᵢₖ!", "mᵢ = Σₖ yᵢₖ"]),
         ("y ~ MultivariateNormal(W @ x + b, Sigma)", ["yᵢ ~ 𝒩(W xᵢ + b, Σ)", "(yᵢ − W xᵢ − b)ᵀΣ⁻¹"]),
         ("y[k] ~ Normal(W[k] @ x, sigma[k])", ["Σᵢ Σₖ [log σₖ + (yᵢₖ − Wₖᵀxᵢ)²/(2σₖ²)]"]),
-        (MIXTURE, ["Σᵢ log Σₖ", "latent"]),
+        (MIXTURE, ["Σᵢ log Σₖ πₖ 𝒩(yᵢ | μₖ, σₖ²)", "latent"]),
         ("y ~ Soft(Bernoulli(sigmoid(w @ x)))", ["No distribution is assumed"]),
         ("log(y) ~ Normal(m, s)", ["log yᵢ ~ 𝒩(m, s²)", "p(log yᵢ | m, s)", "L(m, s) = Πᵢ p(yᵢ | m, s)"]),
         ("y ~ IntervalCensored(Normal(m, 1), a, b)", ["yᵢ ~ 𝒩(m, 1)", "P(aᵢ ≤ yᵢ ≤ bᵢ)", "Πᵢ p(aᵢ, bᵢ | m)"]),

@@ -5,6 +5,7 @@ from dataclasses import replace
 import sympy as sp
 
 from whyloss.codegen.documents.sections.findings import unbounded_sentence
+from whyloss.codegen.documents.sections.laws import density_math
 from whyloss.codegen.documents.sections.marginal.section import marginal_result
 from whyloss.codegen.documents.sections.opening.titles import Titles
 from whyloss.codegen.documents.sections.page import Page
@@ -30,7 +31,7 @@ from whyloss.derive.steps.derivation import Term
 
 
 def result_sections(page: Page) -> list[Section]:
-    blocks = marginal_result(page) or latent_blocks(page) if page.assumptions.latent else Headline(page).blocks()
+    blocks = (marginal_result(page) or latent_blocks(page)) if page.assumptions.latent else Headline(page).blocks()
     if page.options.figure:
         caption = "Left: the density of the response. Right: a row's loss."
         if page.derivation.penalties:
@@ -71,7 +72,7 @@ def latent_blocks(page: Page) -> list[Block]:
 
 def _in_one_row(page: Page, term: Term) -> Math:
     plates = [plate for plate in term.factor.plates if plate != OVER_ROWS]
-    factor = page.notation.over_plates("Π", plates) + page.math(term.symbol)
+    factor = page.notation.over_plates("Π", plates) + density_math(page, term)
     return ts.bracketed(factor) if plates else factor
 
 

@@ -50,9 +50,8 @@ def assumptions_sections(page: Page) -> list[Section]:
         subject, name = notation.subject(term.factor), notation.looks[term.symbol]
         pairs += _stated(page, subject, term.factor.law.stated, name, page.readable(term.density))
     for guide in assumptions.variational:
-        pairs.append(
-            equation(notation.guide(guide.variable), law_math(page, guide.law, notation.whole(guide.variable)))
-        )
+        element = notation.looks[guide.variable]
+        pairs.append(equation(ts.called(notation.own("q").math(), element), law_math(page, guide.law, element)))
     blocks: list[Block] = [roles(page), _no_likelihood(page), *([display(parts, ",")] if parts else [])]
     return [Section("Assumptions", [*blocks, *page.explained(pairs, abreast=2)])]
 

@@ -119,8 +119,10 @@ class Steps:
         kind = "probabilities" if data.factor.law.support.discrete else "densities"
         independent = f"The rows are independent, so the likelihood is the product of their {kind}"
         if len(observed) > 1:
-            independent = "The rows are independent, and each has a factor for each statement, so the likelihood is"
-            independent += " the product of them all"
+            independent = (
+                "A row's joint distribution is the product of its factors, and the rows are independent, so the"
+            )
+            independent += " likelihood is the product of them all"
         elif len(data.factor.plates) > 1:
             independent = independent.replace("The rows", "The rows and their elements")
         if data.index is None:

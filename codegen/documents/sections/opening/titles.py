@@ -110,6 +110,8 @@ class Titles:
         assumptions = self.assumptions
         nouns = listed(_adjectives(list(assumptions.seen)))
         hidden = listed(_adjectives([one for one in assumptions.factors if one.variable in assumptions.latent]))
+        if assumptions.variational and not assumptions.specified:
+            return f"the loss of a variational autoencoder with {_article(nouns)} decoder"
         if assumptions.variational:
             return f"the evidence lower bound of {_article(nouns)} model with {_article(hidden)} latent variable"
         if any(label.symbol in assumptions.latent for label in assumptions.labels):
