@@ -11,7 +11,7 @@ from whyloss.derive.symbolic.functions import Auxiliary
 # What the bodies of generated functions take from outside, and so no argument may hide.
 _GLOBALS = re.compile(
     r"np|special|linalg|sparse|numba|torch|jax|jnp|partial|len|float|int|bool|list|tuple|map|zip|range|slice|ValueError"
-    r"|objective|nll|nll_derivatives|check_data|row_loss|prior_loss\d*|data_term|penalty_term|_(\w*[^\W_])?"
+    r"|objective|pack|row_nll|unpack|e_step|m_step|dict|nll|nll_derivatives|check_data|row_loss|prior_loss\d*|data_term|penalty_term|_(\w*[^\W_])?"
 )
 
 
@@ -41,9 +41,6 @@ class Names:
             self._ours[name] = self.unused(name)
         return self._ours[name]
 
-    def shown(self, symbol: sp.Symbol) -> str:  # TEMPORARY: the same as calling it
-        return Names.__call__(self, symbol)
-
     def __contains__(self, symbol: sp.Symbol) -> bool:
         """Whether a module has a name for it. A design row, for one, has none."""
         return isinstance(symbol, Auxiliary) or symbol.name in self._users
@@ -53,7 +50,8 @@ class Names:
         return self.ours(name)
 
     def __call__(self, symbol: sp.Symbol) -> str:
-        return self.ours(symbol.name) if isinstance(symbol, Auxiliary) else self._users[symbol.name]
+        is_users = not isinstance(symbol, Auxiliary) and symbol.name in self._users
+        return self._users[symbol.name] if is_users else self.ours(symbol.name)
 
 
 def _is_reserved(name: str) -> bool:

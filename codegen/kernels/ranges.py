@@ -11,6 +11,7 @@ from whyloss.derive.symbolic.calculus import symbols_of
 from whyloss.derive.symbolic.knowledge import Knowledge
 
 LOSS, MEAN = "loss", "mean"
+ROW = "row"  # the key of bounds on the entries of a row's vectors
 
 
 def prior_key(number: str) -> str:

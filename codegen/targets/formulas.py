@@ -26,10 +26,13 @@ class Formula:
     inputs: tuple[sp.Symbol, ...]
     bounds: tuple[Bound, ...] = ()  # the confirmed range
     result: str = "loss"  # the name of its value
+    variables: tuple[sp.Symbol, ...] | None = None  # those that move, if they are not the factor's slots
+    response: sp.Symbol | None = None  # what its cases may split on, where the factor does not say
 
     def kernel(self, orders: Sequence[int], variables: Sequence[sp.Symbol] | None = None) -> Branch | Kernel:
         """These orders of derivative, in the factor's slots or in other `variables`."""
-        return self.layout.kernel(self.expr, self.factor, orders, variables, self.result)
+        moving = self.variables if variables is None else variables
+        return self.layout.kernel(self.expr, self.factor, orders, moving, self.result, self.response)
 
     @property
     def valid(self) -> sp.Expr:

@@ -94,16 +94,6 @@ class Library:
             waiting = [routine for routine in waiting if routine not in found]
         return [routine for routine in self.routines if routine not in waiting]
 
-    def complete(self, docstring: str, body: str) -> str:
-        """A whole module: `body` with the imports and constants that it needs above, and the routines below."""
-        needed = self.needed_by(names_used(body))
-        used = set(names_used(body)).union(*(names_used(routine.source) for routine in needed))
-        constants = "\n".join(routine.source for routine in needed if not routine.is_function)
-        head = "\n\n".join(filter(None, [docstring.strip(), *self._import_blocks(used), constants]))
-        separator = "\n\n\n" if body.lstrip().startswith(("def ", "@")) else "\n\n"
-        functions = [routine.source for routine in needed if routine.is_function]
-        return "\n\n\n".join([head + separator + body.strip(), *functions]) + "\n"
-
     def module(self, docstring: str, names: Iterable[str]) -> str:
         """A whole module that has the routines of these names and what they need, in the library's order."""
         needed = self.needed_by(names)

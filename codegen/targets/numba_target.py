@@ -24,6 +24,7 @@ _OWN = {
     **{f"np.{name}": f"_{name}_scalar" for name in ("exp", "expm1", "log", "log1p", "logaddexp", "tanh")},
     **{f"special.{name}": f"_{name}_scalar" for name in ("erf", "erfc", "gammaln", "digamma", "ive")},
 }
+_UNCOMPILED = "A row here holds vectors, so this is the numpy module: numba has no loop of single numbers to compile."
 _NOTE = "numba compiles each loop at its first call, and keeps it on disk if this module was imported from a file."
 _ON_NODES = {"np.where": "_where", "_across": "np.float64", "_over_nodes": "np.sum"}
 
@@ -76,6 +77,8 @@ class _Scalars(Printer):
 
 
 def write(plan: Plan) -> str:
+    if not plan.layout.scalar_rows:
+        return plan.module(f'"""{plan.docstring}\n\n{_UNCOMPILED}\n"""', definitions(plan), runtime())
     # numba compiles no sum or integral that lacks a closed form, so numpy's functions serve wherever one occurs.
     if totals_in(plan.row_loss.kernel((0, 1, 2))):
         return numpy_target.write(plan)
@@ -113,7 +116,7 @@ class _Loops:
     @property
     def fuses(self) -> bool:
         """Whether one loop can take the rows from the unknowns to the gradient."""
-        return self.plan.assumptions.specified and not self.plan.summaries
+        return self.plan.assumptions.specified and self.plan.layout.is_plain and not self.plan.summaries
 
     @property
     def compiled_priors(self) -> Sequence[Prior]:

@@ -1,6 +1,8 @@
 """The statements that convert and check the arguments of a module that takes numpy arrays."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+
+import sympy as sp
 
 from whyloss.codegen.targets.checks import Check
 from whyloss.codegen.targets.plan import Plan
@@ -10,13 +12,13 @@ from whyloss.derive.symbolic.domains import NON_NEGATIVE, REAL
 
 
 class Arguments:
-    """`convert` names the routine that takes (name, value, shape)."""
+    """`convert` names the routine that takes (name, value, shape), and `spell` gives the code of a symbol's value."""
 
-    def __init__(self, plan: Plan, convert: str = "_shaped") -> None:
-        self.plan, self._convert = plan, convert
+    def __init__(self, plan: Plan, convert: str = "_shaped", spell: Callable[[sp.Symbol], str] | None = None) -> None:
+        self.plan, self._convert, self._spell = plan, convert, spell or plan.names
 
     def required(self, checks: Iterable[Check]) -> list[str]:
-        show = Printer(self.plan.names)
+        show = Printer(self._spell)
         lines = []
         for check in checks:
             arguments = [show(check.holds), text(check.subject), show(check.value), text(check.wanted)]
@@ -79,7 +81,12 @@ class Arguments:
             elif constant.is_scalar:
                 lines += [self.shaped(name, "()"), *self.required(plan.checks.of_constants([constant]))]
         lines += self.required(plan.checks.of_priors(constants))
-        for lam in plan.layout.lambdas if lambdas else ():
+        return lines + self.lambdas if lambdas else lines
+
+    @property
+    def lambdas(self) -> list[str]:
+        plan, lines = self.plan, []
+        for lam in plan.layout.lambdas:
             lines += [self.shaped(plan.names(lam), "()"), *self.required(plan.checks.in_domain(lam, NON_NEGATIVE))]
         return lines
 
@@ -102,7 +109,7 @@ class Arguments:
         """Convert the arguments of `nll`, or without the response, those of `mean`."""
         plan, y = self.plan, self.plan.response
         numbers = [operand.name for operand in plan.operands if not operand.is_vector]
-        numbers += plan.spelled(plan.assumptions.likelihood_constants)
+        numbers += plan.spelled(plan.row_constants)
         if not plan.summaries:
             return [self.rows([y, *numbers] if response else numbers)]
         lines = [self.shaped(y, "(None,)"), *([self.rows([y, *numbers])] if numbers else [])]
@@ -118,5 +125,5 @@ class Arguments:
     @property
     def finite_constants(self) -> list[str]:
         plan = self.plan
-        constants = plan.assumptions.likelihood_constants
+        constants = plan.row_constants
         return self.required(check for one in constants for check in plan.checks.in_domain(one.symbol, REAL))

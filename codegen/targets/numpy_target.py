@@ -1,6 +1,7 @@
 """The numpy module. Other targets may take from it the functions that run on the host."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import sympy as sp
@@ -10,6 +11,7 @@ from whyloss.codegen.targets.closed_form_code import solve_lines
 from whyloss.codegen.targets.formulas import Formula
 from whyloss.codegen.targets.library import PRIMITIVE_FILES, RUNTIME, Library
 from whyloss.codegen.targets.numpy_arguments import Arguments
+from whyloss.codegen.targets.numpy_arrays import Arrays
 from whyloss.codegen.targets.numpy_chain import Chain
 from whyloss.codegen.targets.plan import Plan
 from whyloss.codegen.targets.printer import ORDER, Printer, signature, text
@@ -19,6 +21,7 @@ from whyloss.derive.maps.plates import ROW_COUNT
 from whyloss.derive.symbolic.domains import POSITIVE
 
 _FILES = ("chain_rule.py", "summaries.py", "blocks.py", "cells.py", "least_squares.py", "arrays.py", "library_tails.py")
+_VECTOR_FILES = ("vectors/tracking.py", "vectors/maps.py", "vectors/shapes.py", "vectors/totals.py")
 _VALUES = "Values = Array | float  # a value for each row, or one for them all"
 
 
@@ -29,19 +32,24 @@ def write(plan: Plan) -> str:
 
 def _is_brief(plan: Plan) -> bool:
     """Whether one short function can do all that was asked for, with no layers beneath it."""
-    is_simple = Chain(plan).lone_design and not any(prior.summary for prior in plan.priors)
+    is_simple = plan.layout.is_plain and Chain(plan).lone_design and not any(prior.summary for prior in plan.priors)
     return bool(is_simple) and not plan.ranges and plan.functions == ("value_and_gradient",)
 
 
+@cache
 def runtime() -> Library:
-    others = Library.of(RUNTIME / name for name in (*_FILES, *PRIMITIVE_FILES))
+    others = Library.of(RUNTIME / name for name in (*_FILES, *_VECTOR_FILES, *PRIMITIVE_FILES))
     return Library.of([RUNTIME / "inputs.py"]) | Library.written(_VALUES) | others
 
 
 def definitions(plan: Plan, renamed: Mapping[str, str] | None = None) -> Library:
     """The module's own functions. Those in `renamed` are defined, and called, under other names."""
     names = renamed or {}
-    return Library.written(render("code/numpy.py.j2", **context(plan), named=lambda name: names.get(name, name)))
+    given = context(plan) | {"named": lambda name: names.get(name, name)}
+    found = Library.written(render("code/numpy.py.j2", **given) if plan.layout.scalar_rows else "")
+    if plan.layout.is_plain:
+        return found
+    return found | Library.written(render("code/numpy_arrays.py.j2", **given, arrays=Arrays(plan)))
 
 
 def numpy_library(plan: Plan, renamed: Mapping[str, str] | None = None) -> Library:
@@ -84,7 +92,7 @@ def kernel_code(
 
     A staged one takes first the order at which to stop.
     """
-    elements = {slot.symbol for slot in formula.factor.slots if slot.is_element}
+    elements = {slot.symbol for slot in (*formula.factor.slots, *formula.factor.inner_slots) if slot.map.plates}
     printer = _NumpyPrinter(plan.names, plan.assumptions.per_row | elements)
 
     def tests(for_curvature: bool) -> list[str]:
@@ -102,7 +110,7 @@ def kernel_code(
 def kernel_docstring(
     plan: Plan, formula: Formula, orders: Sequence[int], variables: Sequence[sp.Symbol] | None, staged: bool
 ) -> str:
-    moving = ", ".join(plan.spelled(variables or [slot.symbol for slot in formula.factor.slots]))
+    moving = ", ".join(plan.spelled(variables or formula.variables or [slot.symbol for slot in formula.factor.slots]))
     if 0 not in orders:
         return f"The first and second derivatives of `{formula.name}` in {moving}."
     ending = "."

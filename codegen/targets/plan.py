@@ -3,7 +3,7 @@
 A target is a function that takes a plan and returns the module's text.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -21,11 +21,13 @@ from whyloss.codegen.targets.library import Library
 from whyloss.codegen.targets.printer import PRODUCT, Printer
 from whyloss.derive.base.errors import WhylossError, did_you_mean
 from whyloss.derive.maps.forms import Determinant
-from whyloss.derive.maps.plates import CLASS_COUNT, ROW_COUNT
+from whyloss.derive.maps.plates import CLASS_COUNT, OVER_ROWS, ROW_COUNT, Plate
 from whyloss.derive.maps.predictors import Map
 from whyloss.derive.maps.slots import Slot
 from whyloss.derive.model.assumptions import Constant, Factor, Variable
 from whyloss.derive.steps.derivation import Derivation
+from whyloss.derive.symbolic.domains import REAL, Domain
+from whyloss.derive.symbolic.functions import Auxiliary
 
 _ACCEPTING = '''
 def _accepting(**spellings: str) -> Callable:
@@ -46,9 +48,20 @@ def _accepting(**spellings: str) -> Callable:
 class Operand:
     """What the per-row functions take in place of an unknown: a predictor, a scalar, class scores or cutpoints."""
 
+    symbol: sp.Symbol
     name: str
     map: Map
-    increasing: bool  # whether its entries must be in order; J is inf where they are not
+    domain: Domain  # of each entry
+    increasing: bool = False  # whether its entries must be in order; J is inf where they are not
+    simplex: bool = False
+    covariance: bool = False
+    classes: Plate | None = None  # the latent classes, if it has a value for each
+
+    @property
+    def axes(self) -> tuple[Plate, ...]:
+        """Its shape in one row."""
+        inner = tuple(plate for plate in self.map.plates if plate != OVER_ROWS)
+        return (self.classes, *inner) if self.classes else inner
 
     @property
     def is_vector(self) -> bool:
@@ -74,9 +87,13 @@ class Plan:
         self.names, self.about = layout.names, Description(layout, name, ranges)
         self.checks = Checks(self.assumptions, self.about.formula)
         self.response, self.unknowns = self.names(layout.response), layout.unknowns_name
-        self.designs = list(layout.designs.values())
+        self.designs = [name for row, name in layout.designs.items() if row not in self.names]
+        seen = [term.factor.variable for term in layout.observed]
+        self.observations = [one for one in self.assumptions.observations if one.symbol in seen]
+        self.observed = self.spelled(one for one in self.observations if one != layout.latent_class)
         self.weights, self.unpenalized = self.names.ours("weights"), self.names.ours("unpenalized")
         self.total_weight = self.names(ROW_COUNT)
+        self.sizes_name = self.names.ours("sizes")
         self.slots = [slot.symbol for slot in layout.slots]
 
     def spelled(self, items: Iterable[Variable | sp.Symbol]) -> list[str]:
@@ -98,7 +115,7 @@ class Plan:
     def signatures(self) -> dict[str, list[str]]:
         """The positional parameters of each documented function that this model has."""
         layout, assumptions = self.layout, self.assumptions
-        data, row_constants = [*self.designs, self.response], self.spelled(assumptions.likelihood_constants)
+        data, row_constants = [*self.designs, *self.observed], self.spelled(self.row_constants)
         operands = [operand.name for operand in self.operands]
         found = {}
         if assumptions.specified:
@@ -108,10 +125,15 @@ class Plan:
             found["neg_log_posterior"] = [self.unknowns, *data, *self.spelled(assumptions.constants)]
             found["penalty_weights"] = self.spelled(self.lambda_constants)
             found["solve"] = of_objective  # where there is a closed form
-        found["nll"] = found["nll_derivatives"] = [self.response, *operands, *row_constants]
+        found["nll"] = found["nll_derivatives"] = [*self.observed, *operands, *row_constants]
         found["mean"] = [*operands, *row_constants]  # where the law has one
-        found["check_data"] = [self.response, *row_constants]
+        found["check_data"] = [*self.observed, *row_constants]
         return found
+
+    @property
+    def row_constants(self) -> tuple[Constant, ...]:
+        """What the per-row functions take last."""
+        return self.layout.among(symbol for term in self.layout.observed for symbol in term.factor.law.free_symbols)
 
     @cached_property
     def docstring(self) -> str:
@@ -128,16 +150,35 @@ class Plan:
 
     @cached_property
     def operands(self) -> tuple[Operand, ...]:
-        own_symbols = {slot.map: slot.symbol for slot in self.layout.slots}
-        increasing = {unknown.symbol for unknown in self.assumptions.unknowns if unknown.increasing}
+        factors = [term.factor for term in self.layout.observed]
+        named = {slot.map: slot.symbol for factor in factors for slot in (*factor.slots, *factor.inner_slots)}
+        maps = dict.fromkeys(operand for factor in factors for operand in factor.operands)
+        unnamed_predictors = [one for one in maps if one not in named and one.per_row and not one.labels]
 
-        def name(operand: Map) -> str:
-            if operand in own_symbols:
-                return self.names(own_symbols[operand])
-            return self.names.ours("eta") if operand.per_row else self.names(operand.unknown)
+        def symbol_of(map_: Map) -> sp.Symbol:
+            if map_ in named:
+                return named[map_]
+            if not map_.per_row:
+                return map_.unknown
+            if map_.labels and map_.row is None:
+                return Auxiliary("_".join(one.name for one in (map_.unknown, *map_.labels)), real=True)
+            is_lone = unnamed_predictors == [map_] and all(one.name != "eta" for one in named.values())
+            source = map_.unknown if map_.specified else map_.form.args[0]
+            return Auxiliary("eta" if is_lone else f"scores_{source}", real=True)
 
-        operands = self.assumptions.likelihood.operands
-        return tuple(Operand(name(operand), operand, operand.unknown in increasing) for operand in operands)
+        return tuple(self._operand(map_, symbol_of(map_)) for map_ in maps)
+
+    def _operand(self, map_: Map, symbol: sp.Symbol) -> Operand:
+        (unknown,) = (one for one in self.assumptions.unknowns if one.symbol == map_.unknown)
+        latent = self.layout.latent_class
+        classes = latent.levels if latent and latent.symbol in map_.labels else None
+        # Only a map that leaves the unknown's last axis whole keeps what holds along it.
+        is_whole = map_.specified and map_.row is None and map_.plates[-1:] == unknown.plates[-1:]
+        domain = self.assumptions.domains.get(symbol, unknown.domain if is_whole else REAL)
+        operand = Operand(symbol, self.names(symbol), map_, domain, classes=classes)
+        if not is_whole:
+            return operand
+        return replace(operand, increasing=unknown.increasing, simplex=unknown.simplex, covariance=unknown.covariance)
 
     @property
     def summaries(self) -> list[Slot]:
@@ -150,6 +191,34 @@ class Plan:
     def code(self, map_: Map, source: str) -> str:
         """A map's value, given the code of what it is applied to: its part of the unknowns, or its vector."""
         return map_.code(source, lambda expr: self.layout.designs.get(expr) or Printer(self.names)(expr))
+
+    def size(self, plate: Plate) -> str:
+        """The code of a plate's length, in a model that is not plain."""
+        return self.spell(plate.size)
+
+    @cached_property
+    def plates(self) -> tuple[Plate, ...]:
+        """Every plate but the rows."""
+        variables = (*self.assumptions.observations, *self.assumptions.named)
+        found = [plate for one in variables for plate in (*one.plates, one.levels) if plate]
+        found += [plate for operand in self.operands for plate in operand.axes]
+        return tuple(plate for plate in dict.fromkeys(found) if plate != OVER_ROWS)
+
+    def spell(self, expr: sp.Expr) -> str:
+        """The code of a design row, a size, or a formula in the arguments."""
+        sizes = {symbol for plate in self.plates for symbol in plate.size.free_symbols}
+        if expr.free_symbols and expr.free_symbols <= sizes:
+            return str(expr.xreplace({one: sp.Symbol(f'{self.sizes_name}["{one.name}"]') for one in sizes}))
+        return self.layout.designs.get(expr) or Printer(self.names)(expr)
+
+    def packed(self, values: Mapping[sp.Symbol, str]) -> str:
+        """The code of the flat array, from that of each unknown in its own shape."""
+        return f"pack({', '.join(values[unknown.symbol] for unknown in self.assumptions.unknowns)})"
+
+    def covered(self, unknown: sp.Symbol) -> str:
+        """The code of a boolean array: which of an unknown's entries in the flat array a prior covers."""
+        position = [one.symbol for one in self.assumptions.unknowns].index(unknown)
+        return f"_covered_entries({self.unpenalized}, _shapes({self.sizes_name}))[{position}]"
 
     @property
     def several_unknowns(self) -> bool:
@@ -254,7 +323,8 @@ class Plan:
     @property
     def lambda_constants(self) -> tuple[Constant, ...]:
         """What `penalty_weights` takes."""
-        return self.layout.among(symbol for value in self.derivation.lambdas.values() for symbol in value.free_symbols)
+        values = (self.derivation.lambdas[lam] for lam in self.layout.lambdas)
+        return self.layout.among(symbol for value in values for symbol in value.free_symbols)
 
     # The whole text
 

@@ -32,7 +32,4 @@ def _target(target: str) -> Any:
 def module_source(
     derivation: Derivation, target: str, name: str | None, ranges: Ranges, functions: tuple[str, ...] | None = None
 ) -> str:
-    write = _target(target)
-    if isinstance(write, type):  # TEMPORARY: a target that does not yet print a plan
-        return str(write(derivation, name, ranges).source())
-    return str(write(Plan(derivation, name, ranges, functions)))
+    return str(_target(target)(Plan(derivation, name, ranges, functions)))

@@ -16,7 +16,7 @@ def wrapped(line: str, indent: str = _INDENT, comment: str = "") -> list[str]:
     if len(indent + line) <= LINE_LENGTH:
         return [indent + line]
     statement = ast.parse(line).body[0]
-    assert isinstance(statement, (ast.Assign, ast.AugAssign, ast.Return, ast.Expr))
+    assert isinstance(statement, (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Return, ast.Expr))
     head = "return " if isinstance(statement, ast.Return) else "".join(line.partition("= ")[:2])
     head = "" if isinstance(statement, ast.Expr) else head
     source = line.removeprefix(head)

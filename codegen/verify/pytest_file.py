@@ -11,9 +11,11 @@ import numpy as np
 from whyloss.codegen.kernels.ranges import MEAN
 from whyloss.codegen.targets.rendering import render
 from whyloss.codegen.targets.wrapping import indented
+from whyloss.codegen.verify.arrays.whole_data import ArrayData
+from whyloss.codegen.verify.claims import Call
 from whyloss.codegen.verify.reference import Effort
 from whyloss.codegen.verify.survey import Survey
-from whyloss.codegen.verify.whole_data import Call, WholeData
+from whyloss.codegen.verify.whole_data import WholeData
 from whyloss.derive.base.errors import WhylossError
 from whyloss.derive.symbolic.precise import Undefined
 
@@ -30,7 +32,7 @@ class _Case(NamedTuple):
 def pytest_source(survey: Survey, numpy_module: ModuleType, module: ModuleType, target: str, name: str) -> str:
     """Tests of `module`, imported as `name`: of each function that takes what its namesake in numpy does."""
     lines = []
-    for case in (*_whole_data_cases(survey, numpy_module), *_mean_cases(survey)):
+    for case in (*_whole_data_cases(survey, numpy_module), *_array_cases(survey, numpy_module), *_mean_cases(survey)):
         function, arguments, options, part = case.call
         parameters = _positional(numpy_module, function)
         if hasattr(module, function) and _positional(module, function) == parameters:
@@ -49,7 +51,7 @@ def pytest_source(survey: Survey, numpy_module: ModuleType, module: ModuleType, 
 def _whole_data_cases(survey: Survey, module: ModuleType) -> Iterator[_Case]:
     """The first trial of each region that has finite answers."""
     regions = set[str]()
-    for trial in survey.trials.all:
+    for trial in survey.trials.all if survey.layout.scalar_rows else ():
         whole = WholeData(survey, module, trial)
         if trial.region in regions or len(regions) == _MOST_REGIONS or not whole.is_in_range:
             continue
@@ -58,6 +60,18 @@ def _whole_data_cases(survey: Survey, module: ModuleType) -> Iterator[_Case]:
             if all(np.isfinite(claim.allowed).all() for claim in claims):
                 regions.add(trial.region)
                 yield from (_Case(trial.region, one.call, one.exact, one.allowed) for one in claims if one.call)
+
+
+def _array_cases(survey: Survey, module: ModuleType) -> Iterator[_Case]:
+    """An ordinary row of vectors, and a few weighted rows."""
+    if survey.rows:
+        claims = survey.rows.points[0].claims(module, Effort.ROUNDED)
+        yield from (_Case("ordinary", one.call, one.exact, one.allowed) for one in claims if one.call)
+    if survey.arrays and survey.layout.assumptions.specified:
+        data = ArrayData(survey.arrays, module)
+        yield from (
+            _Case(data.region, one.call, one.exact, one.allowed) for one in data.claims(Effort.ROUNDED) if one.call
+        )
 
 
 def _mean_cases(survey: Survey) -> Iterator[_Case]:
@@ -81,4 +95,4 @@ def _rounded_up(allowed: Any) -> Any:
 
 def _literal(value: Any) -> str:
     """A tuple of indices stays one. `inf` is a name in the file."""
-    return repr(value if isinstance(value, tuple) else np.asarray(value, dtype=float).tolist())
+    return repr(value if isinstance(value, (tuple, dict)) else np.asarray(value, dtype=float).tolist())

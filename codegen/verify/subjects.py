@@ -11,7 +11,11 @@ import sympy as sp
 
 from whyloss.codegen.kernels.layout import Layout
 from whyloss.codegen.kernels.ranges import LOSS, MEAN, prior_key
+from whyloss.codegen.targets.formulas import Prior
+from whyloss.codegen.targets.graph import Graph
+from whyloss.codegen.targets.plan import Plan
 from whyloss.codegen.verify.reference import Array, Formula, Reference
+from whyloss.derive.model.assumptions import Factor
 from whyloss.derive.steps.derivation import Term
 from whyloss.derive.symbolic.domains import Domain, Requirement
 from whyloss.derive.symbolic.precise import Point
@@ -26,6 +30,7 @@ class Output:
     inputs: Sequence[sp.Symbol]
     read: Callable[[Callable[..., Any], Sequence[Array]], list[tuple[str, str, Any]]]
     is_term_of_j: bool = False  # so it lacks the term's weight
+    is_staged: bool = False  # so it takes first the order of derivative
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +51,11 @@ class Subject:
 
     @cached_property
     def predictors(self) -> list[sp.Symbol]:
-        return [slot.symbol for slot in self.term.factor.slots if slot.map.operand.per_row]
+        return [
+            slot.symbol
+            for slot in self.term.factor.slots
+            if slot.map.operand.per_row and self.layout.assumptions.domains[slot.symbol] == Domain()
+        ]
 
     @cached_property
     def domains(self) -> dict[sp.Symbol, Domain]:
@@ -87,10 +96,48 @@ class Subject:
         )
 
 
-def subjects(layout: Layout) -> Iterator[Subject]:
-    data, assumptions = layout.derivation.data, layout.assumptions
-    slots = [slot.symbol for slot in layout.slots]
-    every, kept = ([one.symbol for one in group] for group in (assumptions.likelihood_constants, layout.data_constants))
+def subjects(plan: Plan) -> Iterator[Subject]:
+    layout = plan.layout
+    if layout.scalar_rows:
+        yield from _of_rows(plan)
+    elif is_one_kernel(layout.derivation.data.factor):
+        yield _among_arrays(plan, LOSS, layout.derivation.data)
+    for prior in plan.priors:
+        if is_one_kernel(prior.term.factor):
+            key = prior_key(prior.number)
+            yield _of_prior(plan, key, prior) if layout.is_plain else _among_arrays(plan, key, prior.term, prior)
+
+
+def is_one_kernel(factor: Factor) -> bool:
+    """Whether its density is a formula in single entries."""
+    return bool(factor.slots) and not (factor.has_summaries or factor.given)
+
+
+def _inputs(plan: Plan, factor: Factor, named: Sequence[sp.Symbol]) -> list[sp.Symbol]:
+    used = set(named).union(*(formula.free_symbols for formula in (factor.density, *factor.requirements)))
+    return [symbol for symbol in plan.assumptions.domains if symbol in used]
+
+
+def _among_arrays(plan: Plan, key: str, term: Term, prior: Prior | None = None) -> Subject:
+    """One kernel of a model that has vectors elsewhere. A mixture has no term of J but its whole density."""
+    whole, kept = (Graph(plan).outer(term, whole_density, prior) for whole_density in (True, False))
+    count = len(term.factor.slots)
+    outputs = [_staged(whole.name, whole.inputs, count, is_term_of_j=False)]
+    if plan.assumptions.specified and not plan.layout.latent_class:
+        outputs.append(_staged(kept.name, kept.inputs, count))
+    return Subject(key, plan.layout, term, Formula.of(term), _inputs(plan, term.factor, whole.inputs), outputs)
+
+
+def _of_prior(plan: Plan, key: str, prior: Prior) -> Subject:
+    term, loss, nll = prior.term, prior.loss, prior.nll
+    outputs = [_staged(loss.name, loss.inputs, len(term.factor.slots)), _value(f"_{nll.name}", nll.inputs)]
+    brief = [_with_slope(f"_prior_loss_and_slope{prior.number}", loss.inputs)]
+    return Subject(key, plan.layout, term, Formula.of(term), _inputs(plan, term.factor, nll.inputs), outputs, brief)
+
+
+def _of_rows(plan: Plan) -> Iterator[Subject]:
+    layout, data, slots = plan.layout, plan.derivation.data, plan.slots
+    every, kept = ([one.symbol for one in group] for group in (plan.row_constants, layout.data_constants))
     row = [layout.response, *slots]
     outputs = [_staged("row_loss", row + kept, len(slots))]
     if not data.factor.has_summaries:  # whose per-row pair takes whole vectors, not slots
@@ -100,18 +147,6 @@ def subjects(layout: Layout) -> Iterator[Subject]:
     if (mean := layout.mean) is not None:
         formula = Formula(mean, frozenset(slots), with_derivatives=False)
         yield Subject(MEAN, layout, data, formula, row + every, [_value("mean", slots + every)])
-    for number, term in layout.numbered_priors:
-        if not term.factor.has_summaries:
-            whole, penalty = (layout.prior_arguments(term, expr) for expr in (term.nll, term.body))
-            outputs = [
-                _staged(f"prior_loss{number}", penalty, len(term.factor.slots)),
-                _value(f"_prior_nll{number}", whole),
-            ]
-            formulas = term.factor.density, *term.factor.requirements
-            used = set(whole).union(*(formula.free_symbols for formula in formulas))
-            inputs = [symbol for symbol in assumptions.domains if symbol in used]
-            brief = [_with_slope(f"_prior_loss_and_slope{number}", penalty)]
-            yield Subject(prior_key(number), layout, term, Formula.of(term), inputs, outputs, brief)
 
 
 def _value(name: str, inputs: Sequence[sp.Symbol]) -> Output:
@@ -137,13 +172,18 @@ def _with_slope(name: str, inputs: Sequence[sp.Symbol]) -> Output:
     return Output(name, inputs, read, is_term_of_j=True)
 
 
-def _staged(name: str, inputs: Sequence[sp.Symbol], count: int) -> Output:
+def _staged(name: str, inputs: Sequence[sp.Symbol], count: int, is_term_of_j: bool = True) -> Output:
     def read(function: Callable[..., Any], columns: Sequence[Array]) -> list[tuple[str, str, Any]]:
         with np.errstate(all="ignore"):  # the unchecked pieces leave this to their caller
             value, *derivatives = (np.broadcast_to(term, columns[0].shape) for term in function(2, *columns))
         second = np.empty((len(value), count, count))
         for (i, j), entry in zip(combinations_with_replacement(range(count), 2), derivatives[count:], strict=True):
             second[:, i, j] = second[:, j, i] = entry
-        return [(name, "kept", value), (name, "gradient", np.stack(derivatives[:count], 1)), (name, "hessian", second)]
+        shown, first = name.lstrip("_"), np.stack(derivatives[:count], 1)
+        return [
+            (shown, "kept" if is_term_of_j else "value", value),
+            (shown, "gradient", first),
+            (shown, "hessian", second),
+        ]
 
-    return Output(name, inputs, read, is_term_of_j=True)
+    return Output(name, inputs, read, is_term_of_j, is_staged=True)

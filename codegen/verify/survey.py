@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from whyloss.codegen.kernels.layout import Layout
-from whyloss.codegen.kernels.ranges import LOSS, MEAN, Bound, Ranges
+from whyloss.codegen.kernels.ranges import LOSS, MEAN, ROW, Bound, Ranges
+from whyloss.codegen.targets.plan import Plan
+from whyloss.codegen.verify.arrays.rows import RowSurvey
+from whyloss.codegen.verify.arrays.trials import ArrayTrials
 from whyloss.codegen.verify.bound_search import BoundSearch, Outcome, measured
 from whyloss.codegen.verify.gauges import measures
 from whyloss.codegen.verify.probes import NEAR_MISS, NO_VALUE, Probe, compared
@@ -32,8 +34,11 @@ class Survey:
     """`draft` is the numpy module with no range. `faults` are the misses that no range can leave out."""
 
     def __init__(self, derivation: Derivation, draft: Any) -> None:
-        self.layout, self.trials = Layout(derivation), Trials(derivation.assumptions)
-        self.subjects = {subject.key: subject for subject in subjects(self.layout)}
+        plan = Plan(derivation, None, {})
+        self.layout, self.trials = plan.layout, Trials(derivation.assumptions, plan.layout.is_plain)
+        self.subjects = {subject.key: subject for subject in subjects(plan)}
+        self.arrays = None if plan.layout.is_plain else ArrayTrials(plan)
+        self.rows = None if self.arrays is None or plan.layout.scalar_rows else RowSurvey(self.arrays)
         self.probes: dict[str, dict[tuple[float, ...], Probe]] = {key: {} for key in self.subjects}
         self.faults: list[Comparison] = []
         self._by_output: dict[Probe, tuple[list[Comparison], ...]] = {}
@@ -48,6 +53,9 @@ class Survey:
                 given += [(recipe.region, row, recipe) for recipe, row in sweep.rows(_affordable(sweep, subject))]
             self._tried(subject, draft, given)
             found[key] = self._confirmed(subject, sweeps[key], draft)
+        if self.rows:
+            found[ROW], faults = self.rows.confirmed(draft)
+            self.faults += faults
         self.ranges: Ranges = {key: bounds for key, bounds in found.items() if bounds and not self.faults}
 
     def reference(self, key: str, values: Values) -> Reference:

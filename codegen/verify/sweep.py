@@ -213,10 +213,10 @@ class Sweep:
     def _likely(self, slot: sp.Symbol, points: Sequence[tuple[Recipe, Values]]) -> list[float]:
         """By bisection, the slot's value at which slope/√curvature is a small number of standard errors."""
         subject, position = self.subject, self.subject.slots.index(slot)
-        output = next(output for output in subject.outputs if output.is_term_of_j)
+        output = next(output for output in subject.outputs if output.is_staged)
         # A censored row's loss only rises or only falls, so each point is tried on both sides.
         columns = {symbol: np.array([row[symbol] for _, row in points] * 2) for symbol in output.inputs}
-        weight = np.array([subject.weight_at(row) for _, row in points] * 2)
+        weight = np.array([subject.weight_at(row) if output.is_term_of_j else 1.0 for _, row in points] * 2)
         target = np.array([side * _STANDARD_ERRORS[recipe.variant] for side in (1, -1) for recipe, _ in points])
         start, low, high = columns[slot], np.full(len(target), -29.0), np.full(len(target), 29.0)
         with np.errstate(all="ignore"):

@@ -14,11 +14,12 @@ from whyloss.codegen.verify.gauges import TAILS
 from whyloss.codegen.verify.reference import Array, Formula, Placement
 from whyloss.derive.base.errors import WhylossError
 from whyloss.derive.maps import plates
-from whyloss.derive.maps.predictors import Map
+from whyloss.derive.maps.predictors import Map, Output
 from whyloss.derive.maps.slots import Slot
 from whyloss.derive.maps.summaries import Summary
-from whyloss.derive.model.assumptions import Assumptions, Factor
+from whyloss.derive.model.assumptions import Assumptions, Factor, Unknown
 from whyloss.derive.symbolic.domains import Domain
+from whyloss.derive.symbolic.functions import Auxiliary
 from whyloss.derive.symbolic.sampling import Values
 
 CLASS_COUNT = 3
@@ -43,7 +44,11 @@ class Trial:
 
 
 class Trials:
-    def __init__(self, assumptions: Assumptions) -> None:
+    """Unless the model `is_plain`, the trials are of its response's density alone, with each slot a predictor."""
+
+    def __init__(self, assumptions: Assumptions, is_plain: bool = True) -> None:
+        self._whole_model = assumptions
+        assumptions = assumptions if is_plain else _response_alone(assumptions)
         self.assumptions, self.slots = assumptions, assumptions.likelihood.slots
         self.sampler = assumptions.sampler(seed=1)
         self.random = np.random.default_rng(1)
@@ -61,8 +66,12 @@ class Trials:
 
     def rows_of(self, factor: Factor) -> Iterator[tuple[str, Values]]:
         """Each point at which a trial evaluates this factor, after the trial's region."""
+        if factor.variable != self.assumptions.response and factor not in self.assumptions.priors:
+            sampler = self._whole_model.sampler(seed=1)
+            yield from (("ordinary", sampler.draw()) for _ in range(_JOINT_ROWS))
+            return
         for trial in (trial for trial in self.all if trial.feasible):
-            if factor is self.assumptions.likelihood:
+            if factor.variable == self.assumptions.response:
                 rows = [self.row_values(trial, row) for row in range(len(trial.data))]
             else:
                 rows = [values for _, values in self.prior_values(trial, factor)]
@@ -93,7 +102,7 @@ class Trials:
         for position, slot in enumerate(dict.fromkeys((*self.slots, *self.elements))):
             if isinstance(slot.map, Summary) and (slot.map.picked is None or not slot.map.operand.per_row):
                 continue  # one entry of a row's own vector goes to the tails, and the rest stay ordinary
-            ladder = _ladder(self.assumptions.domains[slot.symbol], not slot.is_shared)
+            ladder = _ladder(self.assumptions.domains[slot.symbol], slot)
             for number, (region, value) in enumerate(ladder[position % 3 :: 3] if few else ladder):
                 for repeat in range(2 if self.assumptions.response_domain != Domain() and slot.is_predictor else 1):
                     yield from self._pinned(f"{slot.symbol} {region}", slot, value, number + repeat)
@@ -229,6 +238,13 @@ class Trials:
         return place
 
 
+def _response_alone(assumptions: Assumptions) -> Assumptions:
+    unknown = Unknown(Auxiliary("theta"), Domain(), (plates.Plate("parameter", Auxiliary("j"), Auxiliary("d")),))
+    slots = [Slot(slot.symbol, Output(unknown.symbol, slot.symbol, ())) for slot in assumptions.likelihood.slots]
+    factor = replace(assumptions.likelihood, slots=tuple(slots))
+    return replace(assumptions, observed=(factor,), priors=(), unknowns=(unknown,), rows=())
+
+
 def entry_count(operand: Map) -> int:
     """How many numbers an operand holds in a trial."""
     return 1 if operand.along is None else int(operand.along.size.subs(plates.CLASS_COUNT, CLASS_COUNT))
@@ -239,11 +255,11 @@ def _design_row(predictor: Map) -> sp.Expr:
     return predictor.form if predictor.row is None else predictor.row
 
 
-def _ladder(domain: Domain, far: bool) -> list[tuple[str, float]]:
+def _ladder(domain: Domain, slot: Slot) -> list[tuple[str, float]]:
     """Values near zero and in both tails. A scalar unknown goes towards the ends of its domain instead."""
     lower, upper = float(domain.lower), float(domain.upper)
-    if far or domain == Domain():
-        tails = TAILS if far else TAILS[:4]
+    if slot.is_element or domain == Domain():
+        tails = TAILS[:4] if slot.is_shared else TAILS
         near = [("near 0", value) for value in (0.0, 1e-9, -1e-4)]
         return near + [
             (f"in the {side} tail", sign * size) for side, sign in (("lower", -1), ("upper", 1)) for size in tails

@@ -8,10 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from whyloss.codegen.kernels.ranges import bounds_on
+from whyloss.codegen.kernels.ranges import LOSS, ROW, bounds_on
 from whyloss.codegen.loading import load_module
 from whyloss.codegen.targets.description import Description
+from whyloss.codegen.verify.arrays.rows import RowSurvey
+from whyloss.codegen.verify.arrays.trials import ArrayTrials
+from whyloss.codegen.verify.arrays.whole_data import ArrayData, on_many_levels
 from whyloss.codegen.verify.boosters import mean_claims, start_claim
+from whyloss.codegen.verify.claims import Claim, compared_claims
 from whyloss.codegen.verify.constant_claims import constant_claims
 from whyloss.codegen.verify.numpy_views import as_numpy, elementwise_view
 from whyloss.codegen.verify.probes import Probe, compared, evaluated, judged, reason_for
@@ -20,7 +24,7 @@ from whyloss.codegen.verify.report import Comparison, Report
 from whyloss.codegen.verify.subjects import Output, Subject
 from whyloss.codegen.verify.survey import Survey
 from whyloss.codegen.verify.trials import Trial
-from whyloss.codegen.verify.whole_data import Claim, WholeData
+from whyloss.codegen.verify.whole_data import WholeData
 from whyloss.derive.solutions.solver import solution_of
 from whyloss.derive.symbolic.precise import Undefined
 
@@ -36,19 +40,23 @@ def verify(survey: Survey, whole: ModuleType, target: str = "numpy", part: Modul
     verifier, parts = _Verifier(survey), [whole] if part is None else [whole, part]
     module = _overlaid(parts)
     view = as_numpy(module, target)
-    for trial in survey.trials.all:
-        verifier.on_whole_data(WholeData(survey, view, trial))
-    several = next(trial for trial in survey.trials.all if len(trial.data) > 1)
-    large = [WholeData(survey, *pair) for pair in _on_many_rows(parts, target, several)]
-    for data in large:
-        verifier.on_whole_data(data)
-    if hasattr(view, "solve"):
-        verifier.on_closed_form(view)
-    if hasattr(module, "initial_score"):
-        for trial in (several, *survey.trials.spare):
-            verifier.on_initial_score(module, WholeData(survey, view, trial))
+    if survey.layout.scalar_rows:
         for trial in survey.trials.all:
-            verifier.on_booster_mean(module, WholeData(survey, view, trial))
+            verifier.on_whole_data(WholeData(survey, view, trial))
+        several = next(trial for trial in survey.trials.all if len(trial.data) > 1)
+        for pair in _on_many_rows(parts, target, several):
+            verifier.on_whole_data(WholeData(survey, *pair))
+        if hasattr(module, "initial_score"):
+            for trial in (several, *survey.trials.spare):
+                verifier.on_initial_score(module, WholeData(survey, view, trial))
+            for trial in survey.trials.all:
+                verifier.on_booster_mean(module, WholeData(survey, view, trial))
+    if survey.rows:
+        verifier.on_rows_of_vectors(survey.rows, view)
+    if survey.arrays and hasattr(view, "data_term"):
+        verifier.on_arrays(survey.arrays, view, _overlaid([_with_small_blocks(one) for one in parts]))
+    elif survey.layout.is_plain and hasattr(view, "solve"):
+        verifier.on_closed_form(view)
     verifier.on_probes(elementwise_view(module, target))
     ranges = Description(survey.layout, None, survey.ranges).range_lines
     statements = survey.layout.assumptions.statements
@@ -108,6 +116,41 @@ class _Verifier:
         except (OverflowError, Undefined) as error:
             self.passed_over[whole.point] = reason_for(error)
 
+    def on_rows_of_vectors(self, rows: RowSurvey, module: Any) -> None:
+        ranges = self.survey.ranges
+        for point in rows.points:
+            try:
+                found = point.compared(module)
+            except (OverflowError, Undefined) as error:
+                self.passed_over[point.point] = reason_for(error)
+                continue
+            unrefused = [one for one in found if not _is_refusal(one)]
+            if not point.is_within(ranges.get(ROW, ())):
+                self.comparisons += (replace(one, region=_OUTSIDE) for one in unrefused if not one.ok)
+            elif LOSS in ranges and point.region != "ordinary":  # the range of the response's own density may refuse it
+                self.comparisons += unrefused
+            else:
+                self.comparisons += found
+
+    def on_arrays(self, trials: ArrayTrials, module: Any, with_small_blocks: Any) -> None:
+        few = ArrayData(trials, module)
+        for data in (few, few.repeated(with_small_blocks, 5 * _SMALL_BLOCK)):
+            try:
+                for effort in Effort:
+                    found = compared_claims(data.region, data.point, list(data.claims(effort)))
+                    if all(one.ok for one in found):
+                        break
+                self.comparisons += found
+            except (OverflowError, Undefined) as error:
+                self.comparisons.append(Comparison.failed("objective", data.region, data.point, reason_for(error)))
+        if hasattr(module, "solve") or hasattr(module, "em_step"):
+            data, claims = on_many_levels(trials, module)
+            try:
+                self.comparisons += compared_claims(data.region, data.point, claims())
+            except Exception as error:
+                quantity = "solve" if hasattr(module, "solve") else "em_step"
+                self.comparisons.append(Comparison.failed(quantity, data.region, data.point, f"raised {error!r}"))
+
     def on_closed_form(self, module: Any) -> None:
         """A closed form may refuse data that fail its condition, but not every data set."""
         for trial in self.survey.trials.to_solve():
@@ -156,6 +199,11 @@ class _Verifier:
                         self.comparisons.append(miss)
 
 
+def _is_refusal(comparison: Comparison) -> bool:
+    """A ValueError or, from a target that cannot raise one, NaN."""
+    return comparison.fault.startswith("raised ValueError") if comparison.fault else bool(np.isnan(comparison.got))
+
+
 def _is_refused_or_right(subject: Subject, output: Output, probe: Probe, found: Any) -> bool:
     if isinstance(found, Exception):
         return isinstance(found, ValueError)
@@ -165,15 +213,7 @@ def _is_refused_or_right(subject: Subject, output: Output, probe: Probe, found: 
 
 
 def _compared(whole: WholeData, claims: Iterable[Claim]) -> list[Comparison]:
-    region, point, found = whole.trial.region, whole.point, []
-    for quantity, compute, exact, allowed, _ in claims:
-        try:
-            with np.errstate(over="raise", invalid="raise", divide="raise"):  # valid input must give no warning
-                got = compute()
-            found.append(Comparison.of(quantity, region, point, got, exact, allowed))
-        except Exception as error:  # on valid input, any error is a miss
-            found.append(Comparison.failed(quantity, region, point, f"raised {error!r}"))
-    return found
+    return compared_claims(whole.trial.region, whole.point, claims)
 
 
 def _solves(whole: WholeData) -> bool:

@@ -2,13 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
 
 from whyloss.codegen.kernels.ranges import LOSS, prior_key
+from whyloss.codegen.verify.claims import Call, Caller, Claim
 from whyloss.codegen.verify.reference import Array, Effort, Formula, Jet, Placement, Reference
 from whyloss.codegen.verify.report import describe
 from whyloss.codegen.verify.survey import Survey
@@ -17,27 +18,10 @@ from whyloss.derive.base.multiprecision import mp
 from whyloss.derive.maps.forms import Determinant
 from whyloss.derive.maps.plates import ROW_COUNT
 from whyloss.derive.maps.summaries import Summary
-from whyloss.derive.model.assumptions import Factor
+from whyloss.derive.model.assumptions import Constant, Factor
 from whyloss.derive.symbolic.precise import Point
 
 _ORDERS = ("kept", "gradient", "hessian")
-
-
-class Call(NamedTuple):
-    """A call of a documented function. `part` picks one of its several results."""
-
-    function: str
-    arguments: Sequence[Any]
-    options: dict[str, Any]
-    part: int | None = None
-
-
-class Claim(NamedTuple):
-    quantity: str
-    compute: Callable[[], Any]
-    exact: Any
-    allowed: Any
-    call: Call | None = None  # where `compute` is one plain call, which a test file can repeat
 
 
 class Piece(NamedTuple):
@@ -51,7 +35,7 @@ class Piece(NamedTuple):
 class WholeData:
     def __init__(self, survey: Survey, module: Any, trial: Trial) -> None:
         self.survey, self.module, self.trial = survey, module, trial
-        self.layout, self.trials, self.assumptions = survey.layout, survey.trials, survey.layout.assumptions
+        self.layout, self.trials, self.assumptions = survey.layout, survey.trials, survey.trials.assumptions
         self.rows = np.arange(len(trial.data)) if trial.repeats is None else trial.repeats
         self.values = self._constants()
         self.y = np.array([row[self.layout.response] for row in trial.data])[self.rows]
@@ -78,14 +62,14 @@ class WholeData:
     def is_in_range(self) -> bool:
         survey, trial = self.survey, self.trial
         points = [(LOSS, self.trials.row_values(trial, row)) for row in range(len(trial.data))]
-        for number, term in self.layout.numbered_priors:
+        for number, term in self.layout.numbered_priors if self.layout.is_plain else ():
             if prior_key(number) in survey.ranges:
                 points += [(prior_key(number), values) for _, values in self.trials.prior_values(trial, term.factor)]
         return not trial.feasible or all(survey.covers(key, values) for key, values in points)
 
     @property
     def row_arguments(self) -> list[Any]:
-        return [self.y, *self._predictors(), *self._given(self.assumptions.likelihood_constants)]
+        return [self.y, *self._predictors(), *self._given(self._row_constants)]
 
     def call(self, function: str, *leading: Array) -> Any:
         """One of the functions that take J's constants and the penalty weights."""
@@ -96,21 +80,13 @@ class WholeData:
         return [*self.designs, self.y, *self._given(self.layout.objective_constants), *self._lambdas]
 
     def claims(self, effort: Effort) -> Iterator[Claim]:
-        module, w, results = self.module, self.trial.unknowns, dict[str, Any]()
-
-        def result(call: Call) -> Any:
-            if call.function not in results:
-                results[call.function] = getattr(module, call.function)(*call.arguments, **call.options)
-            return results[call.function] if call.part is None else results[call.function][call.part]
-
-        def claim(quantity: str, call: Call, exact: Any, allowed: Any) -> Claim:
-            return Claim(quantity, partial(result, call), exact, allowed, call)
+        module, w, claim = self.module, self.trial.unknowns, Caller(self.module)
 
         def of_objective(function: str, part: int | None = None) -> Call:
             return Call(function, [w, *self._objective_arguments], self.options, part)
 
         if not self.trial.feasible:
-            if hasattr(module, "objective"):
+            if hasattr(module, "objective") and self.layout.is_plain:
                 yield claim("objective", of_objective("objective"), np.inf, 0.0)
             return
         jets = [self._row_reference(row).jet(effort) for row in range(len(self.trial.data))]
@@ -123,7 +99,7 @@ class WholeData:
         yield claim("nll", Call("nll", row, {}), *by_row("value"))
         yield claim("nll_derivatives, first", Call("nll_derivatives", row, {}, 0), *by_row("gradient"))
         yield claim("nll_derivatives, second", Call("nll_derivatives", row, {}, 1), *by_row("hessian"))
-        if not hasattr(module, "objective"):
+        if not (hasattr(module, "objective") and self.layout.is_plain):
             return
         rows = [Piece(*piece) for piece in zip(jets, self.jacobians, self.counts, strict=True)]
         priors = list(self._prior_pieces(effort))
@@ -165,9 +141,13 @@ class WholeData:
                 )[order],
                 *_assembled(priors, part, factor),
             )
-        constants = self._given(self.assumptions.likelihood_constants)
+        constants = self._given(self._row_constants)
         verdicts = (_refuses(module.check_data, y, *constants) for y in (self.y, np.full_like(self.y, np.nan)))
         yield Claim("check_data", lambda: list(verdicts), np.array([0.0, 1.0]), np.zeros(2))
+
+    @property
+    def _row_constants(self) -> Sequence[Constant]:
+        return self.layout.among(self.assumptions.likelihood.law.free_symbols)
 
     def _given(self, constants: Sequence[Any]) -> list[Any]:
         return [self.values[constant.symbol] for constant in constants]

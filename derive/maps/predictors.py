@@ -1,13 +1,14 @@
 """The maps that read an unknown directly. Their values are what a module's per-row functions take."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 import sympy as sp
 
+from whyloss.derive.maps.entries import Entries, Index, along
 from whyloss.derive.maps.forms import Applied, Dot, Entry
-from whyloss.derive.maps.plates import OVER_ROWS, Plate
+from whyloss.derive.maps.plates import OVER_ROWS, Plate, over_columns
 
 Spelling = Callable[[sp.Expr], str]  # gives the code of a formula in the data, or the name of a design row's matrix
 
@@ -22,6 +23,7 @@ class Map:
     affine: ClassVar[bool] = True  # in the unknown
     convex: ClassVar[bool] = True
     specified: ClassVar[bool] = True  # so its value can be computed from the unknown and the data
+    entrywise: ClassVar[bool] = False  # so it is a summary whose `jacobian` gives its derivatives
 
     unknown: sp.Symbol
     plates: tuple[Plate, ...]
@@ -35,6 +37,20 @@ class Map:
     def code(self, source: str, spell: Spelling) -> str:
         """Its value as Python, for any array library. `source` is the code of what it is applied to."""
         raise NotImplementedError
+
+    def array_code(self, inputs: Sequence[str], spell: Spelling) -> str:
+        """The same where each unknown has its own shape and name, given the code of each of its `inputs`."""
+        return self.code(spell(self.unknown), spell)
+
+    @property
+    def covariances(self) -> tuple["Map", ...]:
+        """Those of its inputs that `array_code` takes as Cholesky factors."""
+        return ()
+
+    @property
+    def entry_formula(self) -> sp.Expr | None:
+        """The formula in its slots that gives each entry, if there is one. It takes the place of `array_code`."""
+        return None
 
     def entry(self, position: sp.Expr) -> sp.Expr:
         """The formula of one entry, where the value is a vector."""
@@ -73,6 +89,10 @@ class Map:
         """The plate of its entries, where its value is a vector."""
         return next((plate for plate in self.plates if plate != OVER_ROWS), None)
 
+    def written_out(self, entries: Entries, index: Index) -> sp.Expr:
+        """One entry as a formula in single numbers, against which generated code is verified."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True)
 class Identity(Map):
@@ -89,6 +109,12 @@ class Identity(Map):
 
     def code(self, source: str, spell: Spelling) -> str:
         return source if self.plates else f"{source}[0]"
+
+    def array_code(self, inputs: Sequence[str], spell: Spelling) -> str:
+        return spell(self.unknown)
+
+    def written_out(self, entries: Entries, index: Index) -> sp.Expr:
+        return entries.of(self.unknown, index)
 
 
 @dataclass(frozen=True)
@@ -108,8 +134,15 @@ class Linear(Map):
         design = spell(self.row)
         return f"{design} @ {source}.reshape(-1, {design}.shape[1]).T" if self.along else f"{design} @ {source}"
 
+    def array_code(self, inputs: Sequence[str], spell: Spelling) -> str:
+        return f"{spell(self.row)} @ {spell(self.unknown)}{'.T' if self.along else ''}"
+
     def entry(self, position: sp.Expr) -> sp.Expr:
         return Dot(Entry(self.unknown, position), self.row)
+
+    def written_out(self, entries: Entries, index: Index) -> sp.Expr:
+        columns = along(entries, index, over_columns(self.row))
+        return sp.Add(*(entries.of(self.unknown, at) * entries.of(self.row, at) for at in columns))
 
 
 @dataclass(frozen=True)

@@ -41,10 +41,3 @@ class Slot:
     def is_element(self) -> bool:
         """Whether it is each element of an unknown in turn, as in a prior on weights."""
         return not self.is_summary and not self.map.per_row and bool(self.map.plates)
-
-    @property
-    def kind(self) -> str:  # TEMPORARY: goes once nothing asks for it
-        if not self.is_summary:
-            return "linear" if self.is_predictor else "scalar" if self.is_shared else "element"
-        names = {"eta_y": "chosen", "eta_others": "others", "squared_distance": "distance"}
-        return names.get(self.symbol.name, self.symbol.name)

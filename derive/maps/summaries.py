@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import sympy as sp
 
 from whyloss.derive.base.multiprecision import mp
+from whyloss.derive.maps.entries import Entries, Index, along, inverse_form
 from whyloss.derive.maps.forms import InverseForm, SumAlong
 from whyloss.derive.maps.plates import OVER_ROWS, Plate
 from whyloss.derive.maps.predictors import Map, Spelling
@@ -96,6 +97,7 @@ class Summary(Map):
 class Gather(Summary):
     """The entry at a position that the data give. Before the first entry lies -inf, and after the last, inf."""
 
+    entrywise = True
     routine = "_gather"
 
     position: sp.Expr
@@ -104,6 +106,9 @@ class Gather(Summary):
     @property
     def arguments(self) -> tuple[sp.Expr, ...]:
         return (self.position,)
+
+    def array_code(self, inputs: Sequence[str], spell: Spelling) -> str:
+        return f"_entry({inputs[0]}, {spell(self.position)})"
 
     @property
     def picked(self) -> sp.Expr:
@@ -119,12 +124,19 @@ class Gather(Summary):
     def precise(self, entries: Sequence[Any], data: Mapping[sp.Symbol, Any]) -> Any:
         return [-mp.inf, *entries, mp.inf][_whole(self.position, data) + 1]
 
+    def written_out(self, entries: Entries, index: Index) -> sp.Expr:
+        position = int(entries.formula(self.position, index))
+        if not 0 <= position < entries.size(self.summed_over):
+            return entries.infinity(1 if position > 0 else -1)
+        return entries.value(self.source, {**index, self.summed_over: position})
+
 
 @dataclass(frozen=True)
 class LogSumExp(Summary):
     """log Σ exp of all entries but one. Leaving that one out keeps the digits of a probability near 1."""
 
     affine = False
+    entrywise = True
     routine = "_log_sum_exp"
 
     skipped: sp.Expr
@@ -133,6 +145,9 @@ class LogSumExp(Summary):
     @property
     def arguments(self) -> tuple[sp.Expr, ...]:
         return (self.skipped,)
+
+    def array_code(self, inputs: Sequence[str], spell: Spelling) -> str:
+        return f"_log_sum_exp_but({inputs[0]}, {spell(self.skipped)})"
 
     def link(self, summary: sp.Expr) -> sp.Expr:
         return sp.exp(summary)
@@ -153,12 +168,18 @@ class LogSumExp(Summary):
         skipped = _whole(self.skipped, data)
         return mp.log(mp.fsum(mp.exp(entry) for at, entry in enumerate(entries) if at != skipped))
 
+    def written_out(self, entries: Entries, index: Index) -> sp.Expr:
+        included = along(entries, index, self.summed_over)
+        del included[int(entries.formula(self.skipped, index))]
+        return sp.log(sp.Add(*(sp.exp(entries.value(self.source, at)) for at in included)))
+
 
 @dataclass(frozen=True)
 class QuadraticForm(Summary):
     """(v - m)ᵀS⁻¹(v - m). The entries that it sums are those of L⁻¹(v - m), where S = L·Lᵀ."""
 
     affine = False
+    entrywise = True
     routine = "_quadratic_form"
 
     center: sp.Expr  # a vector's name, or one number for every entry
@@ -168,6 +189,10 @@ class QuadraticForm(Summary):
     @property
     def arguments(self) -> tuple[sp.Expr, ...]:
         return self.center, self.covariance
+
+    def array_code(self, inputs: Sequence[str], spell: Spelling) -> str:
+        covariance = spell(self.covariance)
+        return f'_mahalanobis({inputs[0]} - {spell(self.center)}, _root("{covariance}", {covariance}))'
 
     def transform_code(self, source: str, spell: Spelling) -> str:
         return f"_whitened({source}, {spell(self.center)}, {spell(self.covariance)})"
@@ -187,6 +212,12 @@ class QuadraticForm(Summary):
         )
         gap = mp.matrix(list(entries)) - mp.matrix(center)
         return mp.fdot(gap, mp.lu_solve(mp.matrix(data[self.covariance].tolist()), gap))
+
+    def written_out(self, entries: Entries, index: Index) -> sp.Expr:
+        places = along(entries, index, self.summed_over)
+        gap = [entries.value(self.source, at) - entries.formula(self.center, at) for at in places]
+        positions = range(len(gap))
+        return inverse_form(gap, [[entries.of(self.covariance, {}, (i, j)) for j in positions] for i in positions])
 
 
 def _whole(position: sp.Expr, data: Mapping[sp.Symbol, Any]) -> int:

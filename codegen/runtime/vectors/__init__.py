@@ -1,0 +1,1 @@
+"""The routines of modules whose unknowns or responses are vectors, matrices or indexed by labels."""
