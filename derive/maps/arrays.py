@@ -8,9 +8,10 @@ import sympy as sp
 
 from whyloss.derive.base.multiprecision import mp
 from whyloss.derive.maps.array_forms import TraceOfRatio
+from whyloss.derive.maps.entries import Entries, Index, along, determinant, inverse_form, square, trace_over
 from whyloss.derive.maps.forms import Determinant, InverseForm, SumAlong
 from whyloss.derive.maps.plates import Plate
-from whyloss.derive.maps.predictors import Map
+from whyloss.derive.maps.predictors import Map, Spelling
 from whyloss.derive.maps.slots import Slot
 from whyloss.derive.maps.summaries import Summary
 from whyloss.derive.symbolic.calculus import derivative, symbols_of
@@ -57,12 +58,19 @@ class Elementwise(Composite):
         return tuple(slot.map for slot in self.slots)
 
     @property
+    def entry_formula(self) -> sp.Expr:
+        return self.formula
+
+    @property
     def form(self) -> sp.Expr:
         return self.formula.xreplace({slot.symbol: slot.map.form for slot in self.slots})
 
     def entry(self, position: sp.Expr) -> sp.Expr:
         forms = {slot.symbol: slot.map.entry(position) if slot.map.along else slot.map.form for slot in self.slots}
         return self.formula.xreplace(forms)
+
+    def written_out(self, entries: Entries, index: Index) -> sp.Expr:
+        return entries.formula(self.formula, index, self.slots)
 
 
 @dataclass(frozen=True)
@@ -84,6 +92,13 @@ class LogSoftmax(Composite):
     def form(self) -> sp.Expr:
         return self.source.form - sp.log(SumAlong(sp.exp(self.source.form), self.over.index, self.over.size))
 
+    def array_code(self, inputs: Sequence[str], spell: Spelling) -> str:
+        return f"_log_softmax({inputs[0]})"
+
+    def written_out(self, entries: Entries, index: Index) -> sp.Expr:
+        total = sp.Add(*(sp.exp(entries.value(self.source, at)) for at in along(entries, index, self.over)))
+        return entries.value(self.source, index) - sp.log(total)
+
 
 @dataclass(frozen=True)
 class Size(Composite):
@@ -98,6 +113,12 @@ class Size(Composite):
     @property
     def form(self) -> sp.Expr:
         return self.plate.size
+
+    def array_code(self, inputs: Sequence[str], spell: Spelling) -> str:
+        return spell(self.plate.size)
+
+    def written_out(self, entries: Entries, index: Index) -> sp.Expr:
+        return sp.Integer(entries.size(self.plate))
 
 
 @dataclass(frozen=True)
@@ -125,8 +146,14 @@ class Total(Reduction):
     def form(self) -> sp.Expr:
         return SumAlong(self.source.form, self.over.index, self.over.size)
 
+    def array_code(self, inputs: Sequence[str], spell: Spelling) -> str:
+        return f"_sum_along({inputs[0]}, {spell(self.over.size)})"
+
     def precise(self, entries: Sequence[Any], data: Mapping[sp.Symbol, Any]) -> Any:
         return mp.fsum(entries)
+
+    def written_out(self, entries: Entries, index: Index) -> sp.Expr:
+        return sp.Add(*(entries.value(self.source, at) for at in along(entries, index, self.over)))
 
 
 @dataclass(frozen=True)
@@ -146,6 +173,17 @@ class Mahalanobis(Reduction):
     def form(self) -> sp.Expr:
         return InverseForm(self.source.form, self.covariance.form)
 
+    def array_code(self, inputs: Sequence[str], spell: Spelling) -> str:
+        return f"_mahalanobis({inputs[0]}, {inputs[1]})"
+
+    @property
+    def covariances(self) -> tuple[Map, ...]:
+        return (self.covariance,)
+
+    def written_out(self, entries: Entries, index: Index) -> sp.Expr:
+        gap = [entries.value(self.source, at) for at in along(entries, index, self.over)]
+        return inverse_form(gap, square(entries, self.covariance, index, self.over))
+
 
 @dataclass(frozen=True)
 class LogDeterminant(Reduction):
@@ -157,6 +195,16 @@ class LogDeterminant(Reduction):
     @property
     def form(self) -> sp.Expr:
         return sp.log(Determinant(self.source.form))
+
+    def array_code(self, inputs: Sequence[str], spell: Spelling) -> str:
+        return f"_log_det({inputs[0]})"
+
+    @property
+    def covariances(self) -> tuple[Map, ...]:
+        return self.inputs
+
+    def written_out(self, entries: Entries, index: Index) -> sp.Expr:
+        return sp.log(determinant(square(entries, self.source, index, self.over)))
 
 
 @dataclass(frozen=True)
@@ -175,6 +223,18 @@ class InverseTrace(Reduction):
     @property
     def form(self) -> sp.Expr:
         return TraceOfRatio(sp.S.One if self.other is None else self.other.form, self.source.form)
+
+    def array_code(self, inputs: Sequence[str], spell: Spelling) -> str:
+        return f"_inverse_trace({inputs[0]}, {None if self.other is None else inputs[1]})"
+
+    @property
+    def covariances(self) -> tuple[Map, ...]:
+        return self.inputs
+
+    def written_out(self, entries: Entries, index: Index) -> sp.Expr:
+        identity = sp.eye(entries.size(self.over)).tolist()
+        other = identity if self.other is None else square(entries, self.other, index, self.over)
+        return trace_over(other, square(entries, self.source, index, self.over))
 
 
 def inner_slots(map_: Map) -> list[Slot]:

@@ -1,12 +1,14 @@
 """The maps that pick from an unknown by each row's labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import sympy as sp
 
 from whyloss.derive.maps.array_forms import At
+from whyloss.derive.maps.entries import Entries, Index, along
 from whyloss.derive.maps.forms import Dot, SumAlong
-from whyloss.derive.maps.plates import Plate
+from whyloss.derive.maps.plates import Plate, over_columns
 from whyloss.derive.maps.predictors import Map, Spelling
 
 
@@ -39,6 +41,10 @@ class Gathered(Map):
                 source = f"{source}.swapaxes({front}, {axis})"
         return f"{source}[{', '.join(map(spell, self.labels))}]"
 
+    def written_out(self, entries: Entries, index: Index) -> sp.Expr:
+        leading = [index[at] if isinstance(at, Plate) else int(entries.of(at, index)) for at in self.positions]
+        return entries.of(self.unknown, index, leading)
+
 
 @dataclass(frozen=True)
 class GatheredLinear(Map):
@@ -66,6 +72,10 @@ class GatheredLinear(Map):
     def code(self, source: str, spell: Spelling) -> str:
         design = f"{spell(self.row)}[:, None]" if self.along else spell(self.row)
         return f"({self.weights.code(source, spell)} * {design}).sum(-1)"
+
+    def written_out(self, entries: Entries, index: Index) -> sp.Expr:
+        columns = along(entries, index, over_columns(self.row))
+        return sp.Add(*(self.weights.written_out(entries, at) * entries.of(self.row, at) for at in columns))
 
 
 @dataclass(frozen=True)
@@ -98,3 +108,10 @@ class Bilinear(Map):
     @property
     def form(self) -> sp.Expr:
         return SumAlong(self.first.form * self.second.form, self.over.index, self.over.size)
+
+    def array_code(self, inputs: Sequence[str], spell: Spelling) -> str:
+        return f"({self.first.array_code((), spell)} * {self.second.array_code((), spell)}).sum(-1)"
+
+    def written_out(self, entries: Entries, index: Index) -> sp.Expr:
+        factors = along(entries, index, self.over)
+        return sp.Add(*(self.first.written_out(entries, at) * self.second.written_out(entries, at) for at in factors))

@@ -67,7 +67,7 @@ class EstimateWriter:
             self.lines.append(f"{plan.names(unknown)} = _inside({plan.names(unknown)}, {inwards}, {allowed})")
         for need in after:
             self._require(need)
-        domain = plan.assumptions.domains[unknown]
+        domain = next(one.domain for one in plan.assumptions.unknowns if one.symbol == unknown)
         if not estimate.conditions and domain.lower.is_finite and not domain.lower_closed:
             self._require(Requirement(unknown, domain, ""))  # only underflow can break this
 
