@@ -38,8 +38,8 @@ class Total:
 
     @property
     def profile(self) -> Branch | Kernel:
-        """The logarithm of the term, and its slope in the index."""
-        return self._kernel((self.summand.index,), 1)
+        """The logarithm of the term, and in an integral its slope in the index."""
+        return self._kernel((self.summand.index,), 0 if self.summand.discrete else 1)
 
     def _kernel(self, variables: tuple[sp.Symbol, ...], order: int) -> Branch | Kernel:
         log, orders = sp.log(self.summand.term, evaluate=False), tuple(range(order + 1))

@@ -1,7 +1,7 @@
 """The logarithm of a sum or an integral that has no closed form, with its derivatives.
 
-`term` gives the logarithm of the term and its derivatives in the inputs, and `profile` gives that logarithm and its
-slope in the index. The term must have one peak.
+`term` gives the logarithm of the term and its derivatives in the inputs, and `profile` gives that logarithm alone,
+with its slope in the index if that is continuous. The term must have one peak.
 """
 
 from collections.abc import Callable
@@ -27,10 +27,11 @@ _END_WEIGHTS = np.concatenate([np.ones(30), 1.0 + _JOIN, -_JOIN[::-1]])
 
 def _log_sum(lower: Values, upper: Values, *inputs: Values, term: Callable, profile: Callable, count: int) -> tuple:
     """log Σ term over whole numbers, and its derivatives in `count` inputs. It is NaN if it does not settle."""
-    peak = np.round(_peak(lower, upper, *inputs, profile=profile, unit=1.0, steps=36))
+    sloped = partial(_with_difference, lower=lower, upper=upper, profile=profile)
+    peak = np.round(_peak(lower, upper, *inputs, profile=sloped, unit=1.0, steps=36))
     # Every h-th term of a smooth bell, times h, is as good as them all while h is well under its width.
     reach = np.minimum(np.minimum(peak - lower, upper - peak), np.sqrt(np.abs(peak)))
-    curvature = (profile(peak - 0.5 * reach, *inputs)[1] - profile(peak + 0.5 * reach, *inputs)[1]) / reach
+    curvature = (sloped(peak - 0.5 * reach, *inputs)[1] - sloped(peak + 0.5 * reach, *inputs)[1]) / reach
     stride = np.where(curvature > 0.0, np.ceil(0.27 / np.sqrt(curvature)), 1.0)
     height, is_short = profile(peak, *inputs)[0], True
     first, last = np.maximum(peak - 40.0 * stride, lower), np.minimum(peak + 40.0 * stride, upper)
@@ -47,6 +48,14 @@ def _log_integral(
     """log ∫ term, and its derivatives in `count` inputs. It is NaN if it does not settle."""
     peak = _peak(lower, upper, *inputs, profile=profile, unit=1e-18, steps=54)
     return _in_batches(partial(_both_sides, term=term, profile=profile, count=count), peak, lower, upper, *inputs)
+
+
+def _with_difference(index: Values, *inputs: Values, lower: Values, upper: Values, profile: Callable) -> tuple:
+    """A term's logarithm and its slope, by a difference, since a term in whole numbers need have no derivative."""
+    step = 0.5 + 1e-4 * np.abs(index)
+    before, after = np.maximum(index - step, lower), np.minimum(index + step, upper)
+    here = profile(after, *inputs)[0]
+    return here, (here - profile(before, *inputs)[0]) / (after - before)
 
 
 def _peak(lower: Values, upper: Values, *inputs: Values, profile: Callable, unit: float, steps: int) -> Values:
@@ -84,13 +93,14 @@ def _long_sum(
     """On each side of the peak, the first and the last terms one by one, and an integral for those between."""
     once = np.ones_like(_across(peak))
     rules = [(_across(peak), once, once)]
+    sloped = partial(_with_difference, lower=lower, upper=upper, profile=profile)
     for side, length in ((-1.0, peak - lower), (1.0, upper - peak)):
         first, last = once + _END_TERMS, _across(length) - _END_TERMS
         for distance, is_taken in ((first, first <= _across(length)), (last, (last > 40.0) & (last < np.inf))):
             weights = np.where(is_taken, np.where(_across(length) > 80.0, _END_WEIGHTS, 1.0), 0.0)
             rules.append((_across(peak) + side * np.where(is_taken, distance, 0.0), weights, weights))
         between = np.where(length > 80.0, length - 70.0, 0.0)
-        rules.append(_integral_rule(peak + side * np.minimum(length, 35.5), side, between, inputs, profile))
+        rules.append(_integral_rule(peak + side * np.minimum(length, 35.5), side, between, inputs, sloped))
     return _log_total(rules, inputs, term, count)
 
 
@@ -111,8 +121,10 @@ def _integral_rule(start: Values, side: float, length: Values, inputs: tuple, pr
         low, high = np.where(rises, middle, low), np.where(rises, high, middle)
     inverse = np.exp(-_across(high) - _LOG_DISTANCES)
     distance = 1.0 / (1.0 / _across(length) + inverse)
-    nodes = _across(start) + side * distance
-    is_inside = (distance > 0.0) & (nodes != _across(start + side * length))
+    # Each node is measured from the nearer end, so that none passes an end or loses its digits beside 0.
+    end, to_end = _across(start + side * length), _across(length) * (distance * inverse)
+    nodes = np.where(to_end < distance, end - side * to_end, _across(start) + side * distance)
+    is_inside = (distance > 0.0) & (nodes != end)
     weights = np.where(is_inside, distance * (distance * inverse) * _RULE_WEIGHTS, 0.0)
     return nodes, weights, weights * _COARSE_FACTORS
 

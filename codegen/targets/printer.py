@@ -226,7 +226,8 @@ class Printer:
             about = f"log({total.summand.term})" if tree_size(total.summand.term) < 40 else "The term's logarithm"
             about += f", and its derivatives in {variables}." if total.count else "."
             sources += printer.functions(term, total.term, total.parameters, about)
-            about = f"The same logarithm, and its slope in {index}, which leads to the peak."
+            slope = "" if total.summand.discrete else f" and its slope in {index}"
+            about = f"The same logarithm{slope}, with which to find the peak."
             sources += printer.functions(profile, total.profile, total.parameters, about)
             self._total_arguments[total.jet] = [f"term={term}", f"profile={profile}", f"count={total.count}"]
         return sources
