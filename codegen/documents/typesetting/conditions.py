@@ -12,6 +12,8 @@ from whyloss.derive.symbolic.domains import Domain, Requirement
 
 def membership(printer: Printer, subject: Math, domain: Domain) -> Math:
     """That `subject` lies in a domain, as an inequality where one will do."""
+    if isinstance(domain.lower, sp.Piecewise) or isinstance(domain.upper, sp.Piecewise):
+        return _by_cases(printer, subject, domain)
     lower, upper = (printer.inline(end) for end in (domain.lower, domain.upper))
     if domain.values:
         inside = subject + ts.relation("∈") + bracketed(joined(ts.COMMA, map(printer.inline, domain.values)), "{}")
@@ -26,6 +28,26 @@ def membership(printer: Printer, subject: Math, domain: Domain) -> Math:
         ends = "(["[domain.lower_closed] + ")]"[domain.upper_closed]
         inside = subject + ts.relation("∈") + bracketed(lower + ts.COMMA + upper, ends)
     return joined(ts.prose(" or "), [inside, *(subject + ts.EQUALS + printer.inline(at) for at in domain.also)])
+
+
+def _by_cases(printer: Printer, subject: Math, domain: Domain) -> Math:
+    """For ends that are finite only in some cases: y ≥ 0, with y < -σ/ξ if ξ < 0."""
+    clauses, plain = [], domain
+    sides = {
+        "lower": ("≥" if domain.lower_closed else ">", -sp.oo),
+        "upper": ("≤" if domain.upper_closed else "<", sp.oo),
+    }
+    for side, (sign, infinite) in sides.items():
+        if isinstance(end := getattr(domain, side), sp.Piecewise):
+            plain, earlier = replace(plain, **{side: infinite, f"{side}_closed": False}), sp.true
+            for value, test in end.args:
+                if value != infinite:
+                    limit = subject + ts.relation(sign) + printer.inline(value)
+                    clauses.append(limit + ts.prose(" if ") + printer.inline(earlier & test))
+                earlier &= ~test
+    return (
+        membership(printer, subject, plain) + ts.prose(" (with ") + joined(ts.prose(" and "), clauses) + ts.prose(")")
+    )
 
 
 def requirement(printer: Printer, need: Requirement) -> Math:

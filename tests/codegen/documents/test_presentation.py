@@ -43,6 +43,7 @@ def said(source, sections="result assumptions derivation", **options):
         ("y ~ Normal(w @ phi(x), s)", ["(yᵢ − wᵀφ(xᵢ))²", "p(yᵢ | xᵢ, w)"]),
         ("y ~ N(m, sigma^2); sigma^2 ~ InvGamma(a, b)", ["σ² ~ InverseGamma(a, b), p(σ²) ="]),
         ("y ~ Mixture(pi, N(0, 1), N(m, 1))", ["yᵢ ~ ϖ 𝒩(0, 1) + (1 − ϖ) 𝒩(m, 1)", "√(2π)"]),
+        ("y ~ GeneralizedPareto(s, t)", ["a generalised Pareto likelihood", "yᵢ ≥ 0 (with yᵢ < −s/t if t < 0)"]),
         ("y ~ Normal(m, s); m ~ Laplace(0, b)", ["(Πᵢ p(yᵢ | m)) p(m)"]),
     ],
 )

@@ -11,17 +11,23 @@ from whyloss.derive.symbolic.domains import REAL
 
 
 def _article(phrase: str) -> str:
-    return f"{'an' if re.match(r'(?i:[aeio]|u(?!ni))|L[₁₂]', phrase) else 'a'} {phrase}"
+    return f"an {phrase}" if re.match(r"(?i:[aeio]|u(?!ni))|L[₁₂]|F\b", phrase) else f"a {phrase}"
+
+
+def _in_prose(law: Law) -> str:
+    """GeneralizedPareto as "generalised Pareto". A user's own name stays as it was typed."""
+    name = law.distribution.name if isinstance(law, Applied) else law.name
+    spellings = vocabulary()["adjectives"]
+    if name in spellings or not (isinstance(law, Applied) and law.distribution.built_in):
+        return str(spellings.get(name, name))
+    prose = " ".join(spellings.get(word, word) for word in re.findall("[A-Z][a-z]*", name))
+    return re.sub(r"(?<=[a-z]) (?=[A-Z])", "–", prose) if prose.istitle() else prose.replace("- ", "-")
 
 
 def adjective(law: Law) -> str:
     """How prose names a law: "zero-inflated Poisson"."""
-    own = [
-        part.distribution.name if isinstance(part, Applied) else part.name
-        for part in law.family()
-        if not isinstance(part, Shifted) and part.stated is part
-    ]
-    names = list(dict.fromkeys(vocabulary()["adjectives"].get(name, name) for name in own))
+    parts = [part for part in law.family() if not isinstance(part, Shifted) and part.stated is part]
+    names = list(dict.fromkeys(map(_in_prose, parts)))
     branches = sum(isinstance(value, Law) for _, value in law.arguments)
     return " ".join([*names[1:], names[0]] if branches > 1 else names)
 
