@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 import sympy as sp
+from scipy.integrate import tanhsinh
 
 from whyloss.codegen.loading import load_module
 from whyloss.codegen.targets.numpy_target import formula_module
@@ -22,6 +23,7 @@ from whyloss.derive.symbolic.calculus import switches
 from whyloss.derive.symbolic.domains import Domain, Requirement
 from whyloss.derive.symbolic.functions import Auxiliary
 
+_CUTS = np.array([[0.0], [1.0], [6.0], [600.0]])  # distances in log y
 Table = np.ndarray  # a line for each parameter, and a column for each row
 
 
@@ -108,7 +110,11 @@ class GeneratedLaw(RowLaw):
         formula = plan.formula("formula", "A formula of each row", expr, factor, [self._y, *self.symbols])
         # Shapes that no predictor moves can then come from SciPy's incomplete functions.
         moving = [self._y, *(slot.symbol for slot in factor.slots if slot.is_predictor)]
-        module = load_module(formula_module(plan, formula, (0,), moving), "numpy")
+        try:
+            source = formula_module(plan, formula, (0,), moving)
+        except WhylossError:  # a sum's limits cannot move, but only its value is wanted
+            source = formula_module(plan, formula, (0,), [])
+        module = load_module(source, "numpy")
         function: Callable[..., tuple[np.ndarray, ...]] = module.formula
         return function
 
@@ -149,13 +155,37 @@ class GeneratedLaw(RowLaw):
         return found
 
     @cached_property
-    def _tails(self) -> tuple[sp.Expr, sp.Expr]:
+    def _tails(self) -> tuple[sp.Expr, sp.Expr] | None:
+        """None where the density is itself a series, so that only its numbers can be integrated."""
         tails = self.law.tails_anywhere if self.law.support.also else self.law.tails
-        return bounded(lambda: tails(self._y), "Finding this distribution's CDF")
+        try:
+            return bounded(lambda: tails(self._y), "Finding this distribution's CDF")
+        except WhylossError:
+            if self.is_discrete or (self._lower, self._upper) != (0, sp.oo) or self.law.mean is None:
+                raise
+            return None
 
     @cached_property
     def has_quick_tails(self) -> bool:  # type: ignore[override]
-        return not any(tail.has(Accumulated) for tail in self._tails)
+        return self._tails is not None and not any(tail.has(Accumulated) for tail in self._tails)
+
+    def _integrated_tail(self, y: np.ndarray, table: Table, upper: bool) -> np.ndarray:
+        """On the half-line. The tail that leads away from the mean is integrated in log y, and the other is the rest."""
+        is_above = y > self.value(self.law.mean, table)
+        sides, rows = np.where(is_above, 1.0, -1.0), np.arange(len(y))
+
+        def integrand(distance: np.ndarray, at: np.ndarray) -> np.ndarray:
+            distance, at = np.broadcast_arrays(distance, at.astype(int))
+            points = (y[at] * np.exp(sides[at] * distance)).ravel()
+            found = np.exp(self.log_density(points, table[:, at.ravel()])) * points
+            return np.where(np.isnan(found) & (distance.ravel() > 1), 0.0, found).reshape(distance.shape)
+
+        pieces = tanhsinh(integrand, _CUTS[:-1], _CUTS[1:], args=(rows,), rtol=1e-10, atol=1e-17, maxlevel=7)
+        total = pieces.integral.sum(axis=0)
+        tail = np.where(pieces.error.sum(axis=0) <= 1e-8 * total + 1e-16, total, np.nan)
+        if self._atoms:
+            tail += np.where(is_above, 0.0, np.exp(self.log_density(np.zeros(len(y)), table)))
+        return np.where(is_above == upper, np.log(tail), np.log1p(-tail))
 
     def log_tail(self, y: np.ndarray, table: Table, upper: bool) -> np.ndarray:
         lowest, highest = self.ends(table)
@@ -164,8 +194,14 @@ class GeneratedLaw(RowLaw):
         before, after = (y < lowest) if has_mass_at_lowest else (y <= lowest), y >= highest
         before |= y == -np.inf
         found, between = np.where(before == upper, 0.0, -np.inf), ~before & ~after
-        if between.any():
+        if between.any() and self._tails is None:
+            found[between] = self._integrated_tail(y[between], table[:, between], upper)
+        elif between.any() and self._tails is not None:
             found[between] = self.value(sp.log(self._tails[upper]), table[:, between], y[between])
+            # A quadrature that has not settled gives NaN. The other tail then serves, unless it is too near 1.
+            if (lost := np.isnan(found)).any():
+                rest = -np.expm1(self.value(sp.log(self._tails[not upper]), table[:, lost], y[lost]))
+                found[lost] = np.where(rest > 1e-4, np.log(rest), np.nan)
         return found
 
     def stated_mean(self, table: Table) -> np.ndarray | None:
