@@ -23,7 +23,8 @@ _NO_BEST_SCORE = (
 def _unpacked(first: ArrayLike, second: object, weights: ArrayLike | None) -> tuple[Array, Array, Array | None]:
     """(labels, scores, weights), from the native (scores, data set) or scikit-learn's (labels, scores, weights)."""
     if hasattr(second, "get_label") and hasattr(second, "get_weight"):
-        first, second, weights = second.get_label(), first, second.get_weight()
+        labels, weights = second.get_label(), second.get_weight()
+        return _unpacked(labels, first, weights)
     labels = _shaped("y", first, (None,))
     return labels, np.asarray(second, dtype=np.float64), _sample_weights(weights, len(labels))
 

@@ -61,14 +61,14 @@ def _log_gamma_tail(a: Values, u: Values, side: float, far: Values, error: float
     if side < 0.0:
         # P(a, x) = P(a + 1, x) + f/a, so the excess is found without subtracting the hazard from a.
         found = special.gammainc(a + 1.0, x)
-        tail, other_tail = found + density / a, special.gammaincc
+        tail = found + density / a
+        value = _log_tail(tail, special.gammaincc, a, x)
         hazard, rise = density / tail, a * found / tail
         uncertain = hazard * rise / a
     else:
         found = tail = special.gammaincc(a, x)
-        hazard, other_tail = -density / tail, special.gammainc
+        value, hazard = _log_tail(tail, special.gammainc, a, x), -density / tail
         rise, uncertain = a - hazard, -hazard
-    value = _log_tail(tail, other_tail, a, x)
     curvature = hazard * (rise - x) + far * x
 
     # Estimates of the rounding errors.

@@ -4,7 +4,7 @@ import inspect
 import warnings
 from collections.abc import Mapping, Sequence
 from types import ModuleType
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -64,7 +64,8 @@ class WhylossBooster(RegressorMixin, ModelEstimator):
                 f"WhylossBooster sets {refused[0]} itself. Give rows to watch as eval_set=[(X, y)], with "
                 "eval_sample_weight, and an offset as a constant of the model."
             )
-        vars(self).pop("booster_", None)  # a fit that fails must not leave old trees beside new settings
+        if hasattr(self, "booster_"):  # a fit that fails must not leave old trees beside new settings
+            delattr(self, "booster_")
         trees_of(self.booster)
         trees = trees_of(clone(self.booster))
         self.model_ = model_from(self.model)
@@ -140,7 +141,7 @@ class WhylossBooster(RegressorMixin, ModelEstimator):
     def _table(self, X: Any, reset: bool = False) -> Any:
         """A data frame stays one, since the boosters read its categories, and missing values are theirs to handle."""
         if sparse.issparse(X):
-            X = X.tocsr()
+            X = sparse.csr_matrix(cast(Any, X))
         elif not hasattr(X, "columns"):
             X = np.asarray(X)
         if len(X.shape) != 2:
@@ -191,7 +192,7 @@ class WhylossBooster(RegressorMixin, ModelEstimator):
         for name, position in self._own_columns.items():
             column = _safe_indexing(X, [position], axis=1)
             try:
-                constants[name] = np.asarray(column.toarray() if sparse.issparse(column) else column, float).ravel()
+                constants[name] = np.asarray(column.toarray() if hasattr(column, "toarray") else column, float).ravel()
             except (TypeError, ValueError) as error:
                 raise WhylossError(f"The column of {name} must hold numbers: {error}") from None
         return constants

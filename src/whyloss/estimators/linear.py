@@ -23,6 +23,7 @@ from whyloss.model import Model
 class _Estimator(ModelEstimator):
     _DEFAULT: tuple[str, ...]
     _predictor: Predictor
+    intercept_: Any
 
     def __init__(
         self,
@@ -58,7 +59,7 @@ class _Estimator(ModelEstimator):
         return dict.fromkeys(rows, rest) | table
 
     def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Self:
-        model = self._model
+        model: Any = self._model
         if model.assumptions.confounding:  # the data may settle it
             columns = {name: name for name in self.columns or {} if name not in map(str, model.assumptions.rows)}
             model = bound_model(model, Binding(columns=columns, numbers=dict(self.constants or {})))

@@ -74,7 +74,7 @@ class MarginalFit(Fit):
         return found or [value - reach * error, value + reach * error]
 
     @property
-    def log_evidence(self) -> float:  # type: ignore[override]
+    def log_evidence(self) -> float:
         """Given the other unknowns at their estimates."""
         return self.log_likelihood
 

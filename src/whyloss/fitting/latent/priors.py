@@ -56,7 +56,7 @@ class PriorKernel:
 
     def total(self, theta: np.ndarray, order: int = 2) -> Derivatives:
         """-log of its density over all the entries that it covers."""
-        totals = [np.zeros((len(theta),) * degree)[()] for degree in range(order + 1)]
+        totals: list[Any] = [np.zeros((len(theta),) * degree)[()] for degree in range(order + 1)]
         terms = self(order, theta[self._covered], *theta[self.positions])
         _add_joint_prior(totals, 1.0, terms, self._covered, *self.positions)
         return Derivatives(*totals)

@@ -50,7 +50,7 @@ class EffectsPredictor(Predictor):
     def of(estimate: Estimate) -> EffectsPredictor:
         plain, structure = Predictor.of(estimate), estimate.parameters.structure
         chain = _GivenEffects(**_fields(plain.chain), effect=structure.slots.index(effects_of(structure).slot))
-        return EffectsPredictor(**_fields(plain) | {"chain": chain})
+        return replace(EffectsPredictor(**_fields(plain)), chain=chain)
 
     @property
     def _model(self) -> EffectsModel:

@@ -61,4 +61,5 @@ class Uncertainty(NamedTuple):
 
     @staticmethod
     def from_plain(plain: dict[str, Any]) -> Uncertainty:
-        return Uncertainty(**plain | {"draws": None if plain["draws"] is None else numbers_from(plain["draws"])})
+        draws = None if plain["draws"] is None else numbers_from(plain["draws"])
+        return Uncertainty(plain["source"], plain["clusters"], draws, plain["failures"])

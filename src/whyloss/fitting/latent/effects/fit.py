@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from functools import lru_cache, partial, reduce
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +19,7 @@ from whyloss.fitting.analysis.problems import chain_of
 from whyloss.fitting.analysis.structure import Structure
 from whyloss.fitting.data.coding import Kind
 from whyloss.fitting.data.rows import dense, with_intercept
-from whyloss.fitting.latent.effects.groups import FixedSlot, GroupedRows, Kernel
+from whyloss.fitting.latent.effects.groups import FixedSlot, GroupedRows
 from whyloss.fitting.latent.effects.laws import EffectLaw, Loading, NormalEffects, OtherEffects
 from whyloss.fitting.latent.effects.quadrature import Marginal
 from whyloss.fitting.latent.effects.settling import Settled, maximised, starting_scales
@@ -43,7 +44,7 @@ def fit_effects(task: Task) -> MarginalFit:
 
 
 @lru_cache(maxsize=32)
-def _kernel(structure: Structure) -> Kernel:
+def _kernel(structure: Structure) -> Any:
     """The row's term of J, with the effects' slot last."""
     model, assumptions = effects_of(structure), structure.assumptions
     slots = [slot.symbol for slot in (*model.fixed, model.slot)]
@@ -199,7 +200,7 @@ class _Fitting:
         estimate[parameters.spans[name]], errors[parameters.spans[name]] = means.ravel(), deviations.ravel()
         nll = value + self._dropped_terms(estimate)
         shown = self.pooled.shown_positions
-        how = "exactly" if is_exact else f"with {settled.count} adaptive Gauss-Hermite nodes"
+        how = "exactly" if is_exact else f"with {settled.nodes} adaptive Gauss-Hermite nodes"
         outcome = Outcome(
             theta=estimate,
             errors=errors,

@@ -76,11 +76,9 @@ class Batch:
     @cached_property
     def _summers(self) -> dict[int | str, sparse.csc_array]:
         z = self.rows.z
-        designs = {"one": np.ones((self.count, 1)), "z": z, "zz": (z[:, :, None] * z[:, None]).reshape(self.count, -1)}
-        return {
-            key: self._summer(design)
-            for key, design in (*designs.items(), *enumerate(slot.design for slot in self.rows.fixed))
-        }
+        designs: dict[int | str, Matrix] = {at: slot.design for at, slot in enumerate(self.rows.fixed)}
+        designs |= {"one": np.ones((self.count, 1)), "z": z, "zz": (z[:, :, None] * z[:, None]).reshape(self.count, -1)}
+        return {key: self._summer(design) for key, design in designs.items()}
 
     def summed(self, term: np.ndarray, by: int | str = "one") -> np.ndarray:
         """Each group's sum of a term, times each column of a fixed slot's design, of "z", or of its products, "zz".

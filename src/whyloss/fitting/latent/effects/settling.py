@@ -28,7 +28,7 @@ class Settled(NamedTuple):
     theta: np.ndarray
     hessian: np.ndarray
     at_zero: list[int]  # the positions of the scales that are 0
-    count: int  # of nodes along each effect
+    nodes: int  # along each effect
     rule: Rule
 
 
@@ -49,7 +49,7 @@ def maximised(
     for count in counts:
         function = partial(objective, rule := gauss_hermite(count, dimensions))
         point = Point(theta, function(theta))
-        if not np.isfinite(value := point.derivatives.value + point.derivatives.hessian.sum()):
+        if not np.isfinite(point.derivatives.value + point.derivatives.hessian.sum()):
             raise WhylossError("The marginal likelihood is 0 at the starting values. Give others, with start.")
         value = point.derivatives.value
         tolerance = _SETTLED * max(abs(value), len(marginal.modes))

@@ -55,8 +55,8 @@ def _from_tail(law: RowLaw, levels: np.ndarray, table: Table, upper: bool) -> np
     if len(rows := rows[np.isnan(found)]):
         low, high = _bracket(along, rows)
         if law.is_discrete:
-            ends = (np.floor(_spread(t, lowest[rows], highest[rows])) for t in (low, high))
-            found[rows] = _least_whole(shortfall, *ends, rows)
+            low, high = (np.floor(_spread(t, lowest[rows], highest[rows])) for t in (low, high))
+            found[rows] = _least_whole(shortfall, low, high, rows)
         else:
             root = find_root(along, (low, high), args=(rows,), tolerances={"xatol": 1e-30})
             found[rows] = _spread(np.where(root.success, root.x, np.nan), lowest[rows], highest[rows])
