@@ -198,10 +198,6 @@ class GeneratedLaw(RowLaw):
             found[between] = self._integrated_tail(y[between], table[:, between], upper)
         elif between.any() and self._tails is not None:
             found[between] = self.value(sp.log(self._tails[upper]), table[:, between], y[between])
-            # A quadrature that has not settled gives NaN. The other tail then serves, unless it is too near 1.
-            if (lost := np.isnan(found)).any():
-                rest = -np.expm1(self.value(sp.log(self._tails[not upper]), table[:, lost], y[lost]))
-                found[lost] = np.where(rest > 1e-4, np.log(rest), np.nan)
         return found
 
     def stated_mean(self, table: Table) -> np.ndarray | None:
