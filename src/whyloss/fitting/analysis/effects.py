@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from whyloss.derive.analysis.convexity import constant_curvature
 from whyloss.derive.base.errors import WhylossError
 from whyloss.derive.maps.slots import Slot
 from whyloss.derive.steps.derivation import Term
@@ -65,6 +66,8 @@ class EffectsModel:
     fixed: tuple[Slot, ...]  # the likelihood's other slots
     prior: Term
     normal: NormalPrior | None
+    is_quadratic: bool  # whether the loss is, in the effects
+    added: tuple[int, ...] | None  # the fixed slots s, if the loss is a·(y - Σ s - the effects)² + b for shared a and b
 
     @property
     def name(self) -> str:
@@ -93,9 +96,25 @@ def effects_of(structure: Structure) -> EffectsModel:
         raise WhylossError(
             f"{slot.unknown} is latent, so it needs one distribution, such as {slot.unknown} ~ Normal(0, tau)."
         )
-    return EffectsModel(
-        slot, tuple(other for other in slots if other != slot), priors[0], _normal(structure, priors[0])
-    )
+    fixed = tuple(other for other in slots if other != slot)
+    curvature = constant_curvature(structure.derivation.data, slot, structure.assumptions.knowledge)
+    added = None if curvature is None else _added_slots(structure, slot, fixed, curvature)
+    return EffectsModel(slot, fixed, priors[0], _normal(structure, priors[0]), curvature is not None, added)
+
+
+def _added_slots(
+    structure: Structure, slot: Slot, fixed: tuple[Slot, ...], curvature: sp.Expr
+) -> tuple[int, ...] | None:
+    body, assumptions = structure.body, structure.assumptions
+    added = [other for other in fixed if derivative(derivative(body, slot.symbol), other.symbol) == curvature]
+    terms = [one.symbol for one in (slot, *added)]
+    rest = body.xreplace(dict.fromkeys([assumptions.response, *terms], 0))
+    is_shared = assumptions.per_row.isdisjoint(rest.free_symbols | curvature.free_symbols)
+    square = curvature * (assumptions.response - sum(terms)) ** 2 / 2
+    has_row_constants = any(constant.per_row for constant in assumptions.likelihood_constants)
+    if has_row_constants or not is_shared or sp.expand(body - rest - square) != 0:
+        return None
+    return tuple(map(fixed.index, added))
 
 
 def _normal(structure: Structure, prior: Term) -> NormalPrior | None:

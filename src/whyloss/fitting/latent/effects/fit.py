@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from whyloss.derive.analysis.convexity import constant_curvature
 from whyloss.derive.base.errors import WhylossError
 from whyloss.fitting.analysis.effects import EffectsModel, effects_of
 from whyloss.fitting.analysis.formulas import evaluated, generated
@@ -19,6 +18,7 @@ from whyloss.fitting.analysis.problems import chain_of
 from whyloss.fitting.analysis.structure import Structure
 from whyloss.fitting.data.coding import Kind
 from whyloss.fitting.data.rows import dense, with_intercept
+from whyloss.fitting.latent.effects.compression import compressed
 from whyloss.fitting.latent.effects.groups import FixedSlot, GroupedRows
 from whyloss.fitting.latent.effects.laws import EffectLaw, Loading, NormalEffects, OtherEffects
 from whyloss.fitting.latent.effects.quadrature import Marginal
@@ -28,14 +28,14 @@ from whyloss.fitting.latent.priors import PriorKernel
 from whyloss.fitting.latent.search import Coordinates
 from whyloss.fitting.latent.task import Task, refuse_kinks
 from whyloss.fitting.objective.penalty import Penalty
-from whyloss.fitting.objective.problem import Problem
+from whyloss.fitting.objective.problem import ROUGH, Problem
 from whyloss.fitting.objective.protocol import Derivatives
 from whyloss.fitting.objective.regressors import Regressors
 from whyloss.fitting.results.diagnosis import explained
 from whyloss.fitting.solvers.outcomes import Failure
 from whyloss.fitting.solvers.search.solve import optimum
 
-_POOLED_ROWS = 4_000
+_POOLED_ROWS = 2_000
 _MOST_UNKNOWNS = 1_000
 
 
@@ -74,8 +74,11 @@ class _Fitting:
                 f"Beside its random effects, a model may have {_MOST_UNKNOWNS:,} unknowns, "
                 f"and no other entry for each {label}."
             )
-        self.data = replace(task.data, constants=task.data.constants | {label: np.zeros_like(self.groups)})
-        self.chain = chain_of(pooled, structure.module)
+        self.data, chain = task.data, chain_of(pooled, structure.module)
+        # One group's effects are ordinary weights, or a scalar.
+        operands = zip(structure.slots, chain.operands, strict=True)
+        unlabelled = tuple(one._replace(labels=()) if slot == self.model.slot else one for slot, one in operands)
+        self.chain = replace(chain, operands=unlabelled)
         self.own = np.arange(pooled.size)[pooled.spans[self.model.name]]  # the positions of the one group's effects
         # Where each of the pooled unknowns lies among those of all the groups.
         self.places = np.concatenate(
@@ -129,7 +132,8 @@ class _Fitting:
         designs = {slot: _stored(chain.regressors(operand, block), len(block.y)) for slot, operand in operands.items()}
         fixed = [FixedSlot(np.arange(chain.size)[operands[slot].span], designs[slot]) for slot in self.model.fixed]
         constants = chain.constants(block, chain.likelihood_constants)
-        return GroupedRows(self.groups, block.y, fixed, dense(designs[self.model.slot]), constants, block.weights)
+        rows = GroupedRows(self.groups, block.y, fixed, dense(designs[self.model.slot]), constants, block.weights)
+        return rows if self.model.added is None else compressed(rows, self.model.added)
 
     def _penalty(self, theta: np.ndarray) -> Derivatives:
         return reduce(Derivatives.plus, (prior.total(theta) for prior in self.priors), Derivatives(0.0, 0.0, 0.0))
@@ -172,20 +176,15 @@ class _Fitting:
             except Failure:
                 pass  # a sample may be separated or collinear when the whole is not
         try:
-            return optimum(problem, given, moving).theta
+            return optimum(replace(problem, precision=ROUGH), given, moving).theta
         except Failure as failure:
-            if failure.kind == "flat" and self.priors:  # which a prior settles
-                return np.where(np.isnan(given), neutral, given)
-            if self.priors and failure.kind == "runaway":
+            if self.priors and failure.kind in ("flat", "runaway"):  # which a prior may settle
                 return np.where(np.isnan(given), neutral, given)
             raise explained(failure, problem, self.pooled, not np.isnan(self.task.given).all()) from None
 
     def fit(self) -> MarginalFit:
         marginal = Marginal(self._grouped_rows(), _kernel(self.structure), self.law, self.pooled.size)
-        curvature = constant_curvature(
-            self.structure.derivation.data, self.model.slot, self.structure.assumptions.knowledge
-        )
-        is_exact = curvature is not None and isinstance(self.law, NormalEffects)
+        is_exact = self.model.is_quadratic and isinstance(self.law, NormalEffects)
         settled = maximised(marginal, self._penalty, self._start(marginal), Coordinates(self.ends), self.free, is_exact)
         theta = self._with_positive_diagonal(settled.theta)
         signs = np.where(theta * settled.theta < 0, -1.0, 1.0)
@@ -197,7 +196,8 @@ class _Fitting:
         estimate, errors = np.zeros((2, parameters.size))
         natural, covariance = self._natural(settled)
         estimate[self.places], errors[self.places] = natural, np.sqrt(covariance.diagonal())
-        estimate[parameters.spans[name]], errors[parameters.spans[name]] = means.ravel(), deviations.ravel()
+        span = parameters.spans[name]  # which leaves out the group that compression adds
+        estimate[span], errors[span] = (one.ravel()[: span.stop - span.start] for one in (means, deviations))
         nll = value + self._dropped_terms(estimate)
         shown = self.pooled.shown_positions
         how = "exactly" if is_exact else f"with {settled.nodes} adaptive Gauss-Hermite nodes"

@@ -170,7 +170,7 @@ class GeneratedLaw(RowLaw):
         return self._tails is not None and not any(tail.has(Accumulated) for tail in self._tails)
 
     def _integrated_tail(self, y: np.ndarray, table: Table, upper: bool) -> np.ndarray:
-        """On the half-line. The tail that leads away from the mean is integrated in log y, and the other is the rest."""
+        """On the half-line. The tail that leads away from the mean is integrated in log y; the other is the rest."""
         is_above = y > self.value(self.law.mean, table)
         sides, rows = np.where(is_above, 1.0, -1.0), np.arange(len(y))
 
