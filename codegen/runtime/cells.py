@@ -1,7 +1,7 @@
 """Totals for each entry of an array of unknowns, in time and memory that are linear in the rows and the levels."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from whyloss.codegen.runtime.arrays import Values
-from whyloss.codegen.runtime.inputs import Array, _penalized
+from whyloss.codegen.runtime.inputs import Array
 from whyloss.codegen.runtime.least_squares import _centred_least_squares, _least_squares, _prior_rows, _quantile
 
 
@@ -146,10 +146,3 @@ def _nonsingular(name: str, covariance: Array) -> Array:
             "Drop a column, or add a prior."
         )
     return covariance
-
-
-def _covered(unpenalized: Iterable[int], size: int, start: int, shape: tuple[int, ...]) -> NDArray[np.bool_]:
-    """Whether its prior covers each entry of the array that lies at `start` among `size` unknowns."""
-    covered = np.zeros(size, dtype=bool)
-    covered[_penalized(unpenalized, size)] = True
-    return covered[start : start + math.prod(shape)].reshape(shape)

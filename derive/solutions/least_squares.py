@@ -107,5 +107,6 @@ def _pull(problem: Problem, penalty: Penalty, unknown: sp.Symbol, curvature: sp.
         return None
     if summary:
         offset, covariance = summary.map.form.args
-        return Pull(unknown, factored(bend / curvature), unknown - offset, covariance)
+        plain = covariance.is_Symbol and (unknown - offset).is_Atom and offset.has(unknown)
+        return Pull(unknown, factored(bend / curvature), unknown - offset, covariance) if plain else None
     return Pull(unknown, factored(bend / curvature), sp.expand_mul(-slope.xreplace({x: 0}) / bend))

@@ -57,7 +57,8 @@ class Statistics:
         return min(forms, key=reading_cost)
 
     def _is_of_data_alone(self, body: sp.Expr) -> bool:
-        return symbols_of(body) <= self.per_row and (body.is_Symbol or tree_size(body) <= _LONGEST_SUBJECT)
+        is_data = all(name in self.per_row and not isinstance(name, Auxiliary) for name in symbols_of(body))
+        return is_data and (body.is_Symbol or tree_size(body) <= _LONGEST_SUBJECT)
 
     def _rearranged(self, how: Callable[[sp.Expr], sp.Expr], node: sp.Basic) -> sp.Basic:
         """Only a formula that holds a statistic has anything to gain."""
@@ -92,7 +93,7 @@ class Statistics:
         if isinstance(above, SumOver) and (below == ROW_COUNT or isinstance(below, SumOver)):
             weight = sp.S.One if below == ROW_COUNT else below.args[0]
             subject = above.args[0] / weight
-            if tree_size(subject) <= tree_size(above.args[0]) and not subject.has(SumOver):
+            if tree_size(subject) <= tree_size(above.args[0]) and not subject.has(SumOver, Auxiliary):
                 self._centres[above] = below * self.mean(subject, weight)
 
     def _sum_of_products(self, node: sp.Basic) -> sp.Basic:

@@ -1,6 +1,7 @@
 """`solve` for a model with arrays. Each formula is computed for all the entries of its unknown at once."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import sympy as sp
 
@@ -9,7 +10,6 @@ from whyloss.codegen.targets.plan import Plan
 from whyloss.codegen.targets.printer import Printer, text
 from whyloss.derive.maps.forms import SumAlong
 from whyloss.derive.maps.plates import OVER_ROWS, ROW_COUNT, Plate
-from whyloss.derive.model.assumptions import Unknown
 from whyloss.derive.model.totals import MaxOver, MinOver, SumOver
 from whyloss.derive.solutions.arrays.readings import reading_of
 from whyloss.derive.solutions.results import (
@@ -24,6 +24,7 @@ from whyloss.derive.solutions.results import (
     Spread,
 )
 from whyloss.derive.solutions.statistics import Statistics
+from whyloss.derive.symbolic.domains import Requirement
 
 
 def aligned(code: str, own: Sequence[Plate], wanted: Sequence[Plate]) -> str:
@@ -61,26 +62,16 @@ class ArrayWriter(EstimateWriter):
                 self._least_squares(stage)
             else:
                 self._scatter(stage)
-        named = ", ".join(f"{name}={name}" for name in map(self.plan.names, self.unknowns))
-        return [*self.lines, f"return pack({named})"]
+        packed = self.plan.packed({symbol: self.plan.names(symbol) for symbol in self.unknowns})
+        return [*self.lines, f"return {packed}"]
 
     # Shapes
 
     def _length(self, plate: Plate) -> str:
-        return self.rows if plate == OVER_ROWS else f"{self.plan.sizes_name}[{text(plate.size.name)}]"
+        return self.rows if plate == OVER_ROWS else self.plan.size(plate)
 
     def _shape(self, plates: Sequence[Plate]) -> str:
         return "(" + ", ".join(map(self._length, plates)) + ("," if len(plates) == 1 else "") + ")"
-
-    def _flat_size(self, unknowns: Sequence[Unknown]) -> str:
-        """A covariance is held as a triangle."""
-        sizes = []
-        for unknown in unknowns:
-            lengths = list(map(self._length, unknown.plates)) or ["1"]
-            if unknown.covariance:
-                lengths[-1] = f"({lengths[-1]} + 1) // 2"
-            sizes.append(" * ".join(lengths))
-        return " + ".join(sizes) or "0"
 
     def _enter(self, scope: Scope) -> None:
         """From here on, totals are over the cells of each entry of this scope."""
@@ -180,11 +171,17 @@ class ArrayWriter(EstimateWriter):
         factor = "" if weight == 1 else f", {self._in_cells(weight)}"
         return f"_average_by({self.cells}, {self._in_cells(subject)}{factor})"
 
-    def _all_rows_meet(self, test: sp.Expr) -> str:
-        # The estimate is being tried, so the slots that read it are not yet at hand.
+    def _constraints(self) -> list[Requirement]:
+        """In the scope's own terms, where an entry goes by the name of its array."""
         reads = {symbol: reading_of(slot.map.form, self.plan.assumptions) for symbol, slot in self.slots.items()}
         entries = {symbol: read.array for symbol, read in reads.items() if read and read.is_fixed_in(self.scope)}
-        return f"_total_by({self.cells}, ~({self._over(self.scope.cells, test.xreplace(entries))})) == 0.0"
+        return [
+            replace(need, expr=need.expr.xreplace(entries), domain=need.domain.substituted(entries))
+            for need in super()._constraints()
+        ]
+
+    def _all_rows_meet(self, test: sp.Expr) -> str:
+        return f"_total_by({self.cells}, ~({self._over(self.scope.cells, test)})) == 0.0"
 
     def _reduction(self, node: sp.Expr) -> str:
         first = node.args[0]
@@ -203,12 +200,10 @@ class ArrayWriter(EstimateWriter):
 
     def _drop_priors_of_unpenalized_entries(self) -> None:
         """An entry's prior is dropped by making its λ 0. The formulas cannot do without any other kind."""
-        plan, unknowns = self.plan, list(self.unknowns.values())
+        plan = self.plan
         for term in plan.derivation.penalties:
             unknown = self.unknowns[term.factor.variable]
-            start = self._flat_size(unknowns[: unknowns.index(unknown)])
-            shape = f"({self._flat_size([unknown])},)" if unknown.covariance else self._shape(unknown.plates)
-            code = f"_covered({plan.unpenalized}, {self._flat_size(unknowns)}, {start}, {shape})"
+            code = plan.covered(unknown.symbol)
             covered = self._new_line(f"covered_{plan.names(unknown.symbol)}", code)
             if term.coefficient in plan.derivation.lambdas and term.factor.plates == unknown.plates:
                 self.lines.append(f"{plan.names(term.coefficient)} = {plan.names(term.coefficient)} * {covered}")

@@ -19,7 +19,14 @@ from whyloss.derive.symbolic.domains import Requirement
 from whyloss.derive.symbolic.expressions import tree_size
 from whyloss.derive.symbolic.tidying import factored, rebuilt
 
-WORDS = {SumOver: "sum", MaxOver: "max", MinOver: "min", QuantileOver: "quantile", sp.atan2: "angle", SumAlong: "all"}
+WORDS = {
+    SumOver: "sum",
+    MaxOver: "max",
+    MinOver: "min",
+    QuantileOver: "quantile",
+    sp.atan2: "angle",
+    SumAlong: "grand_total",
+}
 
 
 class EstimateWriter:
@@ -74,10 +81,13 @@ class EstimateWriter:
     def _assign(self, unknown: sp.Symbol, code: str) -> None:
         self.lines.append(f"{self.plan.names(unknown)} = {code}")
 
+    def _constraints(self) -> list[Requirement]:
+        return [need for factor in self.plan.assumptions.factors for need in factor.constraints]
+
     def _constraints_met_by(self, estimate: Estimate) -> Iterator[Requirement]:
         """One side of each constraint at whose edge the estimate lies, in the form in which J tests it."""
         gaps = {need.expr for need in estimate.limits}
-        for need in (need for factor in self.plan.assumptions.factors for need in factor.constraints):
+        for need in self._constraints():
             domain = replace(need.domain, integer=False)
             if need.expr - domain.lower in gaps:
                 yield replace(need, domain=replace(domain, upper=sp.oo, upper_closed=False))

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 import sympy as sp
 
 from whyloss.codegen.targets.closed_forms.estimates import WORDS, EstimateWriter
-from whyloss.codegen.targets.numpy_chain import Chain
 from whyloss.codegen.targets.plan import Plan
 from whyloss.codegen.targets.printer import Printer, text
 from whyloss.derive.model.totals import SumOver
@@ -106,13 +105,10 @@ class PlainWriter(EstimateWriter):
         else:
             self.lines.append(f"{covered} = np.array([{self._span(pull.unknown, among)[0]}])")
         if pull.covariance is not None:
-            prior = next(one for one in self.plan.priors if one.summary and pull.covariance in one.summary.arguments)
-            assert prior.summary is not None
-            whitener = self.plan.names.ours("whitener")
-            self.lines += Chain(self.plan).array_constants(prior)
-            whitened = prior.summary.transform_code(f"np.zeros(len({covered}))", self.plan.plain)
-            self.lines.append(f"_, {whitener} = {whitened}")
-            root = f"{root} * {whitener}"
+            matrix, whitener = self.plan.names(pull.covariance), self.plan.names.ours("whitener")
+            covariance = f"_prior_array({text(matrix)}, {matrix}, len({covered}), 2)"
+            self.lines.append(f"_, {whitener} = _whitened(np.zeros(len({covered})), 0.0, {covariance})")
+            root, center = f"{root} * {whitener}", f"_prior_array({text(center)}, {center}, len({covered}), 1)"
         self.lines.append(f"{name} = _prior_rows({design}.shape[1], {covered}, {root}, {center})")
 
     def _unpack(self, block: LeastSquares, call: str) -> None:

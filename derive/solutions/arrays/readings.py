@@ -152,4 +152,7 @@ class OpenedTerm:
         return frozenset(unknown for slot in unread for unknown in slot.map.unknowns)
 
     def unknowns_in(self, expr: sp.Expr) -> frozenset[sp.Symbol]:
-        return frozenset(name for slot in self.slots if slot.symbol in symbols_of(expr) for name in slot.map.unknowns)
+        """Those behind its slots, and those that a summary's form names itself."""
+        symbols = symbols_of(expr)
+        behind = (name for slot in self.slots if slot.symbol in symbols for name in slot.map.unknowns)
+        return frozenset(behind) | symbols.intersection(one.symbol for one in self.assumptions.unknowns)

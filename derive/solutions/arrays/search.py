@@ -64,8 +64,7 @@ class _Search:
     def needs(self, stage: Stage) -> frozenset[sp.Symbol]:
         """The other unknowns that a stage's formulas hold."""
         whole = sp.Tuple(*stage.formulas)
-        named = symbols_of(whole) & {unknown.symbol for unknown in self.assumptions.unknowns}
-        return named.union(*(term.unknowns_in(whole) for term in self.terms)) - set(stage.unknowns)
+        return frozenset(name for term in self.terms for name in term.unknowns_in(whole)) - set(stage.unknowns)
 
     def advance(self, closed_only: bool) -> bool:
         """Solve one more group, in order of appearance. With `closed_only`, it must need no unsolved unknown."""
