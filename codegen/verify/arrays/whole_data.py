@@ -173,8 +173,12 @@ class ArrayData:
 
     def solved_claims(self) -> list[Claim]:
         """No small step from `solve` may lower J. The sizes are left to the module to find."""
-        best = self._run("solve", **{self.plan.sizes_name: None})
-        return [_is_least("solve", lambda params: self._run("objective", **{self.plan.unknowns: params}), best)]
+        plan, derivation = self.plan, self.plan.derivation
+        # A closed form can leave out only a prior that has a λ.
+        has_weights = all(term.coefficient in derivation.lambdas for term in derivation.penalties)
+        kept: dict[str, Any] = {} if has_weights else {plan.unpenalized: ()}
+        best = self._run("solve", **{plan.sizes_name: None}, **kept)
+        return [_is_least("solve", lambda params: self._run("objective", **{plan.unknowns: params}, **kept), best)]
 
     def em_claims(self) -> list[Claim]:
         """A step of EM must lower J. In closed form, no small step from it may lower the expected loss."""
