@@ -28,7 +28,7 @@ class ModuleCalls:
         self._spelled = {
             one.symbol.name: names(one.symbol) for one in (*assumptions.observations, *assumptions.constants)
         }
-        self._fixed = {
+        self._fixed: dict[str, Any] = {
             self._spelled[name]: np.asarray(value, float)[()]
             for name, value in numbers.items()
             if name in self._spelled

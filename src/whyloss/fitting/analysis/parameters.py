@@ -65,8 +65,8 @@ class Parameters(Space):
         self.arrays = Arrays(unknowns, self.spans, self.shapes)
         held = [at for unknown in unknowns for at in self._held(unknown)]
         self.free = np.delete(np.arange(self.size), np.concatenate(held, axis=None)) if held else np.arange(self.size)
-        ranks = {self._length(operand.first.plates[-1]) for operand in structure.operands if not operand.affine}
-        self.symmetries = sum(rank**2 for rank in ranks)
+        products = (operand for operand in structure.operands if not operand.affine)
+        self.symmetries = sum(self.shapes[operand.unknown.name][-1] ** 2 for operand in products)
         self._find_ends(coding.binding.numbers)
 
     def _length(self, plate: Plate) -> int:

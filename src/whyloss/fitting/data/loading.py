@@ -88,7 +88,7 @@ def _shared_levels(expected: Expectations, binding: Binding, kinds: dict[str, Ki
     for label in expected.assumptions.labels:
         if label.symbol.name in expected.indices:
             by_axis.setdefault(label.levels, []).append(binding.columns[label.symbol.name])
-    shared = {}
+    shared: dict[str, Kind] = {}
     for columns in by_axis.values():
         each = [kinds[column].levels or () for column in columns]
         if any(levels != each[0] for levels in each):

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from whyloss.codegen.runtime.chain_rule import _chain_rule, _Derivatives, _gradient, _Link, _named
+from whyloss.codegen.runtime.chain_rule import _chain_rule, _Derivatives, _gradient, _named
 from whyloss.codegen.runtime.summaries import _Jacobian
 from whyloss.fitting.data.rows import Block, Totals, dense, with_intercept
 from whyloss.fitting.objective.loss_traits import Formula
-from whyloss.fitting.objective.regressors import Regressors, gram, scattered
+from whyloss.fitting.objective.regressors import Regressors, gram, linked, scattered
 
 _ONES = Regressors(None, has_ones=True)
 
@@ -93,18 +93,18 @@ class Chain:
             values = with_intercept(values)
         return scattered(values, operand.positions(block), operand.span.stop - operand.span.start)
 
-    def links(self, block: Block, slots: Sequence[int], theta: np.ndarray | None = None) -> list[_Link]:
+    def links(self, block: Block, slots: Sequence[int], theta: np.ndarray | None = None) -> list[Any]:
         """Each slot's slopes in the unknowns. Only those of a product of unknowns depend on `theta`."""
         links = []
         for operand in (self.operands[at] for at in slots):
             if operand.partner is None:
-                links.append(_Link(operand.span, self.regressors(operand, block)))
+                links.append(linked(operand.span, self.regressors(operand, block)))
                 continue
             assert theta is not None
             factors = operand, operand.partner
             positions = np.hstack([one.span.start + one.positions(block) for one in factors])
             values = np.hstack([one.entries(theta, block) for one in reversed(factors)])
-            links.append(_Link(slice(0, self.size), scattered(values, positions, self.size)))
+            links.append(linked(slice(0, self.size), scattered(values, positions, self.size)))
         return links
 
     def couplings(self, rows: _Derivatives, block: Block) -> Any:
@@ -185,13 +185,13 @@ class Chain:
             totals[2] += (couplings + couplings.T).toarray()
         return totals
 
-    def summed(self, rows: _Derivatives, links: list[_Link], rough: bool = False) -> Totals:
+    def summed(self, rows: _Derivatives, links: list[Any], rough: bool = False) -> Totals:
         """The total of the rows' values, then the gradient and the Hessian if they have the derivatives for those."""
         return _chain_rule(rows, links, self.size, partial(gram, rough=rough) if rough else gram)
 
     def gradient(self, slopes: Sequence[np.ndarray], block: Block) -> np.ndarray:
         """The gradient of a sum over the rows, given each row's slopes in all the slots."""
-        return _gradient(_Derivatives(0.0, list(slopes), {}), self.links(block, range(len(slopes))), self.size)
+        return _gradient(_Derivatives(np.zeros(0), list(slopes), {}), self.links(block, range(len(slopes))), self.size)
 
     def jacobian(self, slopes: Sequence[Any], block: Block) -> np.ndarray:
         """The same for each row apart."""

@@ -9,11 +9,11 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from whyloss.codegen.runtime.chain_rule import _Derivatives, _gradient, _hessian, _Link
+from whyloss.codegen.runtime.chain_rule import _Derivatives, _gradient, _hessian
 from whyloss.codegen.runtime.summaries import _Jacobian
 from whyloss.fitting.data.rows import Rows, dense
 from whyloss.fitting.objective.hessians import Inverse
-from whyloss.fitting.objective.regressors import gram
+from whyloss.fitting.objective.regressors import gram, linked
 
 _MOST_SPARSE_ROWS = 1000  # beyond which products with a sparse design cost less than a dense matrix of its rows
 _MOST_WHITENED = 600  # columns, beyond which their Gram matrix costs more than it saves
@@ -29,7 +29,7 @@ def _slope_changes(rows: _Derivatives, moves: list[np.ndarray]) -> list[np.ndarr
 class RowCurvature:
     """`rows` has the derivatives of `data`, weighted, in the slots that `links` lead to. See `Chain.couplings`."""
 
-    def __init__(self, rows: _Derivatives, links: list[_Link], couplings: Any, size: int, data: Rows) -> None:
+    def __init__(self, rows: _Derivatives, links: list[Any], couplings: Any, size: int, data: Rows) -> None:
         self.rows, self.links, self.couplings, self.size, self.data = rows, links, couplings, size, data
 
     @cached_property
@@ -50,7 +50,7 @@ class RowCurvature:
         links = []
         for span, regressors in self.links:
             start, stop = np.searchsorted(index, [span.start, span.stop])
-            links.append(_Link(slice(start, stop), regressors.columns(index[start:stop] - span.start)))
+            links.append(linked(slice(start, stop), regressors.columns(index[start:stop] - span.start)))
         hessian = _hessian(self.rows, links, len(index), gram)
         if self.couplings is not None:
             hessian += (self.couplings + self.couplings.T).tocsr()[index][:, index].toarray()
@@ -104,10 +104,11 @@ class VectorCurvature:
     A row's K × K Hessian is diag(own) + Σ image·slopeᵀ over the summaries, so a product costs K and not K².
     """
 
-    def __init__(self, rows: _Derivatives, jacobians: list[_Jacobian], link: _Link, size: int) -> None:
+    def __init__(self, rows: _Derivatives, jacobians: list[_Jacobian], link: Any, size: int) -> None:
         (self.span, self.regressors), self.size = link, size
         self.slopes = [jacobian.slope for jacobian in jacobians]
-        self.own, self.images = np.zeros(self.slopes[0].shape), _slope_changes(rows, self.slopes)
+        self.own: np.ndarray = np.zeros(self.slopes[0].shape)
+        self.images = _slope_changes(rows, self.slopes)
         for first, jacobian, image in zip(rows.first, jacobians, self.images, strict=True):
             self.own += first * jacobian.own
             image += first * jacobian.shared

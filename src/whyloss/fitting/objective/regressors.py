@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
-from whyloss.codegen.runtime.chain_rule import _gram
+from whyloss.codegen.runtime.chain_rule import _gram, _Link
 from whyloss.fitting.data.rows import Matrix, dense, with_intercept
 
 _LEAST_SYMMETRIC = 12  # columns, from which it pays to let BLAS see that a Gram matrix is symmetric
@@ -55,17 +57,17 @@ class Regressors:
 
     def squares(self, middle: np.ndarray) -> np.ndarray:
         """Σ middle·column² for each column, and for each row of `middle` if it has several."""
-        matrix = self.matrix
+        matrix: Any = self.matrix
         if type(matrix) is np.ndarray and middle.ndim == 1:  # with no copy of the matrix
             if _is_even(middle):
                 stored = middle[0] * np.einsum("ij,ij->j", matrix, matrix)
             else:
                 stored = np.einsum("i,ij,ij->j", middle, matrix, matrix)
             return np.append(middle.sum(), stored) if self.has_ones else stored
-        if sparse.issparse(matrix):
-            matrix = sparse.csr_array((matrix.data**2, matrix.indices, matrix.indptr), matrix.shape)
-        elif matrix is not None:
+        if isinstance(matrix, np.ndarray):
             matrix = np.square(matrix)
+        elif matrix is not None:
+            matrix = sparse.csr_array((matrix.data**2, matrix.indices, matrix.indptr), matrix.shape)
         return middle @ Regressors(matrix, self.has_ones)
 
     def columns(self, index: np.ndarray) -> Regressors:
@@ -83,6 +85,11 @@ class Regressors:
             into[:, 0] += by
         if self.matrix is not None:
             into[:, self.has_ones :] += dense(self.matrix) * np.reshape(by, (-1, 1))
+
+
+def linked(span: slice, regressors: Any) -> Any:
+    """The chain rule's link for a predictor. Its design is declared as an array, for which `Regressors` stands."""
+    return _Link(span, regressors)
 
 
 def scattered(values: np.ndarray, positions: np.ndarray, width: int) -> Regressors:

@@ -113,7 +113,8 @@ def _block_inverse(matrix: Any) -> tuple[Any, float] | None:
     lengths, order = np.bincount(block_of)[block_of], np.argsort(block_of, kind="stable")
     if lengths.max() > _LARGEST_BLOCK:
         return None
-    inverse, volume = sparse.csr_array(matrix.shape), 0.0
+    inverse: Any = sparse.csr_array(matrix.shape)
+    volume = 0.0
     for length in np.unique(lengths):
         members = order[lengths[order] == length].reshape(-1, length)
         rows, columns = (part.ravel() for part in np.broadcast_arrays(members[:, :, None], members[:, None, :]))

@@ -91,7 +91,7 @@ class Inference:
 
     def _formed(self, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         data, prior = self._hessians
-        prior = np.diag(prior.entries[index]) if isinstance(prior, Diagonal) else part(prior, index)
+        prior = np.diag(prior.entries[index]) if isinstance(prior, Diagonal) else formed(part(prior, index))
         return formed(part(data, index)), prior
 
     def _eliminated(self, index: np.ndarray) -> Elimination | None:

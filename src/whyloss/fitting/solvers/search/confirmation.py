@@ -53,7 +53,7 @@ def _is_evident(problem: Problem, solution: Solution, free: np.ndarray) -> bool:
         return False
     if problem.space.only_weights(free):
         return True
-    return solution.hessian is not None and cholesky(solution.hessian).regularity > 1e-3
+    return isinstance(solution.hessian, np.ndarray) and cholesky(solution.hessian).regularity > 1e-3
 
 
 def _refuse_idle(problem: Problem, solution: Solution, free: np.ndarray) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -57,7 +58,7 @@ def _with_factors(problem: Problem, theta: np.ndarray, slot: int, first: Operand
         chain.row_derivatives(1, block.y, chain.slots(theta, block), block).first[slot], posinf=0, neginf=0
     )
     shape = tuple((one.span.stop - one.span.start) // one.width for one in (first, second))
-    pull = sparse.csr_array((-slopes, (first.level_of(block), second.level_of(block))), shape)
+    pull: Any = sparse.csr_array((-slopes, (first.level_of(block), second.level_of(block))), shape)
     right = random.normal(size=(shape[1], first.width))
     for _ in range(_POWER_STEPS):
         left = np.linalg.qr(pull @ right)[0]
