@@ -48,7 +48,7 @@ class Parameters(Space):
         self._widths = {row: coding.width(row) + self.intercept for row in structure.rows}
         self.widths, self.given_sizes = tuple(self._widths.values()), dict(sizes or {})
         self._entry_names = _entry_names(structure, coding)
-        self.sizes = {CLASS_COUNT.name: classes} | self.given_sizes
+        self.sizes = ({CLASS_COUNT.name: classes} if classes else {}) | self.given_sizes
         self.sizes |= {plate.size.name: len(names) for plate, names in self._entry_names.items()}
         self.sizes |= dict(zip(structure.width_names, self.widths, strict=True))
         self.spans, self.shapes, self.intercepts, self.size = {}, {}, [], 0

@@ -112,16 +112,19 @@ def checked_rows(module: ModuleType, checked: list[str], coding: Coding, columns
             check(bare.whole)  # so that the error counts rows from the start
     except ValueError as error:
         columns.refuse_missing()
-        column = binding.columns.get(str(error).split()[0])
+        symbol = str(error).split()[0]
+        column = binding.columns.get(symbol)
 
         def located(index: re.Match[str]) -> str:
             if not binding.used:
                 return ""
             row = int(index[1]) if columns.kept is None else int(columns.kept[int(index[1])])
             place = columns.table.place(row)
+            if index[2] and symbol in binding.vectors:
+                return f" in element {quoted(coding.elements(symbol)[int(index[2])])}, {place}"
             return f" in column {quoted(column)}, {place}" if column else f" in {place}"
 
-        raise WhylossError(re.sub(r" at index (\d+)", located, str(error))) from None
+        raise WhylossError(re.sub(r" at index (\d+)(?:, (\d+))?", located, str(error))) from None
     return rows
 
 
