@@ -1,4 +1,4 @@
-"""Time `Model.fit` beside scikit-learn on wide, sparse and many-class data, and with cross-validation.
+"""Time `Model.fit` beside scikit-learn on wide, sparse and many-class data, with cross-validation, and on classifiers.
 
     python benchmarks/shapes.py [--only TEXT] [--scale SHARE]
 
@@ -17,6 +17,8 @@ import numpy as np
 from harness import Race, machine, race, report
 from scipy import sparse
 from sklearn import linear_model, model_selection, preprocessing
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
 
 from whyloss import Model
 
@@ -125,12 +127,51 @@ def cross_validated(model: Model, rows: int, columns: int) -> Case:
     return Case(weights(model, X, y, "cv"), {"scikit-learn": peer})
 
 
+def classifier(
+    law: str, peer: Callable[[Any, Any], Any], name: str, rows: int, columns: int, counts: bool = False
+) -> Case:
+    """Five classes. The answer is the estimate `name`, which `peer` finds from X and y."""
+    random = np.random.default_rng(columns)
+    y = random.integers(0, 5, rows)
+    X = random.normal(size=(rows, columns)) + random.normal(size=(5, columns))[y]
+    X = 1.0 * random.poisson(np.exp(X / 2)) if counts else X
+    model = Model("y ~ Categorical(p)", law)
+    return Case(lambda: model.fit({"x": X, "y": y}).estimates[name], {"scikit-learn": lambda _: peer(X, y)})
+
+
+CLASSIFIERS = {
+    "LDA": (
+        "x ~ MultivariateNormal(mu[y], Sigma)",
+        lambda X, y: LinearDiscriminantAnalysis("lsqr").fit(X, y).covariance_,
+        "Sigma",
+    ),
+    "QDA": (
+        "x ~ MultivariateNormal(mu[y], Sigma[y])",
+        lambda X, y: QuadraticDiscriminantAnalysis().fit(X, y).means_,
+        "mu",
+    ),
+    "Gaussian naive Bayes": (
+        "x[j] ~ Normal(mu[y, j], s[y, j])",
+        lambda X, y: np.sqrt(GaussianNB().fit(X, y).var_),
+        "s",
+    ),
+    "multinomial naive Bayes": (
+        "x ~ Multinomial(m, theta[y])",
+        lambda X, y: np.exp(MultinomialNB(alpha=1e-9).fit(X, y).feature_log_prob_),
+        "theta",
+    ),
+}
+
+
 def cases(scale: float) -> dict[str, Callable[[], Case]]:
     rows, columns, tall, count = (round(scale * size) for size in (100_000, 9_000, 20_000, 5_000))
     found = {}
     for name, make in {"ridge": ridge, "lasso": lasso, "logistic": logistic}.items():
         found[f"wide {name}, 200 × 5,000"] = partial(make, 200, 5_000)
         found[f"sparse {name}, {rows:,} × {columns:,}"] = partial(make, rows, columns, 10)
+    for name, about in CLASSIFIERS.items():
+        for shape in ((2_000, 10), (rows, 50)):
+            found[f"{name}, {shape[0]:,} × {shape[1]}"] = partial(classifier, *about, *shape, "multinomial" in name)
     return found | {
         f"text of {count:,} levels, {rows:,} rows": partial(levels, rows, count),
         f"softmax fit, {tall:,} × 40, 30 classes": partial(softmax, tall, 40, 30, False),

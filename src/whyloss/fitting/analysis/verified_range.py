@@ -27,7 +27,11 @@ def confirm_range(problem: Problem, parameters: Parameters, theta: np.ndarray) -
         try:
             problem.data.total(partial(chain_of(parameters, guarded).total_nll, theta))
         except ValueError:
-            if not structure.elementwise or not _is_accurate_on_its_rows(problem, structure, theta):
+            if (
+                not structure.layout.is_plain
+                or not structure.elementwise
+                or not _is_accurate_on_its_rows(problem, structure, theta)
+            ):
                 raise
     except ValueError as error:
         raise WhylossError(

@@ -115,9 +115,9 @@ class Summary:
         binding, classes, dropped = self.coding.binding, self.coding.classes, self.fit.dropped
         if dropped:
             yield f"Dropped {dropped:,} {_plural('row', dropped)} with missing values."
-        found = []
+        found, groups = [], binding.designs | binding.vectors
         for name in binding.automatic:
-            columns = binding.designs[name] if name in binding.designs else [binding.columns[name]]
+            columns = groups[name] if name in groups else [binding.columns[name]]
             more = f" and {len(columns) - _MOST_LISTED} more" if len(columns) > _MOST_LISTED else ""
             found.append(f"{name} = {', '.join(columns[:_MOST_LISTED]) or 'no columns'}{more}")
         if found:
@@ -126,9 +126,9 @@ class Summary:
             yield f"Given: {', '.join(numbers)}."
         if bases := self.coding.base_levels:
             yield f"Base levels: {', '.join(f'{column} = {level}' for column, level in bases.items())}."
-        if classes and not self.structure.has_classes:
+        if classes and self.structure.elementwise:
             yield f"The success class is {classes[1]}."
-        if self.structure.has_classes and not self.structure.has_cutpoints:
+        if self.structure.class_scores:
             part = "intercept" if self.structure.penalized else "weights"
             yield f"Class {classes[0] if classes else 0} is the base, with its {part} fixed at zero."
 
@@ -216,9 +216,10 @@ class Summary:
                 "objective": fit.objective,
                 "penalty_weights": fit.penalty_weights,
                 "prior_scales": fit.prior_scales,
-                "bound": binding.columns | binding.designs | binding.numbers,
+                "bound": binding.columns | binding.vectors | binding.designs | binding.numbers,
                 "base_levels": self.coding.base_levels,
                 "classes": fit.classes,
+                "levels": fit.levels,
                 "notes": self.notes,
             }
         )

@@ -49,7 +49,13 @@ def clarified(problem: Problem, failure: Failure, free: np.ndarray) -> Failure:
         return failure
     direction = _disproportion(problem, theta, free)
     if _values_in_spike(problem, theta):
-        return Failure("unbounded", theta, -np.inf, direction)
+        # A level's own scale is no slot's level, so only the search knows which one has run away.
+        return Failure(
+            "unbounded",
+            theta,
+            -np.inf,
+            failure.direction if problem.loss.indexed and not direction.any() else direction,
+        )
     in_ridge = np.abs(direction * failure.direction).max() > 1e-3
     if (failure.kind == "stalled" and direction.any()) or (failure.kind == "flat" and in_ridge):
         # Towards a limit, the objective levels off in the logarithm. If it has not, the search shows nothing.
