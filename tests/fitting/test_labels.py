@@ -18,6 +18,7 @@ NAMES = np.array(["b 2", "b 10", "c", "d"])
 X = RANDOM.normal(size=(120, 2))
 Y = np.array([1.0, -2, 5, 0])[CODES] + X @ [0.5, -1] + RANDOM.normal(size=120) * (1 + CODES)
 MEANS = Model("y ~ Normal(mu[g], sigma)")
+SCALES = Model("y ~ Normal(mu[g], s[g])")
 RANKING = Model("y ~ Bernoulli(sigmoid(s[a] - s[b]))")
 
 
@@ -45,8 +46,13 @@ def test_a_saved_fit_knows_its_levels_and_refuses_others(tmp_path):
 
 @pytest.mark.parametrize("unit", [1e-6, 1e6])
 def test_a_scale_for_each_level(unit):
-    fit = Model("y ~ Normal(mu[g], s[g])").fit({"y": unit * Y, "g": CODES})
+    fit = SCALES.fit({"y": unit * Y, "g": CODES})
     assert fit.estimates["s"] / unit == pytest.approx(by_level(np.std, Y))
+
+
+def test_a_level_with_one_row_has_no_scale():
+    with pytest.raises(WhylossError, match=r"unbounded.*s\[c\] → 0"):
+        SCALES.fit({"y": Y[:7], "g": list("aaabbbc")})
 
 
 def test_fixed_effects_are_a_regression_on_dummies():

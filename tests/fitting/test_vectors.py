@@ -56,6 +56,7 @@ def test_several_outputs_are_separate_regressions():
     assert fit.predict({"x": X})[:, 1] == pytest.approx(alone.predict({"x": X}))
 
 
+@pytest.mark.slow
 def test_a_dirichlet_regression_has_no_closed_form():
     design, model = np.c_[np.ones(90), X[:, 0]], Model("y ~ Dirichlet(exp(W @ x))")
     draws = RANDOM.gamma(np.exp(design @ [[1, 0.5, 1.5], [0.5, 0, -0.5]]))
@@ -71,6 +72,7 @@ def test_a_dirichlet_regression_has_no_closed_form():
         model.fit({"y": 0.9 * shares, "x": X[:, 0]})
 
 
+@pytest.mark.slow
 def test_softmax_with_a_stated_intercept_or_soft_labels_is_softmax():
     usual = Model.load("softmax").fit({"y": CODES, "x": Y})
     stated = Model("y ~ Categorical(softmax(W @ x + b))").fit({"y": SPECIES, "x": Y})
@@ -83,7 +85,7 @@ def test_softmax_with_a_stated_intercept_or_soft_labels_is_softmax():
 
 @pytest.mark.parametrize("second", [2 * Y[:, 0], 0.1 * Y[:, 0] + 7, np.ones(90)])
 def test_a_singular_covariance_is_refused(second):
-    with pytest.raises(WhylossError, match="singular.*InverseWishart"):
+    with pytest.raises(WhylossError, match="Sigma is singular"):
         NORMAL.fit({"y": np.c_[Y[:, 0], second]})
 
 

@@ -24,7 +24,7 @@ from whyloss.fitting.derived_model import DerivedModel
 from whyloss.fitting.latent.task import Task
 from whyloss.fitting.objective.array_chain import NoClosedForm
 from whyloss.fitting.objective.centring import Centring
-from whyloss.fitting.results.diagnosis import explained, failed_condition
+from whyloss.fitting.results.diagnosis import explained
 from whyloss.fitting.results.live_fit import LiveFit
 from whyloss.fitting.results.result import Fit
 from whyloss.fitting.results.robust.request import Request, cluster_codes
@@ -130,7 +130,7 @@ def fit(
             if isinstance(error, Failure):
                 raise explained(error, problem, parameters, bool(start)) from None
             if isinstance(error, NoClosedForm):
-                raise failed_condition(str(error), parameters) from None
+                raise WhylossError(f"There is no estimate on these data. {error}") from None
             raise
     fitted = parameters, penalties, estimator, found, centring, loaded.dropped, decimal
     return LiveFit(*fitted) if request.is_empty else RobustFit(*fitted, request=request, clusters=clusters)

@@ -15,7 +15,6 @@ from whyloss.fitting.solvers.linear_algebra import cholesky
 from whyloss.fitting.solvers.outcomes import Failure
 
 _MOST_NAMED = 8
-_LEAST_UNEXPLAINED = 1e-13  # of a variance, by the elements before it
 
 
 class UnboundedLikelihood(WhylossError):
@@ -93,31 +92,6 @@ def explained(failure: Failure, problem: Problem, parameters: Parameters, starte
     return WhylossError(
         f"There is no finite estimate inside the domains: the likelihood keeps rising as {heading}. {fix}, or use the "
         "simpler model that this limit gives."
-    )
-
-
-def refuse_singular(parameters: Parameters, theta: np.ndarray) -> None:
-    """Rounding can let Cholesky's method through a covariance that is singular."""
-    for name, at in parameters.arrays.squares.items():
-        lower = np.tril(theta[at])
-        unexplained = lower.diagonal(axis1=-2, axis2=-1) ** 2 / (lower**2).sum(axis=-1)
-        if (singular := ~(unexplained > _LEAST_UNEXPLAINED)).any():
-            entry = parameters.labels[at.diagonal(axis1=-2, axis2=-1)[singular][0]]
-            raise singular_covariance(name, f" at {entry}")
-
-
-def failed_condition(message: str, parameters: Parameters) -> WhylossError:
-    for name in parameters.arrays.squares:
-        if name in message and "positive definite" in message:
-            return singular_covariance(name)
-    return WhylossError(f"There is no estimate on these data. {message}")
-
-
-def singular_covariance(name: str, place: str = "") -> WhylossError:
-    return WhylossError(
-        f"The likelihood is unbounded, since the estimate of {name} is singular{place}: an element is constant or "
-        "collinear with others, or there are too few rows. Leave out such columns, or add a prior such as "
-        f"{name} ~ InverseWishart(nu, S)."
     )
 
 

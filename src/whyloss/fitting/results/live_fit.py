@@ -19,7 +19,7 @@ from whyloss.fitting.analysis.structure import structure_of
 from whyloss.fitting.analysis.verified_range import confirm_range
 from whyloss.fitting.data.rows import Rows
 from whyloss.fitting.objective.centring import Centring
-from whyloss.fitting.results.diagnosis import explained, refuse_singular
+from whyloss.fitting.results.diagnosis import explained
 from whyloss.fitting.results.estimate import Estimate
 from whyloss.fitting.results.findings import Record
 from whyloss.fitting.results.inference import Inference, LowerPoint
@@ -52,7 +52,6 @@ class LiveFit(Fit):
 
     def _adopt(self, found: Estimation, moves: int) -> None:
         problem, solution, penalties = found.problem, found.solution, self._penalties
-        refuse_singular(self._parameters, solution.theta)
         confirm_range(problem, self._parameters, solution.theta)
         self._found, self._inference = found, Inference(found, self._parameters, self._centring)
         record = Record(

@@ -49,13 +49,7 @@ def clarified(problem: Problem, failure: Failure, free: np.ndarray) -> Failure:
         return failure
     direction = _disproportion(problem, theta, free)
     if _values_in_spike(problem, theta):
-        # A level's own scale is no slot's level, so only the search knows which one has run away.
-        return Failure(
-            "unbounded",
-            theta,
-            -np.inf,
-            failure.direction if problem.loss.indexed and not direction.any() else direction,
-        )
+        return Failure("unbounded", theta, -np.inf, direction)
     in_ridge = np.abs(direction * failure.direction).max() > 1e-3
     if (failure.kind == "stalled" and direction.any()) or (failure.kind == "flat" and in_ridge):
         # Towards a limit, the objective levels off in the logarithm. If it has not, the search shows nothing.
@@ -154,17 +148,21 @@ def _disproportion(problem: Problem, theta: np.ndarray, free: np.ndarray) -> np.
     size = np.abs(y).max() or 1.0
     lengths = np.array([size, np.ptp(y) or size])
     for slot, unit in problem.loss.units.items():
-        at = problem.chain.level(slot)
-        if at is None or at not in free:
+        operand, level = problem.chain.operands[slot], problem.chain.level(slot)
+        if operand.labels and operand.design is None and operand.partner is None:
+            at = free[(free >= operand.span.start) & (free < operand.span.stop)]
+        else:
+            at = free[free == level]
+        if not len(at):
             continue
-        ends = np.isfinite(problem.space.ends[:, at]).sum()
+        values, ends = theta[at, None], np.isfinite(problem.space.ends[:, at[0]]).sum()
         if ends == 1:
-            excess = np.log(abs(theta[at]) + 1e-300) - unit.power * np.log(lengths)
+            excess = np.log(np.abs(values) + 1e-300) - unit.power * np.log(lengths)
         elif not ends and unit.shift:
-            excess = theta[at] - unit.of(lengths)
+            excess = values - unit.of(lengths)
         elif not ends and unit.is_pure_number:
-            excess = np.arcsinh(theta[at : at + 1])
+            excess = np.arcsinh(values)
         else:
             continue
-        direction[at] = np.sign(excess[0]) if np.abs(excess).min() > _FAR else 0
+        direction[at] = np.where(np.abs(excess).min(axis=1) > _FAR, np.sign(excess[:, 0]), 0)
     return direction
