@@ -89,6 +89,16 @@ def test_a_singular_covariance_is_refused(second):
         NORMAL.fit({"y": np.c_[Y[:, 0], second]})
 
 
+def test_a_bad_cell_is_named_although_the_closed_form_finds_it():
+    model, counts = Model("y ~ Multinomial(m, p)"), {"red": [1, 0, 2], "green": [3, 1, 0.5]}
+    with pytest.raises(WhylossError, match="element `green`, row 3"):
+        model.fit(counts)
+    large = np.tile(Y, (400, 1))
+    large[7, 1] = np.nan
+    with pytest.raises(WhylossError, match=r"`y\[1\]`, row 8, has a missing value"):
+        NORMAL.fit({"y": large})
+
+
 def test_a_closed_form_notices_that_its_data_has_changed():
     values = Y.copy()
     fit = NORMAL.fit({"y": values})

@@ -107,6 +107,8 @@ def fit(
         )
     with np.errstate(all="ignore"):
         levels = dict.fromkeys(binding.columns[name] for name in structure.indices) | _levels(source.table, categorical)
+        solved = structure.has_arrays and not (is_marginal or penalties.searched) and hasattr(structure.module, "solve")
+        source = LocalSource(source.table, checks_later=True) if solved else source
         loaded = source.load(structure, binding, levels, intercept, drop_missing)
         clusters = cluster_codes(Columns(source.table, binding, levels, drop_missing), cluster) if cluster else None
         parameters, data = Parameters(structure, loaded.coding, intercept, loaded.classes, lengths), loaded.data
@@ -115,8 +117,10 @@ def fit(
             from whyloss.fitting.latent.dispatch import fit_latent
 
             assert isinstance(data, Rows)
-            loaded.refuse_missing()
+            loaded.check()
             return fit_latent(Task(parameters, penalties, data, given, loaded.dropped, decimal))
+        if solved and parameters.holds_zeros:  # so that it is searched for after all
+            loaded.check()
         kernels = row_kernels(penalties.model, data, folding.folds if penalties.searched else 0)
         problem = problem_of(parameters, penalties, data, kernels)
         centring = Centring(problem, wanted=not start)
@@ -126,7 +130,7 @@ def fit(
             with problem.threads():
                 found = estimator.estimate(given, penalties.stated, penalties.searched, folding)
         except (Failure, ValueError) as error:
-            loaded.refuse_missing()
+            loaded.check()
             if isinstance(error, Failure):
                 raise explained(error, problem, parameters, bool(start)) from None
             if isinstance(error, NoClosedForm):

@@ -38,7 +38,7 @@ class Loaded(NamedTuple):
     data: Data
     classes: int
     dropped: int
-    refuse_missing: Callable[[], None]  # searches the matrices that were too large to search beforehand
+    check: Callable[[], Any]  # makes the checks that were put off, such as that of a large matrix for missing values
 
 
 def refuse_empty(count: int, dropped: int) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from whyloss.fitting.data.binding import Binding
@@ -31,6 +32,7 @@ def open_source(table: Any, arrays: Mapping[str, Any], decimal: str | None) -> S
 
 class LocalSource(NamedTuple):
     table: Table
+    checks_later: bool = False  # for a closed form, which checks the rows itself
 
     def load(
         self, expected: Expectations, binding: Binding, levels: Categorical, intercept: bool, drop: bool
@@ -38,5 +40,6 @@ class LocalSource(NamedTuple):
         columns = Columns(self.table, binding, levels, drop)
         refuse_empty(columns.count if columns.kept is None else len(columns.kept), columns.dropped)
         coding = coding_for(expected, binding, columns.kinds(), intercept)
-        rows = checked_rows(expected.module, expected.checked, coding, columns)
-        return Loaded(coding, rows, class_count(expected, coding, rows), columns.dropped, columns.refuse_missing)
+        checked = partial(checked_rows, expected.module, expected.checked, coding, columns)
+        rows, check = (coding.rows(columns), checked) if self.checks_later else (checked(), columns.refuse_missing)
+        return Loaded(coding, rows, class_count(expected, coding, rows), columns.dropped, check)
