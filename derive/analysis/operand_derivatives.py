@@ -1,7 +1,6 @@
 """The derivative of a term in a typical entry of each of its operands, through any sums over a vector's entries."""
 
 from collections.abc import Sequence
-from functools import singledispatch
 
 import sympy as sp
 
@@ -9,11 +8,10 @@ from whyloss.derive.analysis.abbreviations import Abbreviations
 from whyloss.derive.analysis.entry_derivatives import HERE, entry_derivatives
 from whyloss.derive.analysis.spot_checks import SpotChecker
 from whyloss.derive.analysis.term_derivatives import term_derivatives
-from whyloss.derive.maps.arrays import Elementwise, LogSoftmax, Total
 from whyloss.derive.maps.forms import SumAlong
+from whyloss.derive.maps.plates import Plate
 from whyloss.derive.maps.predictors import Map
 from whyloss.derive.maps.slots import Slot
-from whyloss.derive.maps.summaries import Gather
 from whyloss.derive.steps.derivation import Term
 from whyloss.derive.symbolic.calculus import derivative
 from whyloss.derive.symbolic.named_functions import Indicator
@@ -57,37 +55,28 @@ def _outer_slopes(term: Term, names: Abbreviations, checker: SpotChecker) -> Slo
     return [(slot.map, first[at]) for at, slot in enumerate(slots)] if len(first) == len(slots) else None
 
 
-@singledispatch
 def _passed_on(map_: Map, slope: sp.Expr, slots: dict[Map, Slot], checker: SpotChecker) -> Slopes | None:
     """One step of the chain rule: from the slope in a map's value to the slopes in its inputs."""
+    if (formula := map_.entry_formula) is not None:
+        own = {source: derivative(formula, slots[source].symbol) for source in map_.inputs}
+        checker.slopes((formula, slots[source].symbol, part) for source, part in own.items())
+        plate = map_.plates[-1]
+        # A number that all entries share collects the slopes of them all.
+        return [(one, slope * part if plate in one.plates else _sum(slope * part, plate)) for one, part in own.items()]
+    source, *others = map_.inputs
+    if others or not source.plates:
+        return None
+    plate = source.plates[-1]
+    if (position := getattr(map_, "picked", None)) is not None:
+        return [(source, slope * Indicator(sp.Eq(position, plate.index)))]
+    if map_.form == SumAlong(source.form, plate.index, plate.size):
+        return [(source, slope)]
+    if map_.form == source.form - sp.log(SumAlong(sp.exp(source.form), plate.index, plate.size)):
+        # A log-probability has the Jacobian I - 1·pᵀ, so the slope aₖ becomes aₖ - pₖ·Σ a.
+        return [(source, slope - sp.exp(slots[map_].symbol) * _sum(slope, plate))]
     return None
 
 
-@_passed_on.register
-def _(map_: Total, slope: sp.Expr, slots: dict[Map, Slot], checker: SpotChecker) -> Slopes | None:
-    return [(map_.source, slope)]
-
-
-@_passed_on.register
-def _(map_: Gather, slope: sp.Expr, slots: dict[Map, Slot], checker: SpotChecker) -> Slopes | None:
-    return [(map_.source, slope * Indicator(sp.Eq(map_.position, map_.summed_over.index)))]
-
-
-@_passed_on.register
-def _(map_: Elementwise, slope: sp.Expr, slots: dict[Map, Slot], checker: SpotChecker) -> Slopes | None:
-    own = {slot: derivative(map_.formula, slot.symbol) for slot in map_.slots}
-    checker.slopes((map_.formula, slot.symbol, part) for slot, part in own.items())
-    plate = map_.plates[-1]
-    # A number that all entries share collects the slopes of them all.
-    return [
-        (slot.map, slope * part if plate in slot.map.plates else SumAlong(slope * part, plate.index, plate.size))
-        for slot, part in own.items()
-    ]
-
-
-@_passed_on.register
-def _(map_: LogSoftmax, slope: sp.Expr, slots: dict[Map, Slot], checker: SpotChecker) -> Slopes | None:
-    """The Jacobian is I - 1·pᵀ, so the slope aₖ becomes aₖ - pₖ·Σ a."""
-    number, rest = slope.as_coeff_Mul()
-    total = number * SumAlong(rest, map_.over.index, map_.over.size)
-    return [(map_.source, slope - sp.exp(slots[map_].symbol) * total)]
+def _sum(body: sp.Expr, plate: Plate) -> sp.Expr:
+    number, rest = body.as_coeff_Mul()
+    return number * SumAlong(rest, plate.index, plate.size)

@@ -30,7 +30,7 @@ class Collection(Writing):
             raise WhylossError('A collection needs at least one model, as in Collection("ridge", "lasso").')
 
     def documents(self, options: Options) -> list[Document]:
-        from whyloss.codegen.documents.typesetting.model_notation import refuse_unknown_symbols, symbol_keys
+        from whyloss.codegen.documents.typesetting.letters import refuse_unknown_symbols, symbol_keys
 
         keys = [symbol_keys(model.derivation.assumptions) for model in self.models]
         refuse_unknown_symbols(options.symbols, [key for own in keys for key in own])

@@ -8,7 +8,8 @@ from whyloss.codegen.documents.sections.page import Page
 from whyloss.codegen.documents.typesetting import typeset as ts
 from whyloss.codegen.documents.typesetting.blocks import say
 from whyloss.codegen.documents.typesetting.conditions import membership
-from whyloss.codegen.documents.typesetting.model_notation import GIVEN, law_keys
+from whyloss.codegen.documents.typesetting.letters import law_keys
+from whyloss.codegen.documents.typesetting.model_notation import GIVEN
 from whyloss.codegen.documents.typesetting.names import Name, as_typed
 from whyloss.codegen.documents.typesetting.typeset import Math, atom
 from whyloss.derive.analysis.recognition import vocabulary

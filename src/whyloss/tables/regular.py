@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import count, islice
+from typing import Any
 
 import numpy as np
 
@@ -67,7 +68,7 @@ class Body:
         quick = {at: known.__getitem__ for at, known in codes.items()}
         careful = dict.fromkeys(range(len(numeric)), self._number) | quick
 
-        def parsed(lines: list[str], converters: dict) -> np.ndarray:  # type: ignore[type-arg]
+        def parsed(lines: list[str], converters: dict[int, Any]) -> np.ndarray:
             return np.loadtxt(
                 lines, delimiter=self.delimiter, comments=None, quotechar='"', ndmin=2, converters=converters
             )
@@ -109,7 +110,7 @@ def _is_regular(columns: list[Parsed]) -> bool:
     texts = [column.texts for column in columns if isinstance(column, CodedCells)]
     if any((np.strings.find(own, mark) >= 0).any() for own in texts for mark in '"\n\r'):
         return False
-    empty = np.True_
+    empty = np.array(True)
     for column in columns:
         if isinstance(column, CodedCells):
             empty = empty & (np.strings.strip(column.texts) == "")[column.codes]

@@ -22,6 +22,7 @@ from whyloss.codegen.documents.typesetting.printer import Signed
 from whyloss.codegen.documents.typesetting.typeset import Math, atom
 from whyloss.codegen.documents.typesetting.vectors import with_products
 from whyloss.derive.distributions.laws import Shifted
+from whyloss.derive.distributions.responses import Transformed
 from whyloss.derive.model.totals import EVIDENCE, total
 from whyloss.derive.steps.derivation import SCALES
 from whyloss.derive.symbolic import functions as fn
@@ -87,7 +88,7 @@ class Steps:
             )
             density = page.math(page.readable(self.by_rule["additive noise"].form))
             self._chain([self._line(lead, name, density, "additive noise")])
-        if "change of variable" in self.waiting:
+        if "change of variable" in self.waiting and isinstance(law, Transformed):
             subject = page.inline(page.noted(law.subject(y)))
             lead = say(
                 "The distribution is that of {}. By the change of variable, the density of {} is its density times "
