@@ -234,6 +234,9 @@ class ModelNotation(Letters):
         leaves = {symbol: leaf for symbol, leaf in self.assumptions.leaves.items() if leaf in factor.operands}
         forms = factor.forms | {symbol: leaf.form for symbol, leaf in leaves.items() if symbol != leaf.unknown}
         forms = {symbol: inner_products(self._with_shares(factor, form)) for symbol, form in forms.items()}
+        if factor.law.support.integer:
+            factorials = {sp.loggamma(factor.variable + 1): sp.log(sp.factorial(factor.variable))}
+            forms = {symbol: form.xreplace(factorials) for symbol, form in forms.items()}
         if factor.law.variable_shape is not None and factor.plates and OVER_ROWS not in factor.plates:
             one_row = At(factor.variable, *(plate.index for plate in factor.plates))
             forms = {symbol: form.xreplace({factor.variable: one_row}) for symbol, form in forms.items()}

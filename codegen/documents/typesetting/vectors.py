@@ -167,6 +167,5 @@ def _exponential(term: sp.Expr) -> sp.Expr:
         if isinstance(factor, sp.log):
             return factor.args[0] ** (term / factor)
         if isinstance(factor, sp.loggamma):
-            count = factor.args[0] - 1
-            return (sp.factorial(count) if count.is_Symbol else sp.gamma(count + 1)) ** (term / factor)
+            return sp.gamma(factor.args[0]) ** (term / factor)
     return sp.exp(term)
