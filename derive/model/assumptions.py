@@ -49,18 +49,10 @@ class Unknown(Variable):
     increasing: bool = False  # whether each element must exceed the one before it
     anchored: bool = False  # whether only the differences between its levels matter, so that the first is 0
 
-    @property
-    def kind(self) -> str:  # TEMPORARY: goes once nothing asks for it
-        return "cutpoints" if self.increasing else ("scalar", "weights", "class_weights")[len(self.plates)]
-
 
 @dataclass(frozen=True)
 class Constant(Variable):
     """A variable whose value is given."""
-
-    @property
-    def kind(self) -> str:  # TEMPORARY: goes once nothing asks for it
-        return "per_row" if self.per_row else ("shared", "vector", "matrix")[len(self.plates)]
 
 
 @dataclass(frozen=True)
