@@ -2,10 +2,12 @@
 
 import copyreg
 import hashlib
+import inspect
 import linecache
 import os
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import lru_cache, partial, update_wrapper
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -14,6 +16,7 @@ from typing import Any
 
 from whyloss.codegen.targets.registry import IMPORT_THEIR_LIBRARY
 from whyloss.derive.base.extras import require
+from whyloss.derive.model.assumptions import Assumptions
 
 
 class GeneratedModule(ModuleType):
@@ -34,6 +37,39 @@ class _ModuleFunction(partial[Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return getattr, (self.module, self.func.__name__)
+
+
+class ResponseFirst(ModuleType):
+    """A module whose per-row pair takes an interval's upper end after its `operands`, as it does any other constant.
+
+    Users give the two ends together. With this view, fits and verification call every model's functions alike.
+    """
+
+    def __init__(self, module: ModuleType, operands: int) -> None:
+        super().__init__(module.__name__)
+        vars(self).update(vars(module))
+        self._arguments = module, operands
+        for name in ("nll", "nll_derivatives"):
+            if hasattr(module, name):
+                setattr(self, name, _with_second_argument_later(getattr(module, name), operands))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ResponseFirst, self._arguments
+
+
+def _with_second_argument_later(function: Callable[..., Any], places: int) -> Callable[..., Any]:
+    def reordered(first: Any, *others: Any, **options: Any) -> Any:
+        return function(first, others[places], *others[:places], *others[places + 1 :], **options)
+
+    signature = inspect.signature(function)
+    parameters = [*signature.parameters.values()]
+    parameters.insert(1 + places, parameters.pop(1))
+    reordered.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    return reordered
+
+
+def response_first(module: ModuleType, assumptions: Assumptions) -> ModuleType:
+    return ResponseFirst(module, len(assumptions.operands)) if assumptions.likelihood.law.ends else module
 
 
 @lru_cache(maxsize=256)

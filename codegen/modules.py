@@ -8,7 +8,7 @@ from types import ModuleType
 import sympy as sp
 
 from whyloss.codegen.kernels.ranges import Ranges
-from whyloss.codegen.loading import load_module
+from whyloss.codegen.loading import load_module, response_first
 from whyloss.codegen.targets.registry import module_source
 from whyloss.codegen.verify.report import Report
 from whyloss.codegen.verify.survey import Survey
@@ -33,9 +33,19 @@ def _chosen(functions: Iterable[str] | str | None) -> tuple[str, ...] | None:
     return tuple(sorted(set(names)))
 
 
+def _with_latent_integrated(derivation: Derivation) -> Derivation:
+    """The marginal model, where a row's latent number can be integrated out in closed form."""
+    if not derivation.assumptions.latent or derivation.assumptions.variational:
+        return derivation
+    from whyloss.derive.marginals.scalar import marginal_of
+
+    marginal = bounded(partial(marginal_of, derivation), "Integrating out the latent variable")
+    return derivation if marginal is None else bounded(lambda: marginal.derivation, "Deriving the marginal model")
+
+
 class Modules:
     def __init__(self, derivation: Derivation, name: str | None) -> None:
-        self.derivation, self.name = derivation, name
+        self.derivation, self.name = _with_latent_integrated(derivation), name
         self._sources: dict[tuple[str, bool, tuple[str, ...] | None], str] = {}
 
     def drafted(self, target: str, functions: Iterable[str] | str | None = None) -> str:
@@ -43,7 +53,7 @@ class Modules:
 
     def draft(self, target: str = "numpy") -> ModuleType:
         """With no range, for a search whose trial steps may stray. Its answer must still pass the real module."""
-        return load_module(self.drafted(target), target)
+        return response_first(load_module(self.drafted(target), target), self.derivation.assumptions)
 
     @cached_property
     def survey(self) -> Survey:
@@ -64,15 +74,20 @@ class Modules:
             )
         return self._written(target, self.survey.ranges, chosen)
 
-    def compiled(self, target: str = "numpy", functions: Iterable[str] | str | None = None) -> ModuleType:
+    def imported(self, target: str = "numpy", functions: Iterable[str] | str | None = None) -> ModuleType:
+        """That same text, as users get it."""
         return load_module(self.source(target, functions), target)
+
+    def compiled(self, target: str = "numpy", functions: Iterable[str] | str | None = None) -> ModuleType:
+        """The same, with its arguments in the order that `draft` has them."""
+        return response_first(self.imported(target, functions), self.derivation.assumptions)
 
     def verified(self, target: str, functions: Iterable[str] | str | None = None) -> Report:
         """The report on what `source` writes or, where it refuses to, on the draft."""
         if self.survey.faults:
-            return self.report(self.draft(target), target)
-        part = None if functions is None else self.compiled(target, functions)
-        return self.report(self.compiled(target), target, part)
+            return self.report(load_module(self.drafted(target), target), target)
+        part = None if functions is None else self.imported(target, functions)
+        return self.report(self.imported(target), target, part)
 
     def tests(self, name: str, target: str, functions: Iterable[str] | str | None = None) -> str:
         """A pytest file for the module that `source` writes, saved as `name`.py."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import product
 
 import sympy as sp
 
@@ -102,6 +103,11 @@ class Layout:
         summed = [one for one in self.assumptions.observations if one.symbol in self.assumptions.latent and one.levels]
         if len(summed) > 1:
             raise WhylossError("A module can sum out only one latent class. Join them into one.")
+        for one, factor in product(summed, self.assumptions.observed):
+            if factor.variable == one.symbol and not (factor.has_summaries or one.domain.upper.is_finite):
+                raise WhylossError(
+                    f"A module cannot sum out {one.symbol}, which has no largest value. Use Categorical."
+                )
         return summed[0] if summed and not self.assumptions.variational else None
 
     def constants_of(self, *terms: Term, with_labels: bool = False) -> tuple[Constant, ...]:

@@ -10,7 +10,7 @@ from whyloss.codegen.stable.stabiliser import Stabiliser
 from whyloss.derive.symbolic.calculus import symbols_of
 from whyloss.derive.symbolic.knowledge import Knowledge
 
-LOSS, MEAN = "loss", "mean"
+LOSS, MEAN, DIVERGENCE = "loss", "mean", "divergence"
 ROW = "row"  # the key of bounds on the entries of a row's vectors
 
 

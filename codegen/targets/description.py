@@ -268,6 +268,8 @@ class Description:
                 "where they cannot, as for a level that no row has, give them in `sizes`."
             )
         unseen = [one for one in self.assumptions.latent if not self.layout.latent_class]
+        if self.assumptions.variational:
+            notes.append("`nll` is the reconstruction term: -log of the response's density, given the latent variable.")
         if unseen and not self.assumptions.variational:
             notes.append(
                 f"These functions are conditional on {', '.join(map(self.formula, unseen))}: nothing here integrates "

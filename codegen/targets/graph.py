@@ -43,6 +43,7 @@ class Program:
     checks: list[Check] = field(default_factory=list)
     formulas: list[Formula] = field(default_factory=list)
     result: str = ""
+    share: str = "1.0"  # what multiplies exp(-result)
 
 
 class Graph:
@@ -51,12 +52,18 @@ class Graph:
     def __init__(self, plan: Plan, printer: Callable[[Spelling], Printer] = Printer) -> None:
         self.plan, self._printer = plan, printer
 
-    def row_program(self, whole_density: bool = True) -> Program:
-        """Each row's -log density with every observed variable given, or else its term of J over `plan.scale`."""
+    def row_program(self, whole_density: bool = True, share_apart: bool = False) -> Program:
+        """Each row's -log density with every observed variable given, or else its term of J over `plan.scale`.
+
+        With `share_apart`, a latent class whose probability is simply an entry of a vector keeps that as `share`.
+        """
         plan, program, losses = self.plan, Program(), []
         leaves = {operand.map: operand.name for operand in plan.operands}
         for term in plan.layout.observed:
-            if whole_density or term.body != 0 or term.factor.constraints or term is plan.derivation.data:
+            latent, factor = plan.layout.latent_class, term.factor
+            if share_apart and latent and factor.variable == latent.symbol and factor.density in factor.variables:
+                program.share = _Writer(plan, factor, program, leaves, self._printer).code(factor.density, ())
+            elif whole_density or term.body != 0 or term.factor.constraints or term is plan.derivation.data:
                 loss = _Writer(plan, term.factor, program, leaves, self._printer).loss(self.outer(term, whole_density))
                 ratio = sp.S.One if whole_density else term.coefficient / plan.scale
                 losses.append(loss if ratio == 1 else f"{plan.plain(ratio, as_factor=True)} * {loss}")
@@ -163,11 +170,11 @@ class _Writer:
                 self.program.lines.append(f"{self.plan.names(symbol)} = {value}")
 
     def _applied(self, formula: Formula, plates: Sequence[Plate]) -> str:
-        inputs = [self._symbol(symbol, plates) for symbol in formula.inputs]
+        inputs = [self.code(symbol, plates) for symbol in formula.inputs]
         self.program.formulas.append(formula)
         return f"_apply({', '.join([formula.name, *inputs])})"
 
-    def _symbol(self, symbol: sp.Symbol, plates: Sequence[Plate]) -> str:
+    def code(self, symbol: sp.Symbol, plates: Sequence[Plate]) -> str:
         """The code of a symbol's values, ready to meet an array over these plates."""
         own, code = self.plates.get(symbol, ()), None
         if symbol in self.slots:
@@ -208,7 +215,7 @@ class _Writer:
     def _of_entries(self, map_: Map, formula: sp.Expr, purpose: str) -> str:
         """A sum of multiples of symbols is written out. Any other formula gets a kernel."""
         if all(part.is_Number or part.as_coeff_Mul()[1].is_Symbol for part in sp.Add.make_args(formula)):
-            return self.printer(lambda symbol: self._symbol(symbol, map_.plates))(formula)
+            return self.printer(lambda symbol: self.code(symbol, map_.plates))(formula)
         variables = tuple(symbol for symbol in self.slots if symbol in formula.free_symbols & self.moving)
         others = _in_order(self.plan, self.factor, formula.free_symbols - set(variables))
         factor, about = replace(self.factor, requirements=()), f"Each entry's part of {purpose}"
@@ -225,7 +232,7 @@ class _Writer:
         plates = list(dict.fromkeys([*outer, *inner]))
 
         def spell(symbol: sp.Symbol) -> str:
-            code = self._symbol(symbol, plates)
+            code = self.code(symbol, plates)
             return f"_value({code})" if symbol in self.moving else code
 
         extra = [plate for plate in plates[len(outer) :] if plate != OVER_ROWS]

@@ -119,6 +119,20 @@ class Arguments:
         return lines
 
     @property
+    def divergence(self) -> list[str]:
+        """Convert and check the arguments of `kl`."""
+        plan, formula = self.plan, self.plan.divergence
+        assert formula is not None
+        names = plan.spelled(formula.inputs)
+        lines = [f"{name} = _array({text(name)}, {name}, (None,) * np.ndim({name}))" for name in names]
+        needs = [*formula.factor.requirements]
+        lines += self.required(
+            [*map(plan.checks.of, needs), *plan.checks.of_constants(plan.layout.among(formula.inputs))]
+        )
+        head = ", ".join(names) if len(names) > 1 else f"({names[0]},)"
+        return [*lines, f"{head} = np.broadcast_arrays({', '.join(names)})"]
+
+    @property
     def finite_operands(self) -> list[str]:
         return [self.finite(operand.name) for operand in self.plan.operands]
 

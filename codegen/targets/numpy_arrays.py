@@ -46,8 +46,9 @@ class Arrays:
         guards = values.required(plan.checks.in_range([one for one in bounds if not one.for_curvature], ()))
         if narrower := values.required(plan.checks.in_range([one for one in bounds if one.for_curvature], ())):
             guards += [f"if _order({', '.join(plan.spelled(moving))}) == 2:", *(f"    {line}" for line in narrower)]
-        program = self.graph.row_program(whole_density)
-        return [*guards, *self._statements(program), f"return {program.result}"]
+        program = self.graph.row_program(whole_density, share_apart=True)
+        result = f"{program.share}, {program.result}" if self.latent else program.result
+        return [*guards, *self._statements(program), f"return {result}"]
 
     def prior_body(self, whole_density: bool) -> list[str]:
         """From the flat array to the priors' total."""
@@ -250,6 +251,15 @@ class Arrays:
         return [f"{name} = _labels({self.sizes}, {text(name)}, {name}, {text(axis)})" for name, axis in axes.items()]
 
     @property
+    def _class_limit(self) -> list[str]:
+        """A latent class whose law has a fixed number of outcomes has that many."""
+        latent = self.latent
+        if not (latent and latent.levels and latent.domain.upper.is_finite):
+            return []
+        size, count = self.plan.size(latent.levels), int(latent.domain.upper) + 1
+        return [f'_require({size} == {count}, "The number of classes", {size}, "{count}")']
+
+    @property
     def size_meanings(self) -> str:
         """What `sizes` may name: an axis, a label, or an unknown, for the axis that data are least able to give."""
         plan, meanings = self.plan, {}
@@ -288,6 +298,7 @@ class Arrays:
         lines += self._domain_lines(variables) + self._joint_lines(variables)
         lines += [f'{plan.unknowns} = _array("{plan.unknowns}", {plan.unknowns}, (None,))'] if params else []
         lines += [self._settled(variables, plan.unknowns if params else "None"), *self._label_lines(variables)]
+        lines += self._class_limit
         if not weighted:
             return lines
         weights = f'_shaped({text(plan.weights)}, {plan.weights}, ({self.sizes}["n"],))'
@@ -327,8 +338,8 @@ class Arrays:
         lines += self._domain_lines([*variables, *(plan.operands if operands else ())]) + self._joint_lines(variables)
         if operands:
             lines += self._class_count(operand.axes for operand in plan.operands)
-            on_operands = {str(plate.size) for operand in plan.operands for plate in operand.axes} | {"K"}
-            lines += self._label_lines(
+            on_operands = {str(plate.size) for operand in plan.operands for plate in operand.axes}
+            lines += self._class_limit + self._label_lines(
                 one for one in variables if not one.levels or str(one.levels.size) in on_operands
             )
         return lines

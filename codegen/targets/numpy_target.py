@@ -47,9 +47,9 @@ def definitions(plan: Plan, renamed: Mapping[str, str] | None = None) -> Library
     names = renamed or {}
     given = context(plan) | {"named": lambda name: names.get(name, name)}
     found = Library.written(render("code/numpy.py.j2", **given) if plan.layout.scalar_rows else "")
-    if plan.layout.is_plain:
-        return found
-    return found | Library.written(render("code/numpy_arrays.py.j2", **given, arrays=Arrays(plan)))
+    if not plan.layout.is_plain:
+        found |= Library.written(render("code/numpy_arrays.py.j2", **given, arrays=Arrays(plan)))
+    return found | Library.written(render("code/divergence.py.j2", **given) if plan.divergence else "")
 
 
 def numpy_library(plan: Plan, renamed: Mapping[str, str] | None = None) -> Library:

@@ -11,8 +11,8 @@ import sympy as sp
 
 from whyloss.codegen.kernels.elementary import elementary
 from whyloss.codegen.kernels.layout import LOG_DETERMINANT, Layout
-from whyloss.codegen.kernels.ranges import LOSS, MEAN, Ranges, bounds_on, prior_key
-from whyloss.codegen.stable.primitives import Sigmoid, Softplus
+from whyloss.codegen.kernels.ranges import DIVERGENCE, LOSS, MEAN, Ranges, bounds_on, prior_key
+from whyloss.codegen.stable.primitives import Digamma, Sigmoid, Softplus, Trigamma
 from whyloss.codegen.stable.stabiliser import Stabiliser
 from whyloss.codegen.targets.checks import Checks
 from whyloss.codegen.targets.description import Description
@@ -22,11 +22,11 @@ from whyloss.codegen.targets.printer import PRODUCT, Printer
 from whyloss.derive.base.errors import WhylossError, did_you_mean
 from whyloss.derive.maps.forms import Determinant
 from whyloss.derive.maps.plates import CLASS_COUNT, OVER_ROWS, ROW_COUNT, Plate
-from whyloss.derive.maps.predictors import Map
+from whyloss.derive.maps.predictors import Map, Output
 from whyloss.derive.maps.slots import Slot
 from whyloss.derive.model.assumptions import Constant, Factor, Variable
 from whyloss.derive.steps.derivation import Derivation
-from whyloss.derive.symbolic.domains import REAL, Domain
+from whyloss.derive.symbolic.domains import REAL, Domain, Requirement
 from whyloss.derive.symbolic.functions import Auxiliary
 
 _ACCEPTING = '''
@@ -73,6 +73,11 @@ class Operand:
         """By how many the response's classes outnumber a vector's entries."""
         assert self.map.along is not None
         return int(CLASS_COUNT - self.map.along.size)
+
+
+def computable(expr: sp.Expr) -> sp.Expr:
+    """An expectation, with its digamma and trigamma functions as the primitives that kernels know."""
+    return expr.replace(sp.polygamma, lambda order, a: (Trigamma if order else Digamma)(a))
 
 
 class Plan:
@@ -125,8 +130,12 @@ class Plan:
             found["neg_log_posterior"] = [self.unknowns, *data, *self.spelled(assumptions.constants)]
             found["penalty_weights"] = self.spelled(self.lambda_constants)
             found["solve"] = of_objective  # where there is a closed form
-        found["nll"] = found["nll_derivatives"] = [*self.observed, *operands, *row_constants]
+        ends = self.spelled(assumptions.likelihood.law.ends[1:])  # an interval's upper end follows its lower one
+        others = [name for name in row_constants if name not in ends]
+        found["nll"] = found["nll_derivatives"] = [*self.observed, *ends, *operands, *others]
         found["mean"] = [*operands, *row_constants]  # where the law has one
+        if self.divergence:
+            found["kl"] = self.spelled(self.divergence.inputs)
         found["check_data"] = [*self.observed, *row_constants]
         return found
 
@@ -294,6 +303,33 @@ class Plan:
         range_key = MEAN if name == "mean" else None
         about = "The expected response of each row"
         return self.formula(name, about, expr, replace(factor, requirements=kept), inputs, range_key, result)
+
+    @cached_property
+    def divergence(self) -> Formula | None:
+        """KL(q ‖ prior) for one element of a latent variable, where that has a closed form.
+
+        Its factor's slots are the parameters of q, and then any of the prior's.
+        """
+        if len(self.assumptions.variational) != 1:
+            return None
+        from whyloss.derive.marginals.elbo import bound_of
+
+        bound = bound_of(self.derivation)
+        if bound.kl is None or bound.prior.has_summaries or bound.prior.given:
+            return None
+        own = [Slot(one.symbol, Output(one.symbol, one.symbol, ())) for one in bound.parameters]
+        needs = [Requirement(one.symbol, one.domain, one.symbol.name) for one in bound.parameters]
+        needs += [need for need in bound.knowledge.requirements if bound.variable not in need.free_symbols]
+        needs = [need for need in needs if need.domain != REAL]
+        factor = replace(
+            bound.prior,
+            density=sp.exp(-bound.kl, evaluate=False),
+            slots=(*own, *bound.prior.slots),
+            requirements=tuple({(need.expr, need.domain): need for need in needs}.values()),
+        )
+        inputs = [*(slot.symbol for slot in factor.slots), *self.layout.among(bound.prior.law.free_symbols)]
+        about = f"KL(q || prior) for each element of {self.names(bound.variable)}"
+        return self.formula("kl", about, computable(bound.kl), factor, inputs, DIVERGENCE, "divergence")
 
     @cached_property
     def priors(self) -> tuple[Prior, ...]:

@@ -1,7 +1,7 @@
 """The elementwise formulas of a module, each with the functions that compute it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import Any
@@ -10,7 +10,8 @@ import numpy as np
 import sympy as sp
 
 from whyloss.codegen.kernels.layout import Layout
-from whyloss.codegen.kernels.ranges import LOSS, MEAN, prior_key
+from whyloss.codegen.kernels.ranges import DIVERGENCE, LOSS, MEAN, prior_key
+from whyloss.codegen.targets.formulas import Formula as PlannedFormula
 from whyloss.codegen.targets.formulas import Prior
 from whyloss.codegen.targets.graph import Graph
 from whyloss.codegen.targets.plan import Plan
@@ -54,14 +55,15 @@ class Subject:
         return [
             slot.symbol
             for slot in self.term.factor.slots
-            if slot.map.operand.per_row and self.layout.assumptions.domains[slot.symbol] == Domain()
+            if slot.map.operand.per_row and self.domains[slot.symbol] == Domain()
         ]
 
     @cached_property
     def domains(self) -> dict[sp.Symbol, Domain]:
         """The response comes last, with its whole support."""
         assumptions = self.layout.assumptions
-        found = {symbol: domain for symbol, domain in assumptions.domains.items() if symbol in self.inputs}
+        of_q = {one.symbol: one.domain for stand_in in assumptions.variational for one in stand_in.parameters}
+        found = {symbol: domain for symbol, domain in (of_q | assumptions.domains).items() if symbol in self.inputs}
         if assumptions.response in found:
             found[assumptions.response] = assumptions.likelihood.law.support
         return found
@@ -69,7 +71,9 @@ class Subject:
     @cached_property
     def requirements(self) -> list[Requirement]:
         assumptions = self.layout.assumptions
-        needs = [need for factor in assumptions.factors for need in factor.requirements]
+        needs = [
+            need for factor in dict.fromkeys((*assumptions.factors, self.term.factor)) for need in factor.requirements
+        ]
         needs.append(Requirement(assumptions.response, assumptions.response_domain, "the response"))
         return [need for need in needs if need.free_symbols <= set(self.inputs)]
 
@@ -102,6 +106,8 @@ def subjects(plan: Plan) -> Iterator[Subject]:
         yield from _of_rows(plan)
     elif is_one_kernel(layout.derivation.data.factor):
         yield _among_arrays(plan, LOSS, layout.derivation.data)
+    if plan.divergence:
+        yield _of_divergence(plan, plan.divergence)
     for prior in plan.priors:
         if is_one_kernel(prior.term.factor):
             key = prior_key(prior.number)
@@ -126,6 +132,15 @@ def _among_arrays(plan: Plan, key: str, term: Term, prior: Prior | None = None) 
     if plan.assumptions.specified and not plan.layout.latent_class:
         outputs.append(_staged(kept.name, kept.inputs, count))
     return Subject(key, plan.layout, term, Formula.of(term), _inputs(plan, term.factor, whole.inputs), outputs)
+
+
+def _of_divergence(plan: Plan, kl: PlannedFormula) -> Subject:
+    """Its reference is the closed form, which quadrature has confirmed."""
+    factor, density = kl.factor, sp.Symbol("density")
+    exact = -factor.density.args[0]
+    formula = Formula(exact, frozenset(), with_derivatives=False)
+    term = Term(replace(factor, slots=()), None, density, factor.density, exact, exact, sp.S.One)
+    return Subject(DIVERGENCE, plan.layout, term, formula, kl.inputs, [_value("kl", kl.inputs)])
 
 
 def _of_prior(plan: Plan, key: str, prior: Prior) -> Subject:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from whyloss.codegen.kernels.ranges import LOSS, MEAN, ROW, Bound, Ranges
+from whyloss.codegen.kernels.ranges import DIVERGENCE, LOSS, MEAN, ROW, Bound, Ranges
 from whyloss.codegen.targets.plan import Plan
 from whyloss.codegen.verify.arrays.rows import RowSurvey
 from whyloss.codegen.verify.arrays.trials import ArrayTrials
@@ -49,7 +49,11 @@ class Survey:
                 given = [(probe.region, probe.values, probe.recipe) for probe in self.probes[LOSS].values()]
             else:
                 sweeps[key] = sweep = Sweep(subject, draft)
-                given = [(region, row, None) for region, row in self.trials.rows_of(subject.term.factor)]
+                given = (
+                    [(region, row, None) for region, row in self.trials.rows_of(subject.term.factor)]
+                    if key != DIVERGENCE
+                    else []
+                )
                 given += [(recipe.region, row, recipe) for recipe, row in sweep.rows(_affordable(sweep, subject))]
             self._tried(subject, draft, given)
             found[key] = self._confirmed(subject, sweeps[key], draft)

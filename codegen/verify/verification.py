@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from whyloss.codegen.kernels.ranges import LOSS, ROW, bounds_on
-from whyloss.codegen.loading import load_module
+from whyloss.codegen.loading import load_module, response_first
 from whyloss.codegen.targets.description import Description
 from whyloss.codegen.verify.arrays.rows import RowSurvey
 from whyloss.codegen.verify.arrays.trials import ArrayTrials
@@ -38,13 +38,13 @@ _OUTSIDE = "outside the confirmed range"
 def verify(survey: Survey, whole: ModuleType, target: str = "numpy", part: ModuleType | None = None) -> Report:
     """`part` is a module of only some functions. Each of those is tried in place of its namesake in the whole."""
     verifier, parts = _Verifier(survey), [whole] if part is None else [whole, part]
-    module = _overlaid(parts)
+    module = response_first(_overlaid(parts), survey.layout.assumptions)
     view = as_numpy(module, target)
     if survey.layout.scalar_rows:
         for trial in survey.trials.all:
             verifier.on_whole_data(WholeData(survey, view, trial))
         several = next(trial for trial in survey.trials.all if len(trial.data) > 1)
-        for pair in _on_many_rows(parts, target, several):
+        for pair in _on_many_rows(survey, parts, target, several):
             verifier.on_whole_data(WholeData(survey, *pair))
         if hasattr(module, "initial_score"):
             for trial in (several, *survey.trials.spare):
@@ -80,7 +80,7 @@ def _with_small_blocks(module: Any) -> ModuleType:
     return copy
 
 
-def _on_many_rows(modules: Sequence[Any], target: str, trial: Trial) -> Iterator[tuple[Any, Trial]]:
+def _on_many_rows(survey: Survey, modules: Sequence[Any], target: str, trial: Trial) -> Iterator[tuple[Any, Trial]]:
     """The same few rows, repeated until the module takes its paths for large inputs: blocks and threads."""
     whole = modules[0]
     if hasattr(whole, "_PIECE_WORK"):
@@ -95,7 +95,8 @@ def _on_many_rows(modules: Sequence[Any], target: str, trial: Trial) -> Iterator
         count = 2 * rows - 1 if weights is None else rows + 3
         repeats = np.random.default_rng(2).integers(len(trial.data), size=count)
         region = "many rows" if weights is None else "many weighted rows"
-        yield elementwise_view(subject, target), replace(trial, region=region, weights=weights, repeats=repeats)
+        view = elementwise_view(response_first(subject, survey.layout.assumptions), target)
+        yield view, replace(trial, region=region, weights=weights, repeats=repeats)
 
 
 class _Verifier:

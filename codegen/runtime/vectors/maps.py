@@ -48,6 +48,11 @@ def _entry(vector: Values, position: Values) -> Values:
     return entry if np.all(at == inside) else entry + np.where(at == inside, 0.0, np.copysign(np.inf, at))
 
 
+def _log_one_plus(array: Values) -> Values:
+    slope = 1.0 / (1.0 + _value(array))
+    return _elementwise([array], _Derivatives(np.log1p(_value(array)), [slope], {(0, 0): -(slope**2)}))
+
+
 def _largest_and_rest(vector: Values, included: Values = True) -> tuple[Values, Values]:
     """log(sum(exp(v))) in two parts: the largest entry, and log1p of the others relative to it. Nothing overflows."""
     top = np.argmax(np.where(included, _value(vector), -np.inf), axis=-1)
@@ -56,8 +61,7 @@ def _largest_and_rest(vector: Values, included: Values = True) -> tuple[Values, 
     gaps = vector - largest[..., None]
     shares = np.where(others, np.exp(_value(gaps)), 0.0)
     rest = _elementwise([gaps], _Derivatives(shares, [shares], {(0, 0): shares})).sum(-1)
-    slope = 1.0 / (1.0 + _value(rest))
-    return largest, _elementwise([rest], _Derivatives(np.log1p(_value(rest)), [slope], {(0, 0): -(slope**2)}))
+    return largest, _log_one_plus(rest)
 
 
 def _log_sum_exp_but(vector: Values, skipped: Values) -> Values:
@@ -73,7 +77,7 @@ def _log_softmax(vector: Values) -> Values:
 
 
 def _side_by_side_classes(losses: Sequence[Values]) -> Values:
-    """Each row's loss under each class, along a last axis."""
+    """A row's values in each class, along a last axis."""
     values = np.stack(np.broadcast_arrays(*map(_value, losses)), axis=-1)
     if not _order(*losses):
         return values
@@ -88,10 +92,26 @@ def _side_by_side_classes(losses: Sequence[Values]) -> Values:
     return _Tracked(values, _order(*losses), losses, pull, local)
 
 
-def _mixed(losses: Sequence[Values]) -> Values:
-    """-log(sum(exp(-loss))) over the classes: the loss of a row whose class is not seen."""
-    largest, rest = _largest_and_rest(-_side_by_side_classes(losses))
-    return -(largest + rest)
+def _logarithm(array: Values) -> Values:
+    inverse = np.divide(1.0, _value(array))
+    return _elementwise([array], _Derivatives(np.log(_value(array)), [inverse], {(0, 0): -(inverse**2)}))
+
+
+def _mixed(classes: Sequence[tuple[Values, Values]]) -> Values:
+    """-log(sum(share * exp(-loss))) over the classes, each of which gives its (share, loss).
+
+    The likeliest class is taken out, so nothing overflows. The others' shares stay factors, so they may be 0.
+    """
+    shares, losses = (_side_by_side_classes(side) for side in zip(*classes, strict=True))
+    joint = _value(losses) - np.log(_value(shares))
+    top = np.argmin(joint, axis=-1)
+    share, loss = _entry(shares, top), _entry(losses, top)
+    others = (np.arange(len(classes)) != top[..., None]) & np.isfinite(joint.min(axis=-1, keepdims=True))
+    gaps = (loss - _logarithm(share))[..., None] - losses
+    ratios = np.where(others, np.exp(_value(gaps)), 0.0)
+    terms = np.where(others, np.exp(joint.min(axis=-1, keepdims=True) - joint), 0.0)  # share * ratio, even at 0 * inf
+    rest = _elementwise([shares, gaps], _Derivatives(terms, [ratios, terms], {(0, 1): ratios, (1, 1): terms})).sum(-1)
+    return loss - _logarithm(share) - _log_one_plus(rest)
 
 
 def _where_feasible(holds: Values, loss: Values) -> Values:
@@ -153,11 +173,7 @@ def _mahalanobis(gap: Values, root: Values) -> Values:
 def _log_det(root: Values) -> Values:
     """log det of the covariance: twice the sum of the logarithms on its root's diagonal."""
     at = np.arange(root.shape[-1])
-    diagonal = root[..., at, at]
-    slope = 1.0 / _value(diagonal)
-    return 2.0 * _elementwise([diagonal], _Derivatives(np.log(_value(diagonal)), [slope], {(0, 0): -(slope**2)})).sum(
-        -1
-    )
+    return 2.0 * _logarithm(root[..., at, at]).sum(-1)
 
 
 def _inverse_trace(root: Values, other_root: Values | None) -> Values:

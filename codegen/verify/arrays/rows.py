@@ -18,7 +18,7 @@ from whyloss.derive.model.assumptions import Variable
 from whyloss.derive.symbolic.precise import Point, Undefined
 from whyloss.derive.symbolic.sampling import Values, holds
 
-_ORDINARY_ROWS = 3
+_ORDINARY_ROWS, _MOST_MOVING = 3, 12
 _PREDICTORS, _LARGE, _SMALL = (
     (4.5, 9.5, 19.25, 38.5, 95.0, 290.0, 700.0),
     (1e2, 1e4, 1e6, 1e9),
@@ -103,7 +103,10 @@ class RowSurvey:
         trials = self.trials
         ordinary = [first_found(lambda labels=one: self._ordinary(labels)) for one in trials.labels(_ORDINARY_ROWS)]  # type: ignore[misc]
         count = len(ordinary[0].moving)
-        points = [ordinary[0], *(replace(one, moving=_some(count, turn)) for turn, one in enumerate(ordinary[1:]))]
+        # The first row is compared in every entry or, where they are many, in each group of them in turn.
+        groups = -(-count // _MOST_MOVING)
+        points = [replace(ordinary[0], moving=range(first, count, groups)) for first in range(groups)]
+        points += [replace(one, moving=_some(count, turn)) for turn, one in enumerate(ordinary[1:])]
         start = 0
         for operand in trials.plan.operands:
             for turn, (region, values, limit) in enumerate(_ladders(operand, ordinary[0].operands[operand], True)):

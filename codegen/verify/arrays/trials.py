@@ -41,6 +41,9 @@ class ArrayTrials:
             for plate in plan.plates
             for symbol in plate.size.free_symbols
         }
+        for label in assumptions.labels:
+            if label.levels and label.domain.upper.is_finite:
+                self.sizes[label.levels.size] = int(label.domain.upper) + 1
         designs = [row for row in assumptions.rows if row not in plan.names]
         seen = [one for one in plan.observations if one != plan.layout.latent_class]
         self.seen = sorted(seen, key=lambda one: one.symbol == assumptions.response)
@@ -226,7 +229,8 @@ class ArrayTrials:
 
     @cached_property
     def few_rows(self) -> DataSet:
-        return self.data_set(4)
+        """A row of a mixture has every unknown in it, and so costs as much as several."""
+        return self.data_set(2 if self.plan.layout.latent_class else 4)
 
 
 def first_found(attempt: Callable[[], Any]) -> Any:
