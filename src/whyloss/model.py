@@ -204,7 +204,7 @@ class Model(Documents):
 
     def compile(self, target: str = "numpy", functions: Iterable[str] | None = None) -> ModuleType:
         """That same text, imported."""
-        return self.modules.compiled(target, functions)
+        return self.modules.imported(target, functions)
 
     def verify(self, target: str = "numpy", functions: Iterable[str] | None = None) -> Report:
         """Compare the module with mpmath evaluation of the original densities."""

@@ -43,7 +43,8 @@ class Statements:
     @cached_property
     def brief(self) -> bool:
         """Whether the module is only `nll` of a smooth formula, which needs far less around it."""
-        return self.plan.functions == ("nll",) and self.term(self.plan.nll).is_smooth
+        has_ends = bool(self.plan.assumptions.likelihood.law.ends)
+        return self.plan.functions == ("nll",) and self.term(self.plan.nll).is_smooth and not has_ends
 
     # The per-row functions
 
