@@ -44,7 +44,8 @@ def exact_or_approximate(derivation: Derivation) -> Form:
     if len(assumptions.unknowns) == 1 or not normal.exact:
         with suppress(NoClosedForm):
             return Conjugate(assumptions)
-    if not has_plain_rows(assumptions) and assumptions.specified and not assumptions.rows:
+    densities = assumptions.specified and all(factor.law.is_likelihood for factor in assumptions.observed)
+    if densities and not (has_plain_rows(assumptions) or assumptions.rows):
         for rule in (by_elements, by_squares):
             with suppress(NoClosedForm):
                 return rule(derivation)
