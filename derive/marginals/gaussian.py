@@ -25,6 +25,7 @@ from whyloss.derive.symbolic.calculus import derivative, symbols_of
 from whyloss.derive.symbolic.domains import REAL
 from whyloss.derive.symbolic.tidying import factored
 from whyloss.derive.theory.instances import ArrayInstance, Position, determinant, inverse, matrix_value, small_instance
+from whyloss.derive.theory.regression import inverted
 
 SEEN = sp.Symbol("seen", integer=True, positive=True)  # the number of responses in a unit
 
@@ -70,13 +71,13 @@ class LinearGaussian:
     @property
     def precision(self) -> sp.MatrixExpr:
         """Of the latent variable, given its unit's responses."""
-        return self.loading.T * _inverted(self.noise.covariance) * self.loading + _inverted(self.latent.covariance)
+        return self.loading.T * inverted(self.noise.covariance) * self.loading + inverted(self.latent.covariance)
 
     @property
     def pull(self) -> sp.MatrixExpr:
         """That precision times the latent variable's mean given the responses."""
-        data = self.loading.T * _inverted(self.noise.covariance) * (self.response - self.noise.mean)
-        return data + _inverted(self.latent.covariance) * self.latent.mean
+        data = self.loading.T * inverted(self.noise.covariance) * (self.response - self.noise.mean)
+        return data + inverted(self.latent.covariance) * self.latent.mean
 
     def matrix(self, name: str, entries: Entries) -> sp.MatrixSymbol:
         height = SEEN if entries.by_response else self.width
@@ -87,11 +88,6 @@ class LinearGaussian:
         symbol = sp.MatrixSymbol(name, height, width)
         self.entries[symbol] = entries
         return symbol
-
-
-def _inverted(matrix: sp.MatrixExpr) -> sp.MatrixExpr:
-    number, rest = matrix.as_coeff_mmul()
-    return rest.doit().I / number
 
 
 def linear_gaussian(derivation: Derivation) -> LinearGaussian | None:

@@ -63,7 +63,7 @@ class Workings:
     transforms: dict[sp.Expr, sp.Expr] = field(default_factory=dict)  # each term t, with E exp(-RATE·t)
     extremes: dict[sp.Expr, sp.Expr] = field(default_factory=dict)  # each extreme, with its density at the response
     powers: list[PowerMoment] = field(default_factory=list)
-    loses_a_row: bool = False  # whether Cochran's theorem was used
+    rows_lost: sp.Expr = sp.S.Zero  # by Cochran's theorem, to what the residuals are measured from
 
 
 class Moments:
@@ -72,7 +72,9 @@ class Moments:
     The result holds where all of `provisos.granted` are positive. It is not checked here.
     """
 
-    def __init__(self, assumptions: Assumptions) -> None:
+    def __init__(self, assumptions: Assumptions, fitted: sp.Expr = sp.S.Zero) -> None:
+        """`fitted` counts the least-squares weights at whose estimate the predictor stands, if it does."""
+        self.fitted = fitted
         self.assumptions, self.law, self.y = assumptions, assumptions.likelihood.law, assumptions.response
         domains = assumptions.domains | {ROW_COUNT: Domain(sp.S.One, lower_closed=True), RATE: POSITIVE}
         self.knowledge = Knowledge(domains, assumptions.knowledge.requirements)
@@ -81,6 +83,9 @@ class Moments:
         self.workings = Workings()
 
     def __call__(self, statistic: sp.Expr) -> sp.Expr:
+        if self.fitted != 0:
+            totals = NamedTotals([statistic], self.knowledge)
+            return self._of_powers(totals.named(statistic), totals)
         with suppress(NoClosedForm):
             return self._of_polynomial(rebuilt(statistic, self._opened))
         if self.assumptions.likelihood.law.free_symbols & self.assumptions.per_row:
@@ -154,10 +159,9 @@ class Moments:
         if not parts.keys() <= bodies.keys():
             raise NoClosedForm
         term = sp.Add(*(coefficient * bodies[part] for part, coefficient in parts.items()))
-        count: sp.Expr = ROW_COUNT
-        if term.has(SumOver):
-            term, count = self._by_cochran(term), ROW_COUNT - 1
-            self.workings.loses_a_row = True
+        if self.fitted != 0 or term.has(SumOver):
+            term, self.workings.rows_lost = self._by_cochran(term), self.fitted or sp.S.One
+        count = ROW_COUNT - self.workings.rows_lost
         sign = -1 if Point(self._typical | {ROW_COUNT: 1})(term) < 0 else 1
         in_rate, of_row = Splitter([RATE], self.knowledge), self._transform(sign * term)
         self.workings.transforms[sign * term] = of_row
@@ -165,7 +169,9 @@ class Moments:
         transform = exponentiated(sp.expand_mul(joined(powered))).xreplace({RATE: U})
 
         def positive(expr: sp.Expr) -> bool:
-            return bool(expr.is_positive) or self.provisos(expr.xreplace({_ORDER: -power}))
+            # A positive power asks nothing more than that the transform exists.
+            exists = self.knowledge.positive(power) and expr.has(_ORDER)
+            return exists or bool(expr.is_positive) or self.provisos(expr.xreplace({_ORDER: -power}))
 
         moment = over_positive_axis(U ** (_ORDER - 1) * transform, positive) / sp.gamma(_ORDER)
         self.workings.powers.append(PowerMoment(sign * term, count, power, moment.xreplace({_ORDER: -power})))
@@ -183,12 +189,15 @@ class Moments:
         return self.of_row(exponentiated(exponent))
 
     def _by_cochran(self, square: sp.Expr) -> sp.Expr:
-        """If t is normal, Σ(t - t̄)² is distributed as a sum of n - 1 terms (t - E t)². This gives that term."""
-        inner = sorted(square.atoms(SumOver), key=sp.default_sort_key)[0]
-        t = inner.args[0]
-        if factored(square - (t - inner / ROW_COUNT) ** 2) != 0:
-            raise NoClosedForm
-        term = (t - self.of_row(t)) ** 2
+        """If t is normal, Σ(t - t̄)² is distributed as a sum of n - 1 terms (t - E t)². This gives that term.
+
+        Likewise the squared residuals from d fitted weights act as n - d squared errors.
+        """
+        term = square
+        for inner in square.atoms(SumOver):
+            if factored(square - (inner.args[0] - inner / ROW_COUNT) ** 2) != 0:
+                raise NoClosedForm
+            term = (inner.args[0] - self.of_row(inner.args[0])) ** 2
         if factored(self._transform(term) ** -2 - 1 - 2 * RATE * self.of_row(term)) != 0:
             raise NoClosedForm
         return term

@@ -14,6 +14,7 @@ from whyloss.derive.expectations.matching import Matcher
 from whyloss.derive.expectations.parameters import plainest
 from whyloss.derive.expectations.quadrature import Quadrature, confirms
 from whyloss.derive.integrals.standard_integrals import NoClosedForm
+from whyloss.derive.maps.plates import ROWS
 from whyloss.derive.model.totals import SumOver
 from whyloss.derive.solutions.solver import solution_of
 from whyloss.derive.solutions.statistics import Statistics
@@ -24,7 +25,7 @@ from whyloss.derive.symbolic.precise import Point, Undefined
 from whyloss.derive.symbolic.tidying import factored, reading_cost
 from whyloss.derive.theory.exponential_family import censoring_flags
 from whyloss.derive.theory.moments import Moments, PowerMoment, Workings
-from whyloss.derive.theory.regression import WIDTH, Regression, normal_equations
+from whyloss.derive.theory.regression import WIDTH, Regression, inverted, normal_equations
 from whyloss.derive.theory.row_totals import NamedTotals, centred, has_plain_rows, over_rows
 from whyloss.derive.theory.small_samples import SmallSamples, confirm_inverse_power
 
@@ -66,12 +67,28 @@ class Properties:
         found = [self._of_weights()]
         for unknown, value in solution_of(self.derivation).values.items():
             estimator = value.xreplace(self.derivation.lambdas)
-            if symbols_of(estimator) & self.assumptions.variables:
+            if symbols_of(estimator) & self.assumptions.variables - self._fitted.keys():
                 continue  # it is solved only in terms of other unknowns
             if any(abs(part.as_base_exp()[1]) == sp.S.Half for part in sp.Mul.make_args(estimator)):
                 found.append(self._of_scalar(unknown**2, estimator**2))
+                if estimator.has(*self._fitted):
+                    continue  # no small sample confirms the root of so few residuals
             found.append(self._of_scalar(unknown, estimator))
         return [behaviour for behaviour in found if behaviour]
+
+    @cached_property
+    def _fitted(self) -> dict[sp.Symbol, sp.Expr]:
+        """The predictor of ordinary least squares, with its fitted value if there is one column and its weight is 1.
+
+        That column is then the predictor itself, so a small sample needs no design.
+        """
+        equations = self.regression and normal_equations(self.derivation, self.regression)
+        if not (self.regression and equations) or self.derivation.penalties:
+            return {}
+        eta, row = self.regression.slot.symbol, equations.row
+        if symbols_of(row.curvature) & self.assumptions.per_row or symbols_of(row.centre) & self.assumptions.variables:
+            return {}
+        return {eta: eta * SumOver(eta * row.centre, ROWS) / SumOver(eta**2, ROWS)}
 
     def _plain(self, expr: sp.Expr) -> sp.Expr:
         """The shortest form, counted in the statistics that texts have names for."""
@@ -84,7 +101,8 @@ class Properties:
         return min(forms, key=forms.__getitem__)
 
     def _of_scalar(self, subject: sp.Expr, estimator: sp.Expr) -> Behaviour | None:
-        moments, variance = Moments(self.assumptions), None
+        fitted = WIDTH if estimator.has(*self._fitted) else sp.S.Zero
+        moments, variance = Moments(self.assumptions, fitted), None
         try:
             mean = Moment(self._plain(moments(estimator)), tuple(moments.provisos.granted))
         except NoClosedForm:
@@ -95,7 +113,9 @@ class Properties:
         with suppress(NoClosedForm):
             spread = Moment(self._plain(moments(estimator**2) - mean.value**2), tuple(moments.provisos.granted))
             powers = moments.workings.powers
-            if self._confirmed_in_parts(powers) or self._confirmed((estimator - mean.value) ** 2, spread):
+            if (not fitted and self._confirmed_in_parts(powers)) or self._confirmed(
+                (estimator - mean.value) ** 2, spread
+            ):
                 variance = spread
         return Behaviour(subject, estimator, mean, bias, variance, moments.workings)
 
@@ -109,6 +129,10 @@ class Properties:
         """Whether quadrature agrees at one of a few random settings; at the others it may not have converged."""
         if reading_cost(expected.value) > _LONGEST:
             return False
+        statistic = statistic.xreplace(self._fitted | {WIDTH: 1})
+        expected = Moment(
+            expected.value.xreplace({WIDTH: 1}), tuple(gap.xreplace({WIDTH: 1}) for gap in expected.provisos)
+        )
         for seed, size in product(range(_DRAWS), _SIZES):
             with suppress(Undefined):
                 samples = SmallSamples(self.assumptions, size, seed)
@@ -131,7 +155,7 @@ class Properties:
         error = row.centre - regression.slot.symbol
         if not (self._has_mean(error, sp.S.Zero) and self._has_mean(row.curvature * error**2, sp.S.One)):
             return None
-        covariance, w = equations.precision.I, regression.weights
+        covariance, w = inverted(equations.precision), regression.weights
         bias = covariance * (equations.prior_pull - equations.prior_precision * w)
         variance = sp.MatMul(covariance, equations.data_precision, covariance)
         if not self.derivation.penalties:
@@ -175,7 +199,7 @@ class Properties:
         if self.regression:
             at = slots.index(self.regression.slot)
             gram = self.regression.weighted(self.information[at, at], self.regression.design)
-            found[self.regression.weights] = gram.I
+            found[self.regression.weights] = inverted(gram)
         determinant = matrix.det(method="berkowitz")
         if self._plain(determinant) != 0:
             for at, slot in enumerate(slot for slot in slots if slot.is_shared):
@@ -222,4 +246,4 @@ class Properties:
             else:
                 unsigned *= base**power
         typical = Instance([self.assumptions.sampler().draw()], {}).value(unsigned)
-        return sp.Mul(*roots) * sp.sqrt(unsigned if typical > 0 else -unsigned)
+        return sp.powsimp(sp.Mul(*roots), combine="exp") * sp.sqrt(unsigned if typical > 0 else -unsigned)

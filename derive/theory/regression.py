@@ -82,6 +82,13 @@ class Regression:
         return found
 
 
+def inverted(matrix: sp.MatrixExpr) -> sp.MatrixExpr:
+    """The inverse, with any number in front: σ²(XᵀX)⁻¹, and not (XᵀX/σ²)⁻¹."""
+    number, rest = matrix.as_coeff_mmul()
+    rest = rest.doit(deep=False)
+    return (sp.Inverse(rest) if isinstance(rest, sp.MatMul) else rest.I) / number
+
+
 @dataclass(frozen=True)
 class Parabola:
     """A negative log density that is ½·curvature·(slot - centre)² plus a term without the slot."""

@@ -81,3 +81,9 @@ def test_the_sections_appear_only_on_request():
     for words in ("sufficient", "Jeffreys", "Stochastic", "iteratively reweighted"):
         assert words in asked and words not in model.text(columns=10_000)
     assert "w ← (XᵀWX)⁻¹XᵀWz" in asked
+
+
+@pytest.mark.slow
+def test_each_fitted_weight_costs_the_variance_a_row():
+    model = Model("y ~ Normal(w @ x, t)", estimate="t")
+    assert [value(model.bias["t^2"], d=4), value(model.variance["t^2"], d=4)] == pytest.approx([-3.6, 2 * 81 * 6 / 100])

@@ -117,3 +117,36 @@ def test_refusals_survive_saving(statements, options, member, saying):
     for one in (fit, pickle.loads(pickle.dumps(fit))):
         with pytest.raises(WhylossError, match=saying):
             getattr(one, member)
+
+
+def test_class_shares_with_weights_and_a_mode_of_zero(tmp_path):
+    fit = model("y ~ Multinomial(m, p); p ~ Dirichlet(a)").fit({"y": [[2, 1, 0], [4, 0, 0]]}, {"a": 1}, weights=[2, 1])
+    evidence = 2 * np.log(3) + special.gammaln([9, 3, 1, 3]).sum() - special.gammaln(13)
+    for one in (fit, whyloss.load(fit.save(tmp_path / "fit.json"))):
+        assert (one.posterior.family, one.posterior.parameters["a"].tolist()) == ("Dirichlet", [9, 3, 1])
+        assert one.posterior.mean == pytest.approx(np.array([9, 3, 1]) / 13)
+        assert one.log_evidence == pytest.approx(evidence)
+
+
+def test_each_level_has_its_own_posterior():
+    levels = np.arange(30) % 3
+    fit = model("y ~ Poisson(r[g]); r ~ Gamma(2, 1)").fit({"y": COUNTS, "g": levels})
+    assert values(fit.posterior)[0] == pytest.approx(2 + np.bincount(levels, COUNTS))
+    assert values(fit.posterior)[1] == pytest.approx([11, 11, 11])
+
+
+def test_a_mean_vector_and_its_covariance():
+    both = model("y ~ N(mu, Sigma); mu ~ N(m, Sigma/kappa); Sigma ~ InverseWishart(nu, S)")
+    fit = both.fit({"y": X}, {"m": np.array([1.0, 0]), "kappa": 2, "nu": 4, "S": 2 * np.eye(2)})
+    gap = X.mean(0) - [1, 0]
+    scale = 2 * np.eye(2) + 30 * np.cov(X.T, bias=True) + 60 / 32 * np.outer(gap, gap)
+    assert fit.posterior.parameters["mu"].mean == pytest.approx((X.sum(0) + [2, 0]) / 32)
+    assert values(fit.posterior.parameters["Sigma"])[1] == pytest.approx(scale)
+    gammas = special.multigammaln(17, 2) - special.multigammaln(2, 2)
+    evidence = gammas - 30 * np.log(np.pi) + 2 * np.log(4) - 17 * np.linalg.slogdet(scale)[1] + np.log(2 / 32)
+    assert fit.log_evidence == pytest.approx(evidence)
+
+
+def test_a_posterior_without_a_mode_is_named_in_the_refusal():
+    with pytest.raises(WhylossError, match=r"Beta\(3.5, 0.5\), which has no mode"):
+        model("y ~ Bernoulli(p); p ~ Beta(1/2, 1/2)").fit({"y": [1, 1, 1]})

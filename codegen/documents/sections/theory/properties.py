@@ -14,6 +14,7 @@ from whyloss.codegen.documents.typesetting.blocks import Block, Paragraph, Row, 
 from whyloss.codegen.documents.typesetting.typeset import Math, atom
 from whyloss.derive.analysis.fisher import has_fixed_support
 from whyloss.derive.expectations.quadrature import CONFIRMED_DIGITS
+from whyloss.derive.maps.plates import ROW_COUNT
 from whyloss.derive.symbolic.tidying import factored
 from whyloss.derive.theory.moments import RATE, Workings
 from whyloss.derive.theory.properties import Behaviour, Properties
@@ -77,7 +78,8 @@ class _Text:
 
     def _behaviour(self, behaviour: Behaviour) -> list[Block]:
         page, hat = self.page, self._estimate(behaviour.subject)
-        blocks = self._explained(say("Consider the estimator"), [equation(hat, self._math(behaviour.estimator))])
+        with self.formulas.with_hats(one.symbol for one in page.assumptions.unknowns if one.row):
+            blocks = self._explained(say("Consider the estimator"), [equation(hat, self._math(behaviour.estimator))])
         blocks += self._workings(behaviour.workings)
         unbiased = behaviour.bias.value == 0 or isinstance(behaviour.bias.value, sp.ZeroMatrix)
         rows, gaps = [equation(expectation(hat), self._math(behaviour.mean.value))], [*behaviour.mean.provisos]
@@ -99,15 +101,16 @@ class _Text:
             blocks += [say("The density of one row gives"), *page.explained(rows)]
             self._worked |= moments.keys()
         for term, transform in workings.transforms.items():
-            rate = self.notation.looks.setdefault(RATE, self.notation.fresh("s u v r").math())
+            rate = self.notation.looks[RATE] = self.notation.looks.get(RATE) or self.notation.fresh("s u v r").math()
             left = expectation(page.inline(sp.exp(-RATE * term, evaluate=False)))
             lead = say(
                 "It is a power of a sum, whose moments follow from its terms' Laplace transform. For {},",
                 rate + ts.relation(">") + ts.ZERO,
             )
             blocks += [lead, *page.explained([equation(left, page.math(transform))])]
-        if workings.loses_a_row:
-            blocks.append(say("By Cochran's theorem, the sum of squares about the mean acts as one term fewer."))
+        if workings.rows_lost != 0:
+            count = page.inline(ROW_COUNT - workings.rows_lost)
+            blocks.append(say("By Cochran's theorem, the squared residuals add up as {} such terms do.", count))
         for extreme, density in workings.extremes.items():
             value = self.notation.fresh("u v m t").math()
             lead = say("At the value {}, the density of {} is", value, page.inline(extreme))

@@ -26,7 +26,10 @@ from whyloss.derive.symbolic.precise import Point, Undefined
 from whyloss.derive.symbolic.sampling import holds
 from whyloss.derive.theory.instances import ArrayInstance
 from whyloss.derive.theory.public import subject_name
+from whyloss.fitting.analysis.parameters import Parameters
 from whyloss.fitting.data.rows import Data
+from whyloss.fitting.derived_model import DerivedModel
+from whyloss.fitting.results.estimate import Estimate
 from whyloss.fitting.results.findings import Findings
 from whyloss.fitting.results.posterior_arrays import (
     elementwise,
@@ -45,6 +48,7 @@ from whyloss.fitting.results.posterior_data import (
     measured_totals,
     stated_slopes,
 )
+from whyloss.fitting.solvers.outcomes import Failure
 
 
 @dataclass(frozen=True)
@@ -200,6 +204,25 @@ def posterior(fit: Findings, measured: Callable[[], PosteriorData]) -> Posterior
         return _of_arrays(form, _with_parameters(form, _numbers(fit), totals))
     numbers = _adopted(form, fit, totals)
     return bounded(partial(_conjugate, form, numbers), "Deriving this posterior")
+
+
+def without_a_mode(failure: Failure, model: DerivedModel, parameters: Parameters, data: Data) -> WhylossError | None:
+    """The error for a search that ran to an open end, where the posterior is nonetheless proper and has a name."""
+    if failure.kind not in ("edge", "runaway", "unbounded"):
+        return None
+    with suppress(WhylossError, Undefined):
+        if isinstance(form := form_of(model), Conjugate) and len(form.parts) == 1:
+            numbers = Numbers(Estimate(model, parameters, failure.theta, None), {}, data.total_weight)
+            numbers.adopt(form, measured_totals(form, numbers, data))
+            (part,), point = form.parts, Point(numbers.known)
+            if all(holds(need, point) for need in part.law.requirements(part.variable)):
+                values = ", ".join(f"{float(point(value)):.10g}" for value in part.law.values)
+                return WhylossError(
+                    f"The posterior of {subject_name(form.coordinates.subjects[part.variable])} is "
+                    f"{part.law.name}({values}), which has no mode inside its support, so there is no estimate to "
+                    "give. Use that distribution as it is, or choose a prior whose density falls to 0 at the ends."
+                )
+    return None
 
 
 def _value(numbers: Numbers, subjects: Mapping[sp.Symbol, sp.Expr], expr: sp.Expr) -> Any:
