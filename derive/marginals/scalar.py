@@ -106,4 +106,4 @@ def marginal_of(derivation: Derivation) -> Marginal | None:
     knowledge = assumptions.knowledge.given(*_at_a_typical_value(response, latent))
     matcher = Matcher(knowledge, assumptions.distributions, [sampler.draw() for _ in range(_SETTINGS)])
     found = predictive(response, response.density, {z: latent.law}, supports, matcher)
-    return found and Marginal(derivation, latent, found.density, found.law, found.given[z])
+    return Marginal(derivation, latent, found.density, found.law, found.given[z]) if found else None

@@ -25,9 +25,9 @@ class Integrals:
         self.hidden = [term for term in page.derivation.terms if term.factor.variable in assumptions.latent]
         self.seen = [term for term in page.derivation.observed if term not in self.hidden]
         first = [self.notation.repeats[term.factor.variable][:1] for term in self.hidden]
-        levels = {(label.levels,): label.symbol for label in assumptions.labels}
+        levels = {label.levels: label.symbol for label in assumptions.labels}
         shared = first[0] if len(set(first)) == 1 else ()
-        self.label = levels.get(shared)
+        self.label = levels.get(shared[0]) if shared else None
         self.unit: tuple[Plate, ...] = shared if self.label is not None or shared == (OVER_ROWS,) else ()
         self.variables = [self.notation.typical(self.notation.name(t.factor.variable), self.unit) for t in self.hidden]
 

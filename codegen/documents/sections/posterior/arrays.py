@@ -100,8 +100,8 @@ class _Squares:
         self.data, self.response = page.notation.own("D").math(), page.notation.name(page.assumptions.response)
         self.matrices, count = MatrixPrinter(page, posterior.moments), page.notation.own("n").math()
         for symbol, moment in posterior.moments.items():
-            look = self.response.bar() if moment.centre is None else self.notation.fresh("Q C V")
-            self.matrices.looks[symbol] = look.math()
+            letter = self.response.bar() if moment.centre is None else self.notation.fresh("Q C V")
+            self.matrices.looks[symbol] = letter.math()
         for name, plates in posterior.plates.items():
             look = read_name(name.name.removeprefix("updated_")).sub(count).math()
             self.notation.looks[name] = look

@@ -78,7 +78,7 @@ class _Text:
 
     def _behaviour(self, behaviour: Behaviour) -> list[Block]:
         page, hat = self.page, self._estimate(behaviour.subject)
-        with self.formulas.with_hats(one.symbol for one in page.assumptions.unknowns if one.row):
+        with self.formulas.with_hats([one.symbol for one in page.assumptions.unknowns if one.row]):
             blocks = self._explained(say("Consider the estimator"), [equation(hat, self._math(behaviour.estimator))])
         blocks += self._workings(behaviour.workings)
         unbiased = behaviour.bias.value == 0 or isinstance(behaviour.bias.value, sp.ZeroMatrix)
