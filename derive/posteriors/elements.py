@@ -16,7 +16,7 @@ from whyloss.derive.expectations.splitting import CONSTANT, Splitter, Terms, add
 from whyloss.derive.integrals.standard_integrals import NoClosedForm
 from whyloss.derive.maps.array_forms import At
 from whyloss.derive.maps.forms import Entry
-from whyloss.derive.maps.plates import OVER_ROWS, ROW_COUNT, ROWS
+from whyloss.derive.maps.plates import OVER_ROWS, ROW_COUNT, ROWS, Plate
 from whyloss.derive.model.assumptions import Assumptions, Factor, Unknown
 from whyloss.derive.model.totals import SumOver
 from whyloss.derive.posteriors.arrays import ArrayConjugate, ArrayPart
@@ -95,7 +95,9 @@ def _part(unknown: Unknown, kernel: sp.Expr, posterior: ArrayConjugate) -> Array
     for parameter, value in match.law.bindings.items():
         names[parameter.name] = name = Auxiliary(f"{parameter}_of_{x}", **parameter.assumptions0)
         posterior.updated[name] = totals.spelt(value)
-        posterior.plates |= dict.fromkeys([name, *posterior.updated[name].atoms(SumOver)], unknown.plates)
+        posterior.plates[name] = unknown.plates
+    for total in totals.symbols:
+        posterior.plates[total] = _plates_of(total, unknown, assumptions)
     element = applied(match.law.distribution, names.values())
     if not unknown.simplex:
         mean = None if element.mean is None or element.mean.has(sp.Piecewise) else element.mean
@@ -103,6 +105,18 @@ def _part(unknown: Unknown, kernel: sp.Expr, posterior: ArrayConjugate) -> Array
     entry = factors[element.distribution]
     law = AppliedToVectors(entry.name, element.arguments, entry, element.values)
     return ArrayPart(unknown, law, names, 1, law.element_mean(x, unknown.plates[-1]), kernel)
+
+
+def _plates_of(total: sp.Expr, unknown: Unknown, assumptions: Assumptions) -> tuple[Plate, ...]:
+    """Those of the unknown's plates along which a total varies: by the level that it picks, or by its data."""
+    inside = symbols_of(total)
+    own = {
+        plate
+        for one in (*assumptions.observations, *assumptions.constants)
+        if one.symbol in inside
+        for plate in one.plates
+    }
+    return tuple(plate for plate in unknown.plates if plate in own or place_on(plate) in inside)
 
 
 def _settings(kernel: sp.Expr, totals: NamedTotals, assumptions: Assumptions) -> list[Values]:

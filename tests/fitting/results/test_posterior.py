@@ -119,12 +119,12 @@ def test_refusals_survive_saving(statements, options, member, saying):
             getattr(one, member)
 
 
-def test_class_shares_with_weights_and_a_mode_of_zero(tmp_path):
-    fit = model("y ~ Multinomial(m, p); p ~ Dirichlet(a)").fit({"y": [[2, 1, 0], [4, 0, 0]]}, {"a": 1}, weights=[2, 1])
-    evidence = 2 * np.log(3) + special.gammaln([9, 3, 1, 3]).sum() - special.gammaln(13)
+def test_shares_with_weights(tmp_path):
+    fit = model("y ~ Multinomial(m, p); p ~ Dirichlet(a)").fit({"y": [[2, 1, 0], [4, 0, 0]]}, {"a": 2}, weights=[2, 1])
+    evidence = 2 * np.log(3) + special.gammaln([10, 4, 2, 6]).sum() - special.gammaln(16)
     for one in (fit, whyloss.load(fit.save(tmp_path / "fit.json"))):
-        assert (one.posterior.family, one.posterior.parameters["a"].tolist()) == ("Dirichlet", [9, 3, 1])
-        assert one.posterior.mean == pytest.approx(np.array([9, 3, 1]) / 13)
+        assert (one.posterior.family, one.posterior.parameters["a"].tolist()) == ("Dirichlet", [10, 4, 2])
+        assert one.posterior.mean == pytest.approx(np.array([10, 4, 2]) / 16)
         assert one.log_evidence == pytest.approx(evidence)
 
 
@@ -150,3 +150,11 @@ def test_a_mean_vector_and_its_covariance():
 def test_a_posterior_without_a_mode_is_named_in_the_refusal():
     with pytest.raises(WhylossError, match=r"Beta\(3.5, 0.5\), which has no mode"):
         model("y ~ Bernoulli(p); p ~ Beta(1/2, 1/2)").fit({"y": [1, 1, 1]})
+
+
+def test_naive_bayes_with_a_mode_on_the_boundary():
+    bayes = model("y ~ Categorical(p); x[j] ~ Bernoulli(theta[y, j]); p ~ Dirichlet(2); theta ~ Uniform(0, 1)")
+    fit = bayes.fit({"y": [0, 0, 1, 1], "x": [[1, 0], [1, 1], [0, 1], [0, 0]]})
+    a, b = values(fit.posterior.parameters["theta"])
+    assert (a.tolist(), b.tolist()) == ([[3, 2], [1, 2]], [[1, 2], [3, 2]])
+    assert fit.log_evidence == pytest.approx(special.betaln(a, b).sum() + special.betaln(4, 4) - special.betaln(2, 2))

@@ -73,8 +73,8 @@ def _tallied(total: SumOver, plates: tuple[Plate, ...], instance: ArrayInstance,
     values = _array_formula(sp.Mul(*rest), arrays) * np.ones((len(block.y), 1))
     if block.weights is not None:
         values = np.where(block.weights[:, None] > 0, values * block.weights[:, None], 0)
-    if not plates:
-        return [values.sum()]
+    if not labels:
+        return [values.sum(axis=0).reshape(found.shape)]
     np.add.at(found, tuple(places), values)
     return [found]
 
