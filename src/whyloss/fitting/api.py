@@ -26,6 +26,7 @@ from whyloss.fitting.objective.array_chain import NoClosedForm
 from whyloss.fitting.objective.centring import Centring
 from whyloss.fitting.results.diagnosis import explained
 from whyloss.fitting.results.live_fit import LiveFit
+from whyloss.fitting.results.posterior import without_a_mode
 from whyloss.fitting.results.result import Fit
 from whyloss.fitting.results.robust.request import Request, cluster_codes
 from whyloss.fitting.results.robust.robust_fit import RobustFit
@@ -132,7 +133,8 @@ def fit(
         except (Failure, ValueError) as error:
             loaded.check()
             if isinstance(error, Failure):
-                raise explained(error, problem, parameters, bool(start)) from None
+                named = without_a_mode(error, penalties.model, parameters, data)
+                raise named or explained(error, problem, parameters, bool(start)) from None
             if isinstance(error, NoClosedForm):
                 raise WhylossError(f"There is no estimate on these data. {error}") from None
             raise
