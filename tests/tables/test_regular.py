@@ -8,7 +8,16 @@ from whyloss.tables import Labels, open_table, regular
 from whyloss.tables.delimited import DelimitedFile
 
 ROWS = [f"{at}.25,{'north' if at % 3 else 'south'},00{at % 4}" for at in range(260)]
-REGULAR = ["1.5,east,007", ",east,007", "NA,,007", '"2.5","east, far",007', "1e3, east ,7", "inf,east,7", ""]
+REGULAR = [
+    "1.5,east,007",
+    ",east,007",
+    "NA,,007",
+    "-,east,007",
+    '"2.5","east, far",007',
+    "1e3, east ,7",
+    "inf,east,7",
+    "",
+]
 IRREGULAR = [
     ",,",
     '"1,234.5",east,007',

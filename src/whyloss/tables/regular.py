@@ -3,6 +3,7 @@
 import io
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import count, islice
@@ -32,11 +33,11 @@ class Body:
     def columns(self, numeric: Sequence[bool]) -> list[Parsed] | None:
         """Numbers, with NaN for a missing one, where `numeric` says so; and text elsewhere."""
         large = self.file.size >= ARROW_FROM and find_spec("pyarrow") is not None
-        try:
-            columns = self._by_arrow(numeric) if large else self._by_numpy(numeric)
-        except ValueError:
-            return None
-        return columns if _is_regular(columns) else None
+        for read in (self._by_arrow, self._by_numpy) if large else (self._by_numpy,):
+            with suppress(ValueError):
+                columns = read(numeric)
+                return columns if _is_regular(columns) else None
+        return None
 
     def _by_arrow(self, numeric: Sequence[bool]) -> list[Parsed]:
         import pyarrow
@@ -46,7 +47,8 @@ class Body:
         text = pyarrow.dictionary(pyarrow.int32(), pyarrow.string())
         conversion = csv.ConvertOptions(
             column_types={name: pyarrow.float64() if own else text for name, own in zip(names, numeric, strict=True)},
-            null_values=sorted(_MISSING_AS_TYPED),
+            # Looking for these two would slow the reading of every number, so they are left to numpy.
+            null_values=sorted(_MISSING_AS_TYPED - {"-", "."}),
             decimal_point=self.decimal,
         )
         parsing = csv.ParseOptions(delimiter=self.delimiter)
