@@ -18,7 +18,10 @@ def models():
     return {name: Model.load(name) for name in named_models()}
 
 
-def test_generated_files_are_fresh(models):
+@pytest.mark.slow
+def test_named_models_need_no_range_and_their_files_are_fresh(models):
+    reports = {name: model.verify() for name, model in models.items()}
+    assert [name for name, report in reports.items() if not report.ok or report.ranges] == []
     files = generated_files(models)
     differences = [f"No named model gives {path}.\n" for path in strays(ROOT, files)]
     for path, content in files.items():
@@ -29,6 +32,7 @@ def test_generated_files_are_fresh(models):
         pytest.fail("".join(differences[:400]) + f"\nThese files are stale. Run: {COMMAND}", pytrace=False)
 
 
+@pytest.mark.slow
 @needs_tex
 def test_every_named_document_compiles_within_its_margins(models):
     assert overfull_lines(Collection(models.values()).latex()) == []

@@ -31,7 +31,9 @@ def value(formula, values):
         return float(Point(values)(formula))
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+# Integrating Tweedie's series takes a minute. It is compared with a Poisson sum of gammas instead.
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if name != "Tweedie"])
 def test_definition_passes_the_checks_that_it_skips_at_run_time(name):
     BUILT_IN[name].check()
 
