@@ -55,12 +55,16 @@ def _total_by(cells: _Cells, term: Values) -> Array:
 
 
 def _average_by(cells: _Cells, values: Values, factor: Values | None = None) -> Array:
-    """Each entry's weighted mean. A second pass corrects its rounding, so that equal values have no spread."""
+    """Each entry's weighted mean. Where values lie close to it, a second pass keeps its rounding from being spread."""
     total = _count_by(cells) if factor is None else _total_by(cells, factor)
     if not total.all():
         raise ValueError("A level has no row with a positive weight, so its estimate is undefined.")
     rough = _total_by(cells, values if factor is None else factor * values) / total
-    in_rows = rough.reshape(cells.members.shape[0], -1)[cells.level]
+    by_level, members = rough.reshape(cells.members.shape[0], -1), cells.members
+    first_rows = np.broadcast_to(values, cells.shape)[members.indices[members.indptr[:-1]]]
+    if (np.abs(first_rows.reshape(len(by_level), -1) - by_level) >= 1e-4 * np.abs(by_level)).all():
+        return rough
+    in_rows = by_level[cells.level]
     gaps = values - (in_rows if len(cells.shape) > 1 else in_rows[:, 0])
     return rough + _total_by(cells, gaps if factor is None else factor * gaps) / total
 
@@ -129,7 +133,7 @@ def _scatter_by(cells: _Cells, gaps: Array, factor: Values) -> Array:
     """For each level, the weighted sum of the outer products of its rows' gaps."""
     factors, found = np.broadcast_to(factor, len(gaps)), []
     for rows, weights in _levels(cells):
-        scaled = gaps[rows]
+        scaled = gaps.take(rows, axis=0)
         scaled *= np.sqrt(weights * factors[rows])[:, None]
         found.append(scaled.T @ scaled)
     return np.reshape(found, (*cells.entries, gaps.shape[1], gaps.shape[1]))

@@ -34,10 +34,10 @@ def shares(unknown: Unknown, entry: EntryProblem) -> Estimate | None:
     if p in symbols_of(totals.spelt(count)) or entry.scope.metric is not None:
         return None
     whole = SumAlong(totals.spelt(count), over.index, over.size)
-    # A share of 0 is allowed only where the domain has that end, and then J must not fall without limit towards it.
-    needs = open_questions([above_zero(count, closed=unknown.domain.lower_closed)], totals.certain)
+    # A count of 0 gives a share of 0. Below that, J would fall without limit.
+    needs = open_questions([above_zero(count, closed=True)], totals.certain)
     needs = tuple(replace(need, expr=totals.spelt(need.expr)) for need in needs)
-    if unknown.domain.lower_closed and len(entry.scope.plates) + len(entry.scope.elements) > 1:
+    if count != ROW_COUNT or len(entry.scope.plates) > 1:
         needs += (above_zero(whole),)
     return Estimate(
         p, totals.spelt(count) / whole, Lagrange(totals.spelt(count), over, factor), needs, scope=entry.scope

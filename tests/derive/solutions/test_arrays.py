@@ -149,3 +149,10 @@ def test_what_does_not_come_apart_is_not_claimed(statements, unknowns):
 def test_the_document_shows_the_multiplier_and_the_trace_trick():
     text = model(LDA).text(sections=["solution"], columns=1000)
     assert all(phrase in text for phrase in ("Lagrange multiplier", "p̂ₖ = nₖ/n", "trace is cyclic", "log det Σ = Σ⁻¹"))
+
+
+def test_distant_data_keep_their_spread():
+    near, far = (solved(LDA, y=LABELS, x=np.round(VECTORS * 64) + shift) for shift in (0, 2.0**40))
+    np.testing.assert_allclose(far["Sigma"], near["Sigma"], rtol=1e-10)
+    with pytest.raises(ValueError, match="singular"):
+        solved(LDA, y=LABELS, x=np.column_stack([NUMBERS, np.full(30, 0.1)]))
