@@ -62,7 +62,7 @@ class _Booster:
             raise WhylossError(
                 f"{library} needs a predictor, such as w @ x or f(x), for its trees to replace; this model has none."
             )
-        if not getattr(plan.layout, "is_plain", True):
+        if not plan.layout.is_plain:
             raise WhylossError(
                 f"{library} serves one response, with predictors such as w @ x. Trees cannot learn indexed, latent or "
                 "matrix unknowns. Give a label to the trees as a feature, or use the torch or jax target."

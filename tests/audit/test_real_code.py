@@ -31,6 +31,7 @@ def test_a_loss_with_right_values_can_have_a_wrong_slope_at_zero(torch):
     assert not audit.ok and {example.inputs["eta"] for example in audit.counterexamples} == {0}
 
 
+@pytest.mark.slow
 def test_a_wrong_second_derivative_is_only_a_note(torch):
     def loss(y, eta):
         return torch.maximum(eta, torch.zeros(())) - y * eta + (-eta.abs()).exp().log1p()
@@ -39,6 +40,7 @@ def test_a_wrong_second_derivative_is_only_a_note(torch):
     assert audit.ok and "eta = 0, the autodiff Hessian is 0, where 0.25 is right" in audit.notes[0]
 
 
+@pytest.mark.slow
 def test_torchs_own_cross_entropy(torch):
     audit = named("softmax").check(lambda y, eta: torch.nn.functional.cross_entropy(eta, y), library="torch")
     assert audit.verdict == "equivalent" and "mean over the rows" in audit.notes[0]

@@ -49,3 +49,9 @@ def test_labels_come_back_as_they_were_given():
     X, y = load_iris(return_X_y=True)
     names = np.array(["setosa", "versicolor", "virginica"])[y]
     assert WhylossClassifier().fit(X, names).score(X, names) > 0.95
+
+
+def test_a_named_intercept_is_the_intercept():
+    X, y = np.array([[0.0], [1], [2], [3]]), [5.1, 6.9, 8.9, 11.1]
+    estimator = WhylossRegressor("y ~ Normal(w @ x + b, 1)").fit(X, y)
+    assert [*estimator.coef_, estimator.intercept_] == pytest.approx([2, 5])

@@ -237,6 +237,7 @@ def test_the_metric_takes_a_built_in_objective_that_transforms_nothing(booster):
     assert history["train"]["nll"][-1] == pytest.approx(np.average(abs(y - eta), weights=WEIGHTS) + np.log(2), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_start_separates_the_components_of_a_mixture_with_kinks():
     module = Model("y ~ Mixture(1/2, Laplace(w @ x, 1), Laplace(v @ x, 1))").compile("lightgbm")
     y = np.concatenate([np.arange(-2, 3) - 10.0, np.arange(-2, 3) + 10.0])

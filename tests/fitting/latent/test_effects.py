@@ -51,6 +51,7 @@ def test_groups_that_differ_by_less_than_chance_have_a_scale_of_zero():
     assert fit.interval("tau")[0] == 0 < fit.interval("tau")[1] < 0.5 and "no standard error" in fit.summary()
 
 
+@pytest.mark.slow
 def test_random_slopes_maximise_a_multivariate_normal():
     y = A + U[G] + (0.4 * U + 0.6 * rng.normal(size=GROUPS))[G] * A + 0.5 * rng.normal(size=len(G))
     model = Model("y ~ Normal(w @ x + u[g] @ z, sigma)", "u ~ MultivariateNormal(0, S)", latent="u")
@@ -112,3 +113,13 @@ def test_two_groupings_are_refused():
     model = Model("y ~ Normal(u[g] + v[h], 1)", "u ~ Normal(0, s)", "v ~ Normal(0, t)", latent=["u", "v"])
     with pytest.raises(WhylossError, match="one grouping, and this model has g and h"):
         model.fit({"g": G, "h": G % 4, "y": A})
+
+
+@pytest.mark.slow
+def test_a_gamma_in_each_row_gives_the_negative_binomials_fit():
+    data = {"x": A, "y": np.random.default_rng(1).negative_binomial(3, 3 / (3 + np.exp(1 + A / 2)))}
+    mixed = Model("y ~ Poisson(u * exp(w @ x))", "u ~ Gamma(r, r)", latent="u", per_row="u").fit(data)
+    named = Model("y ~ NegativeBinomial(exp(w @ x), r)").fit(data)
+    assert mixed.log_likelihood == pytest.approx(named.log_likelihood)
+    np.testing.assert_allclose(mixed.covariance, named.covariance, rtol=1e-3, atol=1e-6)
+    np.testing.assert_allclose(mixed.predict(data), named.predict(data), rtol=1e-5)

@@ -45,6 +45,7 @@ def test_units_and_an_intercept_change_nothing_else():
     assert scaled.estimates["tau"] == pytest.approx(1e9 * plain.estimates["tau"], rel=1e-4)
 
 
+@pytest.mark.slow
 def test_a_prior_of_unknown_scale_is_integrated_out_by_itself():
     labels = 1.0 * (Y > 0)
 

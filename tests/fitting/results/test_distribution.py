@@ -45,12 +45,14 @@ def test_one_distribution_agrees_with_scipy(statement, family, values):
     np.testing.assert_allclose([ours.mean(), ours.var()], [theirs.mean(), theirs.var()], rtol=1e-7)
 
 
+@pytest.mark.slow
 def test_a_moment_that_does_not_exist_is_not_given():
     data = {"y": stats.t(2).rvs(100, random_state=0)}
     cauchy, heavy = (Model("y ~ StudentT(nu, m, s)").fit(data, {"nu": nu}).distribution() for nu in (1, 2))
     assert np.isnan([cauchy.mean(), cauchy.var()]).all() and np.isfinite(heavy.mean()) and heavy.var() == np.inf
 
 
+@pytest.mark.slow
 def test_an_atom_beside_a_density():
     y = np.where(rng.random(200) < 0.3, 0.0, rng.exponential(2, 200))
     fit = Model("y ~ Hurdle(Exponential(r), q)").fit({"y": y})
@@ -84,6 +86,7 @@ def test_classes_have_a_distribution():
     assert ours.median().tolist() == [0, 2]
 
 
+@pytest.mark.slow
 def test_residuals_show_a_wrong_model_and_a_report_plots_them(tmp_path):
     pytest.importorskip("matplotlib")
     fit = fitted("Poisson(a)", stats.nbinom(1, 0.2))

@@ -76,6 +76,7 @@ def test_clusters_cover_where_rows_depend_on_each_other():
     assert 0.87 < np.mean([covers(model(NORMAL).fit(data, cluster="firm")) for data in sets]) < 0.99
 
 
+@pytest.mark.slow
 def test_the_bootstrap_agrees_with_the_sandwich_and_is_saved():
     data = firms(np.random.default_rng(0))
     for options in ({}, {"cluster": "firm"}):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -14,7 +14,7 @@ from whyloss.derive.analysis.convexity import constant_curvature
 from whyloss.derive.base.errors import WhylossError
 from whyloss.derive.maps.slots import Slot
 from whyloss.derive.steps.derivation import Term
-from whyloss.derive.symbolic.calculus import derivative
+from whyloss.derive.symbolic.calculus import derivative, switches
 from whyloss.derive.symbolic.domains import REAL
 from whyloss.fitting.analysis.formulas import evaluated
 from whyloss.fitting.analysis.structure import Structure
@@ -31,9 +31,9 @@ class NormalPrior:
 
     centre: sp.Expr
     scale: sp.Expr
-    matrix: str | None
-    centre_unknown: str | None
-    spread_unknown: str | None
+    matrix: str | None = None
+    centre_unknown: str | None = None
+    spread_unknown: str | None = None
     factor: sp.Expr = sp.S.One
     power: float = 1.0
 
@@ -52,6 +52,12 @@ class NormalPrior:
         if matrix.shape != (size, size):
             raise WhylossError(f"{self.matrix} must have shape {(size, size)}, with a group's intercept first.")
         return evaluated(self.scale, numbers) ** 2 * matrix
+
+    def root_at(self, numbers: Numbers, size: int) -> np.ndarray:
+        try:
+            return np.linalg.cholesky(self.covariance_at(numbers, size))
+        except np.linalg.LinAlgError:
+            raise WhylossError("The covariance of the effects must be positive definite. Bind another value.") from None
 
     def scale_from(self, unknown: Any, numbers: Numbers) -> Any:
         return evaluated(self.factor, numbers) * unknown**self.power
@@ -76,10 +82,6 @@ class EffectsModel:
     @property
     def label(self) -> str:
         return self.slot.map.labels[0].name
-
-    @property
-    def is_real(self) -> bool:
-        return self.prior.factor.law.support == REAL
 
 
 @lru_cache(maxsize=32)
@@ -118,39 +120,37 @@ def _added_slots(
 
 
 def _normal(structure: Structure, prior: Term) -> NormalPrior | None:
-    """None unless it is normal, and its unknowns are its own, with no prior and no place in the likelihood."""
-    factor, unknowns = prior.factor, {unknown.symbol.name for unknown in structure.assumptions.unknowns}
-    if (matrix := getattr(factor.law, "covariance", None)) is not None:
-        centre, scale = factor.law.center, sp.sqrt(getattr(factor.law, "scale", sp.S.One))  # type: ignore[attr-defined]
-    else:
-        u = factor.variable
-        slope = derivative(prior.nll, u)
-        precision = sp.expand(derivative(slope, u))
-        if (
-            factor.law.support != REAL
-            or precision.has(u)
-            or precision == 0
-            or factor.density.has(sp.Piecewise, sp.Abs(u))
-        ):
-            return None
-        centre, scale = sp.expand(-slope.xreplace({u: 0}) / precision), sp.powdenest(precision**-sp.S.Half, force=True)
-    moving = {symbol.name: symbol for symbol in scale.free_symbols if symbol.name in unknowns}
-    spreads = [*moving, *([matrix.name] if matrix is not None and matrix.name in unknowns else [])]
-    centre_unknown = centre.name if centre.is_Symbol and centre.name in unknowns else None
-    elsewhere = structure.penalized | {slot.unknown.name for slot in structure.slots}
-    is_plain = centre_unknown or unknowns.isdisjoint(symbol.name for symbol in centre.free_symbols)
-    if (
-        not is_plain
-        or len(spreads) > 1
-        or not elsewhere.isdisjoint(spreads)
-        or (matrix is not None and (moving or (spreads and scale != 1)))
-    ):
+    """None unless it is normal, its centre is known or one unknown, and so is its spread."""
+    unknowns = {unknown.symbol for unknown in structure.assumptions.unknowns}
+    if (normal := _as_stated(prior)) is None:
         return None
-    normal = NormalPrior(centre, scale, matrix and matrix.name, centre_unknown, spreads[0] if spreads else None)
-    if not moving:
+    if normal.centre in unknowns:
+        normal = replace(normal, centre_unknown=normal.centre.name)
+    elif not unknowns.isdisjoint(normal.centre.free_symbols):
+        return None
+    spreads = {one for one in unknowns if one in normal.scale.free_symbols or one.name == normal.matrix}
+    if not spreads:
         return normal
-    (unknown,) = moving.values()
-    multiple, power = scale.as_coeff_exponent(unknown)
-    if multiple.has(unknown) or not power.is_Number or power == 0:
+    spread, *others = spreads
+    # The search gives a spread either sign, which neither a prior nor the likelihood could take.
+    if others or spread.name in structure.penalized or any(slot.unknown == spread for slot in structure.slots):
         return None
-    return NormalPrior(centre, scale, None, centre_unknown, unknown.name, multiple, float(power))
+    if normal.is_matrix:
+        return replace(normal, spread_unknown=spread.name) if normal.scale == 1 else None
+    factor, power = normal.scale.as_coeff_exponent(spread)
+    if factor.has(spread) or not power.is_Number:
+        return None
+    return replace(normal, spread_unknown=spread.name, factor=factor, power=float(power))
+
+
+def _as_stated(prior: Term) -> NormalPrior | None:
+    """A density of single numbers is normal if its logarithm is a parabola on the whole line."""
+    law, u = prior.factor.law, prior.factor.variable
+    if (matrix := getattr(law, "covariance", None)) is not None:
+        return NormalPrior(law.center, sp.sqrt(getattr(law, "scale", sp.S.One)), matrix.name)  # type: ignore[attr-defined]
+    slope = derivative(prior.nll, u)
+    precision = sp.expand(derivative(slope, u))
+    if law.support != REAL or precision.has(u) or switches(prior.factor.density, frozenset({u})):
+        return None
+    centre = sp.expand(-slope.xreplace({u: 0}) / precision)
+    return NormalPrior(centre, sp.powdenest(precision**-sp.S.Half, force=True))

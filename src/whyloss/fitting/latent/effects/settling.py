@@ -77,17 +77,3 @@ def _finished(descent: Descent, marginal: Marginal, count: int, rule: Rule) -> S
                 theta[position] = 0.0
                 at_zero.append(position)
     return Settled(theta, hessian, at_zero, count, rule)
-
-
-def starting_scales(marginal: Marginal, theta: np.ndarray) -> np.ndarray:
-    """For each effect, the usual size of the Newton step that a group would take by itself from effects of 0."""
-    law, gains, totals = marginal.law, 0.0, 0.0
-    for batch in marginal.batches(gauss_hermite(_NODE_COUNTS[0], 1)):
-        effects = law.effects(theta, np.zeros((batch.group_count, 1, law.size)))
-        losses = batch.losses(marginal.kernel, 2, batch.slots(theta), effects)
-        random = len(batch.rows.fixed)
-        slopes = batch.summed(losses.first[random], "z")[:, :, 0]
-        bends = np.abs(losses.second[random, random]) + 1e-3 * losses.first[random] ** 2
-        curvatures = batch.summed(bends, "zz")[:, :: law.size + 1, 0]
-        gains, totals = gains + np.nansum(slopes**2 / curvatures, axis=0), totals + curvatures.sum(axis=0)
-    return np.nan_to_num(np.sqrt(np.divide(gains, totals)), nan=1.0, posinf=1.0)
