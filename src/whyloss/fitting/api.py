@@ -21,6 +21,7 @@ from whyloss.fitting.data.coding import Columns
 from whyloss.fitting.data.rows import Rows
 from whyloss.fitting.data.sources import LocalSource, open_source
 from whyloss.fitting.derived_model import DerivedModel
+from whyloss.fitting.latent.effects.each_row import grouped_by_row, latent_numbers
 from whyloss.fitting.latent.task import Task
 from whyloss.fitting.objective.array_chain import NoClosedForm
 from whyloss.fitting.objective.centring import Centring
@@ -85,6 +86,8 @@ def fit(
         raise WhylossError("cluster and bootstrap need the rows in memory. Call .compute() first, or use robust=True.")
     cluster = request.column and source.table.find(request.column)
     binding = bind_symbols(model, source.table, bind, weights, cluster)
+    if latent_numbers(model.assumptions):
+        model, source, binding = grouped_by_row(model, source, binding)
     penalties = plan_penalties(bound_model(model, binding), binding, lam)
     if hierarchical := to_integrate(penalties.model.assumptions):
         penalties = plan_penalties(bound_model(with_latent(penalties.model, hierarchical), binding), binding, lam)
