@@ -83,7 +83,7 @@ def _whitened(vector: Array, center: Values, covariance: Array) -> tuple[Array, 
     return whitener @ (vector - center), whitener
 
 
-def _quadratic_form(vector: Array, center: Values, covariance: Array) -> np.float64:
+def _quadratic_form(vector: Array, center: Values, covariance: Array) -> Values:
     """(vector - center) @ inv(covariance) @ (vector - center)."""
     entries = linalg.solve_triangular(_cholesky(covariance), vector - center, lower=True, check_finite=False)
     return entries @ entries
@@ -102,7 +102,7 @@ def _prior_array(name: str, value: ArrayLike, size: int, axes: int) -> Array:
     return array
 
 
-def _picks(position: Array, size: int) -> Array:
+def _picks(position: Array, size: int) -> Values:
     """The design of a gather from a shared vector: a sparse matrix with a 1 at each row's position, if it has one."""
     at = position.astype(np.intp)
     inside = np.clip(at, 0, size - 1)

@@ -87,6 +87,7 @@ class Graph:
             factor = replace(factor, requirements=own)
         used = in_logs(expr).free_symbols.union(*(need.free_symbols for need in factor.constraints))
         slots, variable = [slot.symbol for slot in factor.slots], plan.names(factor.variable)
+        key: str | None
         if prior:
             name = f"_prior_density{prior.number}" if whole_density else prior.loss.name
             about, key, first = (prior.nll if whole_density else prior.loss).about, prior_key(prior.number), []
@@ -106,7 +107,8 @@ class Graph:
 def _in_order(plan: Plan, factor: Factor, symbols: Iterable[sp.Symbol]) -> list[sp.Symbol]:
     """Observed variables, then summaries that do not move, then constants, then anything else."""
     assumptions = plan.assumptions
-    known = [one.symbol for one in (*assumptions.observations, *factor.given, *assumptions.constants)]
+    known = [one.symbol for one in assumptions.observations] + [slot.symbol for slot in factor.given]
+    known += [one.symbol for one in assumptions.constants]
     return sorted(symbols, key=lambda symbol: (known.index(symbol) if symbol in known else len(known), symbol.name))
 
 

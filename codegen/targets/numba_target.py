@@ -11,7 +11,7 @@ from whyloss.codegen.kernels.totals import totals_in
 from whyloss.codegen.targets import numpy_target
 from whyloss.codegen.targets.formulas import Formula, Prior
 from whyloss.codegen.targets.library import PRIMITIVE_FILES, RUNTIME, Library, Routine, names_used
-from whyloss.codegen.targets.numpy_arguments import Arguments
+from whyloss.codegen.targets.numpy_lines.arguments import Arguments
 from whyloss.codegen.targets.numpy_target import context, definitions, runtime
 from whyloss.codegen.targets.plan import Plan
 from whyloss.codegen.targets.printer import Printer
@@ -88,7 +88,7 @@ def write(plan: Plan) -> str:
     if totals_in(plan.nll.kernel((0,))):
         own = replace(own, routines=tuple(routine for routine in own.routines if routine.name != "nll"))
     on_host = definitions(plan, {"data_term": "_unfused_term"} if loops.fuses else {})
-    compiled = Library.of(RUNTIME / name for name in ("numba_scalars.py", "numba_loops.py", "threads.py"))
+    compiled = Library.of(RUNTIME / "compiled" / name for name in ("scalars.py", "loops.py", "threads.py"))
     library = runtime() | compiled | Library(_compiled_primitives(), {})
     # A decorator must be defined before the functions that it is applied to.
     decorators = Library(tuple(routine for routine in library.routines if routine.name == "_compiled"), {})

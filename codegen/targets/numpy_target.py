@@ -10,9 +10,9 @@ from whyloss.codegen.stable.primitives import QuadratureJet
 from whyloss.codegen.targets.closed_form_code import solve_lines
 from whyloss.codegen.targets.formulas import Formula
 from whyloss.codegen.targets.library import PRIMITIVE_FILES, RUNTIME, Library
-from whyloss.codegen.targets.numpy_arguments import Arguments
-from whyloss.codegen.targets.numpy_arrays import Arrays
-from whyloss.codegen.targets.numpy_chain import Chain
+from whyloss.codegen.targets.numpy_lines.arguments import Arguments
+from whyloss.codegen.targets.numpy_lines.arrays import Arrays
+from whyloss.codegen.targets.numpy_lines.chain import Chain
 from whyloss.codegen.targets.plan import Plan
 from whyloss.codegen.targets.printer import ORDER, Printer, signature, text
 from whyloss.codegen.targets.rendering import render

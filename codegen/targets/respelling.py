@@ -25,7 +25,7 @@ def respelled(routine: Routine, spelling: Spelling) -> Routine:
         return spelling(node, part) or within(node, *text.span(node))
 
     def changes(parent: ast.AST) -> dict[tuple[int, int], str]:
-        found = {}
+        found: dict[tuple[int, int], str] = {}
         for node in ast.iter_child_nodes(parent):
             new = spelling(node, part) if isinstance(node, ast.expr) else None
             found |= changes(node) if new is None else {text.span(node): new}

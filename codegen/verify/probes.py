@@ -9,8 +9,8 @@ import numpy as np
 
 from whyloss.codegen.verify.reference import Effort, Reference
 from whyloss.codegen.verify.report import Comparison, describe
+from whyloss.codegen.verify.search.sweep import Recipe
 from whyloss.codegen.verify.subjects import Output, Subject
-from whyloss.codegen.verify.sweep import Recipe
 from whyloss.derive.symbolic.precise import Undefined
 from whyloss.derive.symbolic.sampling import Values
 

@@ -174,7 +174,7 @@ class WholeData:
     def _predictors(self) -> list[Array]:
         """The rows' coordinates as `nll` takes them."""
         found = []
-        for operand, entries in self.trials.by_operand(self.coordinates[self.rows].T).items():
+        for operand, entries in self.trials.by_operand(list(self.coordinates[self.rows].T)).items():
             columns = np.transpose(entries)
             if operand.along is None:
                 found.append(columns[:, 0].copy())

@@ -126,7 +126,9 @@ def _substituted(root: Array, vectors: Array, transposed: bool = False) -> Array
     """The solution of root @ x = vector, or of root.T @ x = vector, for each vector along the last axis."""
     if root.ndim == 2:
         columns = vectors.reshape(-1, len(root)).T
-        solved = linalg.solve_triangular(root, columns, trans=int(transposed), lower=True, check_finite=False)
+        solved = linalg.solve_triangular(
+            root, columns, trans="T" if transposed else "N", lower=True, check_finite=False
+        )
         return solved.T.reshape(vectors.shape)
     if transposed:  # in reverse order, an upper triangle is a lower one
         return _substituted(root.swapaxes(-1, -2)[..., ::-1, ::-1], vectors[..., ::-1])[..., ::-1]

@@ -84,7 +84,7 @@ def _settle_sizes(
         return
 
     def length(trial: Mapping[str, int]) -> int:
-        return sum(map(math.prod, shapes(sizes | trial)))
+        return sum(math.prod(shape) for shape in shapes({**sizes, **trial}))
 
     if len(open_axes := missing or list(least)) == 1:  # these rows need not have the last level
         axis, tried = open_axes[0], range(least.get(open_axes[0], 1), len(params) + 2)

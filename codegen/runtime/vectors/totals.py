@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
-from scipy import sparse
 
 from whyloss.codegen.runtime.arrays import Values
 from whyloss.codegen.runtime.blocks import _BLOCK_ENTRIES, _BLOCK_ROWS
@@ -22,10 +21,10 @@ def _differentiated(loss: Callable, order: int, params: Array) -> list[Array]:
             total = loss(unknowns)
         except _Outside:
             return [np.array(np.inf), *(np.full(shape, np.nan) for shape in shapes)]
-        if not isinstance(total, _Tracked):
+        if not (isinstance(total, _Tracked) and isinstance(unknowns, _Tracked)):
             return [total, *map(np.zeros, shapes)]
         derivatives = _derivatives(total, unknowns, dense=len(params) <= _DENSE_UNKNOWNS)
-    return [total.value[()], *(one.toarray() if sparse.issparse(one) else one for one in derivatives)]
+    return [total.value[()], *(one if isinstance(one, np.ndarray) else one.toarray() for one in derivatives)]
 
 
 def _row_count(rows: Mapping[str, Values]) -> int:

@@ -120,7 +120,7 @@ def _rearranged(array: Values, pick: Callable[[np.ndarray], np.ndarray]) -> Valu
         return pick(np.asarray(array))
     picked, places = pick(array.value), pick(_places(array))
 
-    def pull(slope: Array) -> list[Array]:
+    def pull(slope: Array) -> list[np.ndarray]:
         return [np.bincount(np.ravel(places), np.ravel(slope), array.value.size).reshape(array.shape)]
 
     def local(slope: Array) -> tuple[list, dict]:

@@ -166,7 +166,7 @@ class ArrayTrials:
         entries = np.reshape([sampler.draw()[symbol] for _ in np.ndindex(shape)], shape)
         return np.sort(entries) if getattr(variable, "increasing", False) else entries
 
-    def _flat_entries(self, unknown: Unknown) -> Array:
+    def _flat_entries(self, unknown: Unknown) -> np.ndarray:
         entries = self.draw(unknown, self.shape(unknown.plates))
         if unknown.covariance:
             return np.linalg.cholesky(entries)[(..., *np.tril_indices(entries.shape[-1]))]

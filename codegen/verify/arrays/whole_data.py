@@ -121,7 +121,7 @@ class ArrayData:
         yield claim("gradient", self._call("value_and_gradient", 1), *gradient)
         yield claim("hessian", self._call("hessian"), *hessian)
         each = [np.array([row[side].value for row in rows])[self._rows] for side in (0, 1)]
-        yield Claim("row_nll", lambda: self._run("row_nll"), *each)
+        yield Claim("row_nll", lambda: self._run("row_nll"), each[0], each[1])
         pieces = [("data_term", data, unscaled)]
         pieces += [("penalty_term", list(priors), 1.0 if plan.layout.latent_class else factor)] if plan.priors else []
         for name, sides, scale in pieces:
@@ -222,6 +222,4 @@ def _is_least(quantity: str, loss: Callable[[Array], float], best: Array) -> Cla
 
 
 def _added(parts: Sequence[Parts], weights: Any) -> Parts:
-    return Parts(
-        *(sum(weight * one for weight, one in zip(weights, side, strict=True)) for side in zip(*parts, strict=True))
-    )
+    return Parts(*(np.tensordot(weights, np.array(each), axes=1) for each in zip(*parts, strict=True)))

@@ -171,7 +171,11 @@ def test_both_ends_of_an_interval_stand_where_the_response_would():
 
 def test_no_two_runtime_files_define_one_name():
     """A module gets only the first, whichever its code meant."""
-    paths = [path for path in [*RUNTIME.glob("*.py"), *RUNTIME.glob("vectors/*.py")] if path.stem != "library_tails"]
+    paths = [
+        path
+        for path in [*RUNTIME.glob("*.py"), *RUNTIME.glob("vectors/*.py"), *RUNTIME.glob("compiled/*.py")]
+        if path.stem != "library_tails"
+    ]
     counts = Counter(routine.name for path in paths for routine in read_routines(path)[0])
     assert [name for name, count in counts.items() if count > 1] == []
 

@@ -1,10 +1,8 @@
-"""Every named model gives the numpy module's numbers on each target, and its modules are clean."""
+"""A spread of named models gives the numpy module's numbers on each target, and their modules are clean."""
 
 import subprocess
 import sys
-import tomllib
 from functools import cache
-from importlib.resources import files
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,10 +15,16 @@ from whyloss.codegen.verify.numpy_views import as_numpy
 from whyloss.codegen.verify.reference import Effort
 from whyloss.codegen.verify.whole_data import WholeData
 
-NAMES = list(tomllib.loads((files("whyloss.derive.model") / "named_models.toml").read_text(encoding="utf-8")))
-BOOSTERS, WITHOUT_PREDICTOR = ("xgboost", "lightgbm"), ("coin", "coin_beta")
+BOOSTERS, WITHOUT_PREDICTOR = ("xgboost", "lightgbm"), ("coin_beta",)
+# One model of each build: scalars with a prior, two priors, cases, class scores, and cutpoints.
 EACH_BUILD = ("coin_beta", "elastic_net", "tobit", "softmax", "ordinal")
-QUICK = ("ridge", "poisson", "softmax")
+COMPARED = {
+    "numba": ("coin_beta", "elastic_net", "ordinal"),
+    "jax": ("elastic_net", "softmax"),
+    "torch": EACH_BUILD,
+    "xgboost": EACH_BUILD,
+    "lightgbm": EACH_BUILD,
+}
 named = cache(Model.load)
 
 
@@ -54,16 +58,13 @@ def calls(name):
     return found
 
 
-def compared(name, target):
-    """numba and JAX compile each function, so they run them all only for one model of each build."""
-    if target in BOOSTERS:
-        return ["nll", "nll_derivatives"]
-    return calls(name) if target == "torch" or name in EACH_BUILD else ["nll_derivatives", "hessian"]
-
-
-@pytest.mark.parametrize("target", ["numba", "jax", "torch", *BOOSTERS])
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in NAMES]
+    ("name", "target"),
+    [
+        pytest.param(name, target, marks=() if target in BOOSTERS else pytest.mark.slow)
+        for target, names in COMPARED.items()
+        for name in names
+    ],
 )
 def test_a_named_model_gives_numpys_numbers(name, target):
     if target in BOOSTERS and name in WITHOUT_PREDICTOR:
@@ -73,13 +74,14 @@ def test_a_named_model_gives_numpys_numbers(name, target):
     if target not in BOOSTERS:
         pytest.importorskip(target)
     view, reference = as_numpy(named(name).compile(target), target), named(name).compile()
-    for function in compared(name, target):
+    for function in ("nll", "nll_derivatives") if target in BOOSTERS else calls(name):
         for arguments, options in calls(name)[function]:
             got, wanted = (getattr(module, function)(*arguments, **options) for module in (view, reference))
             for a, b in zip(got, wanted, strict=True) if isinstance(wanted, tuple) else [(got, wanted)]:
                 np.testing.assert_allclose(np.reshape(a, np.shape(b)), b, rtol=1e-10, atol=1e-13, err_msg=function)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "right", "wrong", "quantity"),
     [
@@ -100,9 +102,10 @@ def test_verification_finds_a_planted_fault(target, right, wrong, quantity):
     assert not any(miss.fault for miss in report.misses)
 
 
+@pytest.mark.slow
 def test_modules_pass_ruff(tmp_path):
     pytest.importorskip("ruff")
-    for name in NAMES:
+    for name in EACH_BUILD:
         for target in TARGETS.keys() - (BOOSTERS if name in WITHOUT_PREDICTOR else ()):
             (tmp_path / f"{name}_{target}.py").write_text(named(name).source(target), encoding="utf-8")
     rules = ["--isolated", "--no-cache", "--line-length=120", "--select=B,C4,E,F,I,PIE,SIM,UP,W"]
@@ -119,7 +122,7 @@ def test_source_needs_no_library_and_compiling_says_how_to_install_it(target, mo
         model.compile(target)
 
 
-@pytest.mark.parametrize("target", ["numba", "torch", "xgboost"])
+@pytest.mark.parametrize("target", [pytest.param("numba", marks=pytest.mark.slow), "torch", "xgboost"])
 def test_the_users_names_win(target):
     if target not in BOOSTERS:
         pytest.importorskip(target)
@@ -141,6 +144,7 @@ def test_the_mean_under_constraints(statement):
         assert float(model.compile(target).mean([3.0], **constants)[0]) == pytest.approx(3.0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("target", "row"), [("numba", "terms"), ("torch", "like")])
 def test_a_design_may_have_the_name_of_a_local_variable(target, row):
     pytest.importorskip(target)

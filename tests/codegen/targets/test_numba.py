@@ -49,9 +49,9 @@ def assert_same(function, *arguments, **options):
 def test_the_inlined_functions_are_accurate(name, exact, points, ulps):
     from scipy import special
 
-    from whyloss.codegen.runtime import numba_scalars
+    from whyloss.codegen.runtime.compiled import scalars
 
-    inlined = getattr(numba_scalars, f"_{name}_scalar")
+    inlined = getattr(scalars, f"_{name}_scalar")
     compiled = numba.njit(lambda x: inlined(x))
     with mp.workdps(40):
         errors = [abs(compiled(x) - (true := exact(x))) / np.spacing(abs(float(true))) for x in points]

@@ -9,7 +9,7 @@ import weakref
 import numpy as np
 import pytest
 
-from whyloss.codegen.runtime import threads
+from whyloss.codegen.runtime.compiled import threads
 
 two_cores = pytest.mark.skipif(len(threads._cores()) < 2, reason="needs two cores")
 
@@ -52,7 +52,7 @@ def test_a_busy_helper_neither_delays_a_call_nor_keeps_its_arrays(monkeypatch):
 def test_work_is_done_even_while_python_exits():
     script = """
 import atexit
-from whyloss.codegen.runtime.threads import _shared
+from whyloss.codegen.runtime.compiled.threads import _shared
 atexit.register(lambda: print(_shared(abs, 3, 2)))
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[0, 1, 2]\n"

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 
 from whyloss.codegen.runtime.arrays import Values
 from whyloss.codegen.runtime.blocks import _sum_blocks
+from whyloss.codegen.runtime.compiled.scalars import _CACHED, _OPTIONS, _called, _declared, _linked, _where
+from whyloss.codegen.runtime.compiled.threads import _shared, _thread_count
 from whyloss.codegen.runtime.inputs import Array, _shaped
-from whyloss.codegen.runtime.numba_scalars import _CACHED, _OPTIONS, _called, _declared, _linked, _where
-from whyloss.codegen.runtime.threads import _shared, _thread_count
 
 # For plain sums, which the compiler may add in any order. Nothing else is ever reordered.
 _summing: Any = register_jitable(**_OPTIONS | {"fastmath": {"reassoc"}})

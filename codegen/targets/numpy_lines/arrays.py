@@ -10,7 +10,7 @@ from whyloss.codegen.kernels.ranges import ROW, bounds_on
 from whyloss.codegen.kernels.row_terms import satisfied
 from whyloss.codegen.targets.formulas import Formula
 from whyloss.codegen.targets.graph import Graph, Program, aligned
-from whyloss.codegen.targets.numpy_arguments import Arguments
+from whyloss.codegen.targets.numpy_lines.arguments import Arguments
 from whyloss.codegen.targets.plan import Operand, Plan
 from whyloss.codegen.targets.printer import Printer, text
 from whyloss.derive.maps.plates import CLASS_COUNT, OVER_ROWS, Plate, over_columns

@@ -1,0 +1,1 @@
+"""The statements that the templates of modules on numpy arrays lay out."""

@@ -1,0 +1,1 @@
+"""The choice of points at which a formula is tried, and of bounds that leave out its misses."""
