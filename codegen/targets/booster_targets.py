@@ -11,8 +11,8 @@ from whyloss.codegen.kernels.kernel import Kernel
 from whyloss.codegen.stable.primitives import Digamma, Trigamma
 from whyloss.codegen.targets.formulas import Formula
 from whyloss.codegen.targets.library import RUNTIME, Library
-from whyloss.codegen.targets.numpy_arguments import Arguments
-from whyloss.codegen.targets.numpy_chain import Chain
+from whyloss.codegen.targets.numpy_lines.arguments import Arguments
+from whyloss.codegen.targets.numpy_lines.chain import Chain
 from whyloss.codegen.targets.numpy_target import context, definitions, kernel_code, runtime
 from whyloss.codegen.targets.plan import Plan
 from whyloss.codegen.targets.printer import text
