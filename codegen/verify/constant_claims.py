@@ -23,7 +23,7 @@ _LARGEST_IN_FLOAT32 = 1e30
 def constant_claims(whole: WholeData, effort: Effort) -> Iterator[Claim]:
     """None for a module of another target."""
     target = getattr(whole.module, "autodiff", None)
-    if target is None or not whole.trial.feasible:
+    if target is None or not whole.trial.feasible or not whole.layout.scalar_rows:
         return
     term = _nll(whole.survey, target)
     yield from _in_float32(whole.module, term, whole.row_arguments, "nll")

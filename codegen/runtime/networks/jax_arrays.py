@@ -1,6 +1,7 @@
 """What the kernels and the shared routines need from JAX's arrays."""
 
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -74,6 +75,21 @@ def _log_sum_exp(vectors: jax.Array, skipped: jax.Array) -> jax.Array:
     largest = jax.lax.stop_gradient(others).max(-1, keepdims=True)
     gaps = jnp.where(jnp.isfinite(largest), others - largest, 0.0)  # padding must put no NaN in the gradient
     return largest[..., 0] + jnp.log(jnp.exp(gaps).sum(-1))
+
+
+def _detached(values: jax.Array) -> jax.Array:
+    return jax.lax.stop_gradient(values)
+
+
+def _root(covariance: jax.Array) -> jax.Array:
+    """The lower triangular L for which L @ L.T is the covariance, or NaN if there is none."""
+    return jnp.linalg.cholesky(covariance)
+
+
+def _solved(root: jax.Array, vectors: jax.Array) -> jax.Array:
+    """The solution of root @ x = vector, for each vector along the last axis."""
+    solve = partial(jax.scipy.linalg.solve_triangular, lower=True)
+    return jnp.vectorize(solve, signature="(d,d),(d)->(d)")(root, vectors)
 
 
 def _jacobian(function: Callable[[jax.Array], jax.Array]) -> Callable[[jax.Array], jax.Array]:

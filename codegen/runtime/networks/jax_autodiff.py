@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
+from whyloss.codegen.runtime.networks.jax_arrays import Numbers
 from whyloss.codegen.runtime.networks.shared import Kernel, Names, _derivatives
 
 
@@ -22,6 +23,13 @@ def _each_row(
     `in_float32` may stand in for the first one: always, or where the batch `is_ordinary`. The rest takes float64.
     """
     return _by_kernels(_Term(tuple(kernels.items()), in_float32), valid, is_ordinary, inputs)[0]
+
+
+def _on_entries(kernels: dict[Names, Kernel], /, **inputs: Numbers) -> jax.Array:
+    """A formula for each entry of arrays that have been checked already."""
+    arrays = {name: jnp.asarray(value, float) for name, value in inputs.items()}
+    shape = jnp.broadcast_shapes(*(array.shape for array in arrays.values()))
+    return _each_row(kernels, arrays, jnp.ones(shape, bool))
 
 
 class _Term(NamedTuple):

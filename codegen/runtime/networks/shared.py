@@ -145,24 +145,3 @@ def _as_matrix(name: str, value: Numbers, like: Values, rows: int) -> Values:
     if matrix.ndim != 2 or len(matrix) != rows:
         raise ValueError(f"{name} must have shape ({rows}, columns), but has {tuple(matrix.shape)}.")
     return matrix
-
-
-def _quadratic_form(values: Values, center: Numbers, covariance: Values) -> Values:
-    """(v - m)ᵀ·S⁻¹·(v - m), through the Cholesky factor of S."""
-    size, mean = len(values), _wide(center, values)
-    if mean.shape not in ((), (size,)) or covariance.shape != (size, size):
-        raise ValueError(
-            f"The prior covers {size} weights, so its mean and covariance must have shapes ({size},) and "
-            f"({size}, {size}); they have {tuple(mean.shape)} and {tuple(covariance.shape)}."
-        )
-    gap = np.linalg.solve(_root(covariance), _wide(values, values) - mean)
-    return gap @ gap
-
-
-def _log_determinant(covariance: Values) -> Values:
-    return 2.0 * np.log(_root(covariance).diagonal()).sum()
-
-
-def _root(covariance: Values) -> Values:
-    """The lower triangular L for which L·Lᵀ is the covariance."""
-    return np.linalg.cholesky(0.5 * (covariance + covariance.T))

@@ -137,6 +137,24 @@ def _side_by_side_with(vectors: Tensor, positions: Tensor) -> tuple[Tensor, Tens
     return vectors, index[..., :1]
 
 
+def _detached(values: Tensor) -> Tensor:
+    return values.detach()
+
+
+def _root(covariance: Tensor) -> Tensor:
+    """The lower triangular L for which L @ L.T is the covariance, or NaN if there is none."""
+    root, failure = torch.linalg.cholesky_ex(0.5 * (covariance + covariance.mT))
+    return root * torch.where(failure == 0, 1.0, torch.nan)[..., None, None]
+
+
+def _solved(root: Tensor, vectors: Tensor) -> Tensor:
+    """The solution of root @ x = vector, for each vector along the last axis."""
+    if root.ndim == 2:
+        rows = vectors.reshape(-1, vectors.shape[-1])
+        return torch.linalg.solve_triangular(root.mT, rows, upper=True, left=False).reshape(vectors.shape)
+    return torch.linalg.solve_triangular(root, vectors[..., None], upper=False)[..., 0]
+
+
 def _jacobian(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
     return torch.func.jacrev(function)
 

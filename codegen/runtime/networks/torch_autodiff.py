@@ -14,7 +14,7 @@ from torch.autograd import forward_ad
 from torch.autograd.function import FunctionCtx
 
 from whyloss.codegen.runtime.networks.shared import Kernel, Names, _derivatives
-from whyloss.codegen.runtime.networks.torch_arrays import _as_tensor, _holds, _is_whole, _within
+from whyloss.codegen.runtime.networks.torch_arrays import Numbers, _as_tensor, _holds, _is_whole, _wide, _within
 
 
 def _each_row(kernels: dict[Names, Kernel], inputs: dict[str, Tensor], valid: Tensor | None, like: Tensor) -> Tensor:
@@ -41,6 +41,13 @@ def _each_row(kernels: dict[Names, Kernel], inputs: dict[str, Tensor], valid: Te
             break
         dtype = wide  # only the first kernel was tried in float32
     return _apply(_Term(kernels, tuple(inputs), wide), valid, *inputs.values())[0]
+
+
+def _on_entries(kernels: dict[Names, Kernel], /, **inputs: Numbers) -> Tensor:
+    """A formula for each entry of arrays that have been checked already, in float64."""
+    tensor = next(value for value in inputs.values() if isinstance(value, Tensor))
+    arrays = {name: _wide(value, tensor) for name, value in inputs.items()}
+    return _each_row(kernels, arrays, None, next(iter(arrays.values())))
 
 
 def _computed(formula: Callable, dtype: torch.dtype, valid: Tensor | None, inputs: Sequence[Tensor]) -> list[Tensor]:

@@ -88,7 +88,7 @@ class Dialect(Printer):
         folder = RUNTIME / "networks"
         own = Library.of([folder / f"{cls.target}_autodiff.py"]) | Library.of([folder / f"{cls.target}_arrays.py"])
         primitives = Library.of(RUNTIME / name for name in PRIMITIVE_FILES)
-        whole = own | cls._translated(Library.of([folder / "shared.py"]) | primitives)
+        whole = own | cls._translated(Library.of([folder / "shared.py", folder / "vectors.py"]) | primitives)
         if not brief:
             return whole
         whole = Library.of([folder / f"{cls.target}_brief.py"]) | whole
@@ -105,7 +105,8 @@ class Dialect(Printer):
 
 
 def _respelled(dialect: type[Dialect], routine: Routine, tables: frozenset[str]) -> Routine:
-    like = next((node.arg for node in ast.walk(ast.parse(routine.source)) if isinstance(node, ast.arg)), "")
+    parameters = (node for node in ast.walk(ast.parse(routine.source)) if isinstance(node, ast.arg))
+    like = next((one.arg for one in parameters if getattr(one.annotation, "id", None) == "Values"), "")
 
     def is_numpy(node: ast.expr) -> bool:
         return isinstance(node, ast.Attribute) and getattr(node.value, "id", None) in dialect.packages

@@ -1,4 +1,4 @@
-"""What the network targets ask about a kernel, and the one way in which they change it."""
+"""What the network targets ask about a kernel, and the ways in which they change it."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -37,6 +37,17 @@ def is_smooth(kernel: Branch | Kernel, functions: set[type]) -> bool:
 def special_forms(kernel: Branch | Kernel) -> list[Branch]:
     """The choices that a row passes on its way to the usual form, outermost first."""
     return [kernel, *special_forms(kernel.if_false)] if isinstance(kernel, Branch) and kernel.regime else []
+
+
+def with_curvature_only_where(holds: sp.Expr, kernel: Branch | Kernel) -> Branch | Kernel:
+    """NaN for each second derivative where a condition fails."""
+    if isinstance(kernel, Branch):
+        cases = [with_curvature_only_where(holds, case) for case in (kernel.if_true, kernel.if_false)]
+        return replace(kernel, if_true=cases[0], if_false=cases[1])
+    *lower, last = kernel.stages
+    is_confirmed = Local("is_confirmed", "second derivatives were not verified elsewhere", real=True)
+    results = tuple(p.Where(is_confirmed, result, sp.nan) for result in last.results)
+    return Kernel((*lower, Stage((*last.statements, (is_confirmed, holds)), results)))
 
 
 def with_whole_sigmoids(kernel: Branch | Kernel) -> Branch | Kernel:

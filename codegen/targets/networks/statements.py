@@ -19,6 +19,8 @@ from whyloss.derive.model.assumptions import Constant
 class Statements:
     """Each method gives one-line statements, which the template indents and breaks."""
 
+    template = "code/networks.py.j2"
+
     def __init__(self, plan: Plan, dialect: type[Dialect]) -> None:
         self.plan, self.dialect, self.our = plan, dialect, plan.names.ours
         self.like, self.losses = self.our("like"), self.our("losses")

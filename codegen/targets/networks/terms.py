@@ -1,7 +1,7 @@
 """A formula of a torch or JAX module: its kernels, and the statements that hand them to the library's autodiff."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import sympy as sp
@@ -10,10 +10,11 @@ from whyloss.codegen.kernels.kernel import Branch, Kernel
 from whyloss.codegen.kernels.layout import LOG_DETERMINANT
 from whyloss.codegen.kernels.row_terms import satisfied
 from whyloss.codegen.kernels.row_validity import joint_conditions
+from whyloss.codegen.stable import primitives as p
 from whyloss.codegen.targets.formulas import Formula
 from whyloss.codegen.targets.networks.dialects import Dialect
 from whyloss.codegen.targets.networks.float32 import Float32Trial, Interval
-from whyloss.codegen.targets.networks.kernel_forms import is_smooth, special_forms
+from whyloss.codegen.targets.networks.kernel_forms import is_smooth, special_forms, with_curvature_only_where
 from whyloss.codegen.targets.plan import Plan
 from whyloss.codegen.targets.printer import text
 from whyloss.derive.base.errors import WhylossError
@@ -34,10 +35,18 @@ class NamedKernel:
 class Term:
     """With `in_float32`, float32 is used wherever a trial finds it accurate. Otherwise all is float64."""
 
-    def __init__(self, plan: Plan, formula: Formula, dialect: type[Dialect], in_float32: bool = True) -> None:
+    def __init__(
+        self, plan: Plan, formula: Formula, dialect: type[Dialect], in_float32: bool = True, name: str = ""
+    ) -> None:
+        self._for_curvature = [bound.condition() for bound in formula.bounds if bound.for_curvature]
+        self.original, formula = (
+            formula,
+            replace(formula, bounds=tuple(b for b in formula.bounds if not b.for_curvature)),
+        )
         self.plan, self.formula, self.dialect, self.in_float32 = plan, formula, dialect, in_float32
-        self.name, self.inputs = f"_{formula.name}", plan.spelled(formula.inputs)
-        self.slots = [slot.symbol for slot in formula.factor.slots]
+        self.name, self.inputs = name or f"_{formula.name}", plan.spelled(formula.inputs)
+        own = (slot.symbol for slot in formula.factor.slots)
+        self.slots = list(own if formula.variables is None else formula.variables)
         self.in_slots = NamedKernel(self.name, self.slots, formula.kernel((0, 1, 2)))
         self.trial = Float32Trial(formula, self.in_slots.kernel)
 
@@ -69,6 +78,7 @@ class Term:
         """Not counts or flags, not what sorts the rows into cases, and not what a missing factor depends on."""
         formula = self.formula
         real = {constant.symbol for constant in self.plan.assumptions.constants if not constant.domain.discrete}
+        real |= {slot.symbol for slot in formula.factor.given if slot.map.inputs and not slot.map.per_row}
         barred = list(self._tests_of_data)
         for part in formula.factor.law.family():
             if isinstance(part, Applied) and formula.result == "loss":
@@ -97,7 +107,7 @@ class Term:
     def is_smooth(self) -> bool:
         """Whether the library's own autodiff can give every derivative that a kernel of slopes lacks."""
         formula, assumptions = self.formula, self.plan.assumptions
-        if formula.bounds or formula.factor.has_summaries or assumptions.response_domain.discrete:
+        if self.original.bounds or formula.factor.has_summaries or assumptions.response_domain.discrete:
             return False
         if len(self.smooth_constants) != len(assumptions.likelihood_constants):
             return False
@@ -114,7 +124,10 @@ class Term:
         sources = []
         for one in self.kernels:
             doc = f"{formula.about}, then its derivatives in {', '.join(self.plan.spelled(one.variables))}"
-            sources += show.definitions(one.name, one.kernel, formula.inputs, f"{doc} up to `order`.", staged=True)
+            kernel = one.kernel
+            if self._for_curvature:
+                kernel = with_curvature_only_where(p.All(*self._for_curvature), kernel)
+            sources += show.definitions(one.name, kernel, formula.inputs, f"{doc} up to `order`.", staged=True)
         return sources
 
     @property
@@ -132,7 +145,7 @@ class Term:
         our, box = self.plan.names.ours, self._box
         lines = [f"{limit} = _as_limit({limit}, {self.plan.response})" for limit in self.limits]
         is_ordinary, head, valid = our("is_ordinary"), f"{our('valid')} =", self.printer()(self.formula.valid)
-        names = [one.name for one in ([self.in_slots] if brief else self.kernels)]
+        first = self.name
         if box and self.dialect.is_eager:
             lines.append(f"{is_ordinary} = {' and '.join(self._tests_of_batch(box))}")
             if len(valid) > _LONGEST_BESIDE_A_TEST:
@@ -141,14 +154,16 @@ class Term:
             else:
                 valid = f"None if {is_ordinary} else {valid}"
             if self._usual_name != self.name:
-                names[0] = f"{self._usual_name} if {is_ordinary} else {self.name}"
+                first = f"{self._usual_name} if {is_ordinary} else {self.name}"
         elif box:
             lines.append(f"{is_ordinary} = {' & '.join(self._within(*limits) for limits in box.items())}")
         lines.append(f"{head} {valid}")
-        if brief:
-            return lines
+        return lines if brief else [*lines, self.listing(first)]
+
+    def listing(self, first: str) -> str:
+        """The statement that lists each kernel under its variables. `first` is the code of the one in the slots."""
         keys = [_tuple([text(name) for name in self.plan.spelled(one.variables)]) for one in self.kernels]
-        return [*lines, f"{our('kernels')} = {_dict(keys, names)}"]
+        return f"{self.plan.names.ours('kernels')} = {_dict(keys, [first, *(one.name for one in self.kernels[1:])])}"
 
     def call(self, brief: bool = False) -> str:
         """The formula of each row, as the library's autodiff is to see it."""
