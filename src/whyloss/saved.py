@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from whyloss.fitting import Fit
-from whyloss.fitting.results.array_prediction import predictor_of
 from whyloss.fitting.results.plain.envelope import reading
 from whyloss.fitting.results.plain.estimates import estimate_from
 from whyloss.fitting.results.plain.files import read_json
 from whyloss.fitting.results.plain.models import arguments_from
 from whyloss.fitting.results.prediction import Predictor
+from whyloss.fitting.results.predictor_choice import predictor_of
 from whyloss.fitting.results.saved_fit import SavedFit
 from whyloss.model import Model
 

@@ -92,17 +92,18 @@ def fit(
     if hierarchical := to_integrate(penalties.model.assumptions):
         penalties = plan_penalties(bound_model(with_latent(penalties.model, hierarchical), binding), binding, lam)
     structure = structure_of(penalties.model)
-    is_marginal = any(unknown.symbol in structure.assumptions.latent for unknown in structure.assumptions.unknowns)
+    is_marginal = bool(structure.assumptions.latent)
     if is_marginal and not (request.is_empty and lam is None and isinstance(source, LocalSource)):
         raise WhylossError(
-            "A fit that integrates out an unknown needs its rows in memory, and takes no lam, robust, cluster or "
-            "bootstrap. Give each other prior's scale with bind."
+            "A fit that integrates out a latent variable needs its rows in memory, and takes no lam, robust, cluster "
+            "or bootstrap. Give each other prior's scale with bind."
         )
     _check_numbers(structure, binding)
     lengths = given_lengths(structure.assumptions, sizes or {})
     if structure.has_arrays and not isinstance(source, LocalSource):
         raise WhylossError("A model with vectors needs its rows in memory. Call .compute() first.")
-    intercept = bool(intercept) and not structure.has_cutpoints
+    has_latent_design = len(structure.rows) < len(structure.assumptions.rows)
+    intercept = bool(intercept) and not (structure.has_cutpoints or has_latent_design)
     if (structure.has_arrays or structure.is_bilinear) and not (
         request.is_empty or (bootstrap and structure.has_arrays)
     ):
@@ -122,7 +123,7 @@ def fit(
 
             assert isinstance(data, Rows)
             loaded.check()
-            return fit_latent(Task(parameters, penalties, data, given, loaded.dropped, decimal))
+            return fit_latent(Task(parameters, penalties, data, given, loaded.dropped, decimal), seed)
         if solved and parameters.holds_zeros:  # so that it is searched for after all
             loaded.check()
         kernels = row_kernels(penalties.model, data, folding.folds if penalties.searched else 0)

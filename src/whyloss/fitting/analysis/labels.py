@@ -29,7 +29,8 @@ def given_lengths(assumptions: Assumptions, sizes: Mapping[str, Any]) -> dict[st
     for one in (*latent, *assumptions.unknowns):
         for plate in (one.levels, *one.plates):
             # The response gives the number of classes and of cutpoints.
-            if plate and plate not in settled and not plate.row and (latent or not plate.size.has(CLASS_COUNT)):
+            is_of_data = plate and (plate in settled or (plate.row and plate.row not in assumptions.latent))
+            if plate and not is_of_data and (latent or not plate.size.has(CLASS_COUNT)):
                 lacking.setdefault(one.symbol.name, str(plate.size))
     if sizes and not lacking:
         raise WhylossError("sizes is given, but the data settles every length in this model. Leave it out.")

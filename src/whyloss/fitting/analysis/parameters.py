@@ -16,7 +16,7 @@ from whyloss.derive.model.assumptions import Unknown
 from whyloss.fitting.analysis.arrays import Arrays
 from whyloss.fitting.analysis.formulas import evaluated
 from whyloss.fitting.analysis.structure import Structure
-from whyloss.fitting.data.binding import is_vector, symbol_named
+from whyloss.fitting.data.binding import is_vector, seen_variables, symbol_named
 from whyloss.fitting.data.coding import Coding
 from whyloss.fitting.objective.space import Space
 
@@ -96,7 +96,8 @@ class Parameters(Space):
 
     def _refuse_misfits(self) -> None:
         for operand in self.structure.operands:
-            if operand.row is not None and self._widths[operand.row.name] != self.shapes[operand.unknown.name][-1]:
+            width = self._widths.get(str(operand.row))
+            if width is not None and width != self.shapes[operand.unknown.name][-1]:
                 raise WhylossError(
                     f"{operand.unknown} multiplies design rows of different widths. Bind equally many columns."
                 )
@@ -181,7 +182,7 @@ class Parameters(Space):
         return labels
 
     def _plate_labels(self, plate: Plate) -> Sequence[str]:
-        if plate.row is not None:
+        if plate.row is not None and plate.row.name in self._widths:
             columns = self.coding.labels(plate.row.name)
             return ["intercept", *columns] if self.intercept else columns
         if plate in self._entry_names:
@@ -198,7 +199,7 @@ def _entry_names(structure: Structure, coding: Coding) -> dict[Plate, Sequence[s
     for label in structure.assumptions.labels:
         if label.levels and label.symbol.name in coding.indices:
             found[label.levels] = coding.levels(label.symbol.name)
-    for vector in filter(is_vector, structure.assumptions.observations):
+    for vector in filter(is_vector, seen_variables(structure.assumptions)):
         elements = coding.elements(vector.symbol.name)
         if len(found.setdefault(vector.plates[-1], elements)) != len(elements):
             raise WhylossError(

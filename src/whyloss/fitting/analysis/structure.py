@@ -65,14 +65,16 @@ class Structure:
         self.assumptions = assumptions = model.derivation.assumptions
         self.layout, self.body, likelihood = Layout(self.derivation), self.derivation.data.body, assumptions.likelihood
         self.slots, self.operands, self.variables = likelihood.slots, assumptions.operands, likelihood.variables
-        self.rows = [row.name for row in assumptions.rows]
-        self.width_names = [over_columns(row).size.name for row in assumptions.rows]
+        designs = [row for row in assumptions.rows if row not in assumptions.latent]
+        self.rows, self.width_names = [row.name for row in designs], [over_columns(row).size.name for row in designs]
         self.scalars = [unknown.symbol.name for unknown in assumptions.unknowns if unknown.is_scalar]
         self.likelihood_constants = [constant.symbol.name for constant in assumptions.likelihood_constants]
-        self.checked = [one.symbol.name for one in assumptions.observations] + self.likelihood_constants
+        self.checked = [factor.variable.name for factor in assumptions.seen] + self.likelihood_constants
+        if len(assumptions.seen) < len(assumptions.observed) and not self.layout.latent_class:
+            self.checked = []  # the module's check would need each row's latent values
         # A class that only softmax or cutpoints read keeps its numbers, which must count from 0.
         labels = (one for one in assumptions.labels if self.has_arrays or one.symbol != assumptions.response)
-        self.indices = tuple(one.symbol.name for one in labels)
+        self.indices = tuple(one.symbol.name for one in labels if one.symbol not in assumptions.latent)
         classes = (one for one in assumptions.observations if one.levels and one.symbol != assumptions.response)
         self.classified = next((one.symbol.name for one in classes), None)
         self.data_constants = [constant.symbol.name for constant in self.layout.data_constants]

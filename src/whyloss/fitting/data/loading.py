@@ -102,7 +102,7 @@ def checked_rows(module: ModuleType, checked: list[str], coding: Coding, columns
     def check(block: Block) -> Totals:
         own = block.constants | {coding.response: block.y}
         values = (own[name] if name in own else np.float64(binding.numbers[name]) for name in checked)
-        return [module.check_data(*values) or 0]
+        return [module.check_data(*values) or 0] if checked else [0]
 
     bare = Rows((), rows.y, rows.constants)
     try:

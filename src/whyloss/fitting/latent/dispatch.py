@@ -6,12 +6,15 @@ from whyloss.derive.base.errors import WhylossError, listed
 from whyloss.derive.model.assumptions import Assumptions
 from whyloss.fitting.latent.effects.fit import fit_effects
 from whyloss.fitting.latent.evidence import fit_evidence
+from whyloss.fitting.latent.mixtures.dispatch import fit_row_latent
 from whyloss.fitting.latent.task import Task
 from whyloss.fitting.results.result import Fit
 
 
-def fit_latent(task: Task) -> Fit:
+def fit_latent(task: Task, seed: int) -> Fit:
     assumptions: Assumptions = task.parameters.structure.assumptions
+    if any(one.symbol in assumptions.latent for one in assumptions.observations):
+        return fit_row_latent(task, seed)
     latent = [symbol.name for symbol in assumptions.latent]
     grouped = [operand for operand in assumptions.operands if operand.labels and operand.unknown in assumptions.latent]
     if not grouped:

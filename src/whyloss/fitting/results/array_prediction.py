@@ -16,23 +16,18 @@ from whyloss.derive.maps.predictors import Map
 from whyloss.derive.model.assumptions import Assumptions
 from whyloss.fitting.analysis.problems import chain_of
 from whyloss.fitting.data.rows import Block, dense, with_intercept
-from whyloss.fitting.results.effects_prediction import EffectsPredictor
 from whyloss.fitting.results.estimate import Estimate
 from whyloss.fitting.results.prediction import Predictor
 
 
-def predictor_of(estimate: Estimate) -> Predictor:
+def array_predictor(estimate: Estimate, kind: type[ArrayPredictor]) -> Predictor:
     parameters = estimate.parameters
-    if parameters.structure.effects:
-        return EffectsPredictor.of(estimate)
-    if not parameters.structure.has_arrays:
-        return Predictor.of(estimate)
     assumptions = parameters.structure.assumptions
     response = next(one for one in assumptions.observations if one.symbol == assumptions.response)
     classes = parameters.classes
     if response.simplex and not assumptions.likelihood.law.is_likelihood:  # soft labels
         classes = parameters.sizes[response.plates[-1].size.name]
-    return ArrayPredictor(
+    return kind(
         coding=parameters.coding,
         chain=chain_of(parameters, parameters.structure.modules.compiled()),
         theta=parameters.arrays.flat(estimate.theta),
@@ -139,7 +134,8 @@ class ArrayPredictor(Predictor):
         for symbol in (one.symbol for one in self._assumptions.constants if one.symbol in used):
             own = block.constants.get(symbol.name)
             values[symbol] = self.chain.numbers[symbol.name] if own is None else own[:, None]
-        shape = len(block.y), len(self.coding.elements(self.coding.response))
+        is_vector = self.coding.response in self.coding.binding.vectors
+        shape = len(block.y), len(self.coding.elements(self.coding.response)) if is_vector else 1
         return self._by_element(self._element_mean, values, shape)
 
     def _by_element(self, expr: sp.Expr, values: Mapping[sp.Symbol, Any], shape: tuple[int, int]) -> np.ndarray:

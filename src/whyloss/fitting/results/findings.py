@@ -11,9 +11,9 @@ import numpy as np
 
 from whyloss.derive.base.errors import WhylossError
 from whyloss.fitting.data.binding import symbol_named
-from whyloss.fitting.results.array_prediction import predictor_of
 from whyloss.fitting.results.estimate import Estimate
 from whyloss.fitting.results.prediction import Predictor
+from whyloss.fitting.results.predictor_choice import predictor_of
 from whyloss.fitting.results.uncertainty import Uncertainty
 from whyloss.fitting.solvers.search.cross_validation import Path
 
