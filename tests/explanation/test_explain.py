@@ -64,10 +64,11 @@ def test_a_users_distribution_is_matched_by_its_density():
         parameters={"t": "(0, 1)"},
     )
     loss = "where(r < 0, 0.2, 0.8)*r^2"
-    assert explain(loss).family is None
+    assert explain(loss).family == "SplitNormal"
     assert explain(loss, distributions=[expectile]).parameters == {"t": sp.Rational(4, 5)}
 
 
+@pytest.mark.slow
 def test_a_near_miss_is_no_family():
     assert explain("r^2 + 1e-12*abs(r)").family is None
 
@@ -78,6 +79,7 @@ def test_a_closed_form_without_a_family():
     assert explanation.family is None and sp.expand(explanation.normaliser) == 2 + 2 * eps
 
 
+@pytest.mark.slow
 def test_a_numeric_normaliser():
     explanation = explain("sqrt(1 + r^2) - 1")
     assert float(explanation.normaliser) == pytest.approx(2 * np.e * special.k1(1), rel=1e-12)

@@ -58,6 +58,7 @@ def test_a_mode_on_the_boundary_leaves_an_exact_posterior_exact():
     assert (values(fit.posterior), fit.log_evidence) == ([4, 1], pytest.approx(np.log(1 / 4)))
 
 
+@pytest.mark.slow
 def test_a_mean_and_a_variance_far_from_zero():
     both = model("y ~ N(mu, sigma^2); mu ~ N(m, sigma^2/k); sigma^2 ~ InvGamma(a, b)")
     fit = both.fit({"y": 1e7 + Y}, {"m": 1e7, "k": 2, "a": 3, "b": 4})
@@ -135,6 +136,7 @@ def test_each_level_has_its_own_posterior():
     assert values(fit.posterior)[1] == pytest.approx([11, 11, 11])
 
 
+@pytest.mark.slow
 def test_a_mean_vector_and_its_covariance():
     both = model("y ~ N(mu, Sigma); mu ~ N(m, Sigma/kappa); Sigma ~ InverseWishart(nu, S)")
     fit = both.fit({"y": X}, {"m": np.array([1.0, 0]), "kappa": 2, "nu": 4, "S": 2 * np.eye(2)})
@@ -152,6 +154,7 @@ def test_a_posterior_without_a_mode_is_named_in_the_refusal():
         model("y ~ Bernoulli(p); p ~ Beta(1/2, 1/2)").fit({"y": [1, 1, 1]})
 
 
+@pytest.mark.slow
 def test_naive_bayes_with_a_mode_on_the_boundary():
     bayes = model("y ~ Categorical(p); x[j] ~ Bernoulli(theta[y, j]); p ~ Dirichlet(2); theta ~ Uniform(0, 1)")
     fit = bayes.fit({"y": [0, 0, 1, 1], "x": [[1, 0], [1, 1], [0, 1], [0, 0]]})

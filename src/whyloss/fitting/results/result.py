@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from whyloss.derive.posteriors.public import Posterior
     from whyloss.fitting.data.rows import Rows
     from whyloss.fitting.results.distribution.fitted import FittedDistribution
-    from whyloss.fitting.results.posterior_data import PosteriorData
+    from whyloss.fitting.results.posteriors.measures import PosteriorData
     from whyloss.fitting.results.summary import Summary
 
 
@@ -44,14 +44,14 @@ class Fit(Findings):
     @cached_property
     def posterior(self) -> Posterior:
         """The posterior's family and parameters: exact where it has a closed form, and else Laplace's approximation."""
-        from whyloss.fitting.results.posterior import posterior
+        from whyloss.fitting.results.posteriors.laws import posterior
 
         return posterior(self, self._posterior_data)
 
     @cached_property
     def log_evidence(self) -> float:
         """log p(data), exact or approximate as `posterior` is. An intercept's flat prior has the density 1."""
-        from whyloss.fitting.results.posterior import log_evidence
+        from whyloss.fitting.results.posteriors.laws import log_evidence
 
         return log_evidence(self, self._posterior_data)
 

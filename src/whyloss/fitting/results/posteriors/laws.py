@@ -31,13 +31,13 @@ from whyloss.fitting.data.rows import Data
 from whyloss.fitting.derived_model import DerivedModel
 from whyloss.fitting.results.estimate import Estimate
 from whyloss.fitting.results.findings import Findings
-from whyloss.fitting.results.posterior_arrays import (
+from whyloss.fitting.results.posteriors.arrays import (
     elementwise,
     log_prior_over_posterior,
     measured_arrays,
     put_parameters,
 )
-from whyloss.fitting.results.posterior_data import (
+from whyloss.fitting.results.posteriors.measures import (
     DIGITS,
     MOST_SAVED_EVIDENCE,
     Numbers,
