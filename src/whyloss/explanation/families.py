@@ -51,7 +51,7 @@ def match_family(profile: Profile, draws: Sequence[Values], own: Sequence[Distri
     entries = sorted(dict.fromkeys(catalogue.by_name(own).values()), key=lambda d: (d.built_in, len(d.parameters)))
     if loss.expr.has(sp.oo):  # it rules out values that each family with this support allows
         return None
-    sample = _Sample(profile)
+    sample, near_miss = _Sample(profile), False
     for distribution in entries:
         support = distribution.definition.support
         if (
@@ -69,7 +69,8 @@ def match_family(profile: Profile, draws: Sequence[Values], own: Sequence[Distri
             if all(family.agrees(formulas, loss, values, 1e-40) for values in (*draws, *corners(loss.domains))):
                 named = {symbol.name: formulas[symbol] for symbol in family.domains}
                 return Match(distribution, named, numbers, family.density.xreplace(formulas))
-        elif all(family.agrees_numerically(loss, values) for values in draws):
+            near_miss = True  # so a wider family that agrees only to a float's digits proves nothing
+        elif not near_miss and all(family.agrees_numerically(loss, values) for values in draws):
             rounded = {name: sp.Float(value, 9) for name, value in numbers.items()}
             return Match(distribution, None if loss.domains else rounded, numbers, None)
     return None

@@ -27,7 +27,7 @@ from whyloss.fitting.objective.array_chain import NoClosedForm
 from whyloss.fitting.objective.centring import Centring
 from whyloss.fitting.results.diagnosis import explained
 from whyloss.fitting.results.live_fit import LiveFit
-from whyloss.fitting.results.posterior import without_a_mode
+from whyloss.fitting.results.posteriors.laws import without_a_mode
 from whyloss.fitting.results.result import Fit
 from whyloss.fitting.results.robust.request import Request, cluster_codes
 from whyloss.fitting.results.robust.robust_fit import RobustFit

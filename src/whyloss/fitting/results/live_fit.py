@@ -23,8 +23,8 @@ from whyloss.fitting.results.diagnosis import explained
 from whyloss.fitting.results.estimate import Estimate
 from whyloss.fitting.results.findings import Record
 from whyloss.fitting.results.inference import Inference, LowerPoint
-from whyloss.fitting.results.posterior import measure
-from whyloss.fitting.results.posterior_data import PosteriorData
+from whyloss.fitting.results.posteriors.laws import measure
+from whyloss.fitting.results.posteriors.measures import PosteriorData
 from whyloss.fitting.results.result import Fit
 from whyloss.fitting.solvers.outcomes import Failure
 from whyloss.fitting.solvers.search.estimation import Estimation, Estimator

@@ -11,7 +11,7 @@ from whyloss.fitting.derived_model import DerivedModel
 from whyloss.fitting.results.estimate import Estimate
 from whyloss.fitting.results.findings import MOST_SAVED_COVARIANCES, Record
 from whyloss.fitting.results.plain.numbers import by_name_from, numbers_from
-from whyloss.fitting.results.posterior_data import PosteriorData
+from whyloss.fitting.results.posteriors.measures import PosteriorData
 from whyloss.fitting.results.result import Fit
 from whyloss.fitting.results.uncertainty import Uncertainty
 from whyloss.fitting.solvers.search.cross_validation import Path
