@@ -34,6 +34,7 @@ class DataSet:
         self.derivation, self.assumptions, self.rows = derivation, derivation.assumptions, rows
         assumptions, self.random = self.assumptions, random.Random(seed)
         variables = (*assumptions.named, *assumptions.observations)
+        self.plates: dict[sp.Symbol, tuple[Plate, ...]]
         self.plates = {row: (OVER_ROWS, over_columns(row)) for row in assumptions.rows}
         self.plates |= {one.symbol: one.plates for one in variables}
         self.along = {(plate.index, plate.size): plate for plates in self.plates.values() for plate in plates}
