@@ -7,6 +7,9 @@ import pytest
 from handwritten import named, problems, textbook
 from scipy.optimize import approx_fprime
 
+SLOW = ("ordered_probit", "box_cox", "interval_weibull", "gaussian_crps", "beta", "huber", "zero_inflated_poisson")
+NAMES = [pytest.param(name, marks=pytest.mark.slow if name in SLOW else ()) for name in named.NAMES]
+
 
 def problem(name, seed):
     assert hasattr(textbook, name), f"Write the textbook form of {name} in tests/handwritten/textbook.py."
@@ -14,7 +17,7 @@ def problem(name, seed):
     return form, problems.arguments(named.model(name), list(inspect.signature(form).parameters), seed)
 
 
-@pytest.mark.parametrize("name", named.NAMES)
+@pytest.mark.parametrize("name", NAMES)
 def test_objective_and_gradient(name):
     module = named.module(name)
     for seed in range(3):
@@ -26,7 +29,7 @@ def test_objective_and_gradient(name):
         np.testing.assert_allclose(np.r_[both], np.r_[value, gradient], rtol=1e-9, atol=1e-10)
 
 
-@pytest.mark.parametrize("name", named.NAMES)
+@pytest.mark.parametrize("name", NAMES)
 def test_hessian_is_the_slope_of_the_textbook_gradient(name):
     form, arguments = problem(name, 0)
     unknowns, *data = arguments.values()

@@ -1,12 +1,14 @@
 """The named models, each derived and compiled once."""
 
-import tomllib
 from functools import cache
-from importlib.resources import files
+
+from handwritten import arrays
 
 from whyloss import Model
+from whyloss.model_files import named_models
 
-NAMES = list(tomllib.loads((files("whyloss.derive.model") / "named_models.toml").read_text(encoding="utf-8")))
+WITH_ARRAYS = [name for name in named_models() if hasattr(arrays, name)]
+NAMES = [name for name in named_models() if name not in WITH_ARRAYS]
 
 model = cache(Model.load)
 

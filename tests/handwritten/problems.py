@@ -43,7 +43,7 @@ def arguments(model, names, seed):
             parts.append(np.sort(random.normal(size=3)))
         else:
             columns = values[unknown.row.name.upper()].shape[1]
-            parts.append(0.3 * random.normal(size=columns * (4 if unknown.kind == "class_weights" else 1)))
+            parts.append(0.3 * random.normal(size=columns * (4 if len(unknown.plates) == 2 else 1)))
     values[names[0]] = np.concatenate(parts)
     return {name: values[name] for name in names}
 
