@@ -43,6 +43,8 @@ _PHRASES = (
     (r"\^\{?\(i\)\}?", "[i]"),
     (r"(?<=[^\W\d])\^(\d) ?_(\w+)", r"_\2^\1"),  # sigma^2_w
     (r"\b(?:Phi|Φ)\s*\^\s*[({]?-1[)}]?\s*\(", "probit("),
+    (r"\bsoftmax\(\s*Wx\b", "softmax(W x"),
+    (r"~\s*(?:χ|chi)\s*\^2\s*\(", "~ ChiSquared("),
     (r"\blogit\s*\^\s*[({]?-1[)}]?\s*\(", "sigmoid("),
     (r"^([^~=<]*)(?:<-|:=)", r"\1="),
     (rf"(?:^|[,\s])\s*\(?(?:for\s+)?{_INDEX_RANGE}\)?\s*(?=$|,)|[,\s]\s*(?:for\s*(?:all|each|every)|∀)\s*[ij]\s*$", ""),

@@ -29,6 +29,8 @@ def meaning(text, **options):
         ("y ~ Bernoulli(m(x)); m(x) = σ(w.T x)", LOGISTIC),
         ("y ~ Bernoulli(p); Phi^-1(p) = w @ x", "y ~ Bernoulli(Phi(w @ x))"),
         ("y ~ Pois(mu); log(mu/t_i) = w @ x", "y ~ Poisson(t_i * exp(w @ x))"),
+        ("y ~ Cat(softmax(Wx + b))", "y ~ Categorical(softmax(W @ x + b))"),
+        ("y ~ χ²(k)", "y ~ ChiSquared(k)"),
         ("y ~ Poisson(e^{w^T x})", "y ~ Poisson(exp(w @ x))"),
         ("y ~ N(0, s^2); log s^2 = z'gamma", "y ~ Normal(0, exp((gamma @ z)/2))"),
         ("X_1, ..., X_n iid Exp(scale=m)", "X ~ Exponential(1/m)"),
