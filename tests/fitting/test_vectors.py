@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from scipy import optimize, special, stats
+from scipy import optimize, sparse, special, stats
 
 from whyloss import Model, WhylossError
 
@@ -87,6 +87,19 @@ def test_softmax_with_a_stated_intercept_or_soft_labels_is_softmax():
 def test_a_singular_covariance_is_refused(second):
     with pytest.raises(WhylossError, match="Sigma is singular"):
         NORMAL.fit({"y": np.c_[Y[:, 0], second]})
+
+
+@pytest.mark.slow
+def test_a_count_that_picks_entries_keeps_its_value():
+    model = Model("y ~ Poisson(r)", "x ~ Normal(mu[y], 1)")
+    assert model.fit({"y": CODES, "x": Y[:, 0]}).estimates["r"] == pytest.approx(CODES.mean())
+    with pytest.raises(WhylossError, match="up to its largest value must occur"):
+        model.fit({"y": 2 * CODES, "x": Y[:, 0]})
+
+
+def test_a_huge_sparse_vector_is_refused_before_it_is_filled_in():
+    with pytest.raises(WhylossError, match="is sparse.*limit"):
+        NORMAL.fit({"y": sparse.eye_array(20_000, format="csr")})
 
 
 def test_a_bad_cell_is_named_although_the_closed_form_finds_it():

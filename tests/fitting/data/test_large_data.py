@@ -1,8 +1,10 @@
 import sys
+import threading
 import tracemalloc
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from whyloss import Model, WhylossError
 from whyloss.fitting.analysis import kernels
@@ -24,6 +26,17 @@ def test_the_design_is_not_copied(name, by_columns):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.75 * X.nbytes
+
+
+def test_a_fits_threads_end_with_it_and_change_no_estimate():
+    model, (X, y) = Model.load("poisson"), counts(120_000, 10)
+    before, names = set(threading.enumerate()), set()
+    with threadpool_limits(2):
+        shared = model.fit({"x": X, "y": y})
+        shared._found.problem.data.total(lambda block: [names.add(threading.current_thread().name) or 0])
+    assert any(name.startswith("whyloss") for name in names) and set(threading.enumerate()) <= before
+    with threadpool_limits(1):
+        assert shared.estimates["w"] == pytest.approx(model.fit({"x": X, "y": y}).estimates["w"], abs=1e-9)
 
 
 def test_only_the_size_of_a_fit_decides_whether_it_uses_numba(monkeypatch):

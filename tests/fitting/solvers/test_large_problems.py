@@ -34,8 +34,8 @@ def simulated(rows, columns, density=None):
 @pytest.mark.parametrize(
     "name, shape, lam",
     [
-        ("ridge", (40, 300), 1e-3),
-        ("ridge", (2000, 300, 0.03), 2),
+        ("ridge", (40, 500), 1e-3),
+        ("ridge", (2000, 500, 0.03), 2),
         ("lasso", (40, 300), 0.5),
         ("lasso", (3000, 600, 0.03), 0.5),
         ("logistic_ridge", (40, 300), 1),

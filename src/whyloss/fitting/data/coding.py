@@ -19,6 +19,7 @@ from whyloss.tables.cells import recoded, tidy
 
 _MOST_DENSE_LEVELS = 32
 _EAGER_ENTRIES = 1 << 16  # a larger matrix is searched for missing values only when they show in a sum
+_MOST_FILLED = 250_000_000  # entries, which are 2 GB
 _SCAN_ROWS = 1 << 15
 
 Categorical = Mapping[str, Sequence[str] | None]  # columns to read as labels, each with its levels if they are stated
@@ -240,6 +241,12 @@ class Coding:
 
     def _per_row(self, symbol: str, columns: Columns) -> np.ndarray:
         if names := self.binding.vectors.get(symbol):
+            sparse_width = sum(self.kinds[name].width for name in names if sparse.issparse(columns.values[name]))
+            if columns.count * sparse_width > _MOST_FILLED:
+                raise WhylossError(
+                    f"{symbol} is sparse, and a vector's zeros must be filled in, for which the limit is "
+                    f"{_MOST_FILLED:,} entries. Use fewer columns or rows."
+                )
             parts = [dense(columns.coded(name, Kind(self.kinds[name].width))) for name in names]
             alone = len(parts) == 1 and parts[0].ndim == 2
             return np.asarray(parts[0] if alone else np.column_stack(parts), float)

@@ -132,6 +132,16 @@ def _class_weights(block: Block) -> Totals:
     return [np.bincount(np.minimum(block.y, _MOST_CLASSES).astype(np.intp), block.weights, _MOST_CLASSES + 1)]
 
 
+def _refuse_recoded_counts(assumptions: Assumptions, name: str, levels: tuple[str, ...]) -> None:
+    """A class may have any names. A count that also picks entries is taken by its value, so its code must be that."""
+    factor = next(factor for factor in assumptions.observed if factor.variable.name == name)
+    if not (factor.has_summaries or factor.law.support.values) and levels != tuple(map(str, range(len(levels)))):
+        raise WhylossError(
+            f"{name} picks entries of an unknown, so each of 0, 1, 2, ... up to its largest value must occur; it has "
+            f"{quoted(', '.join(levels), 200)}. Merge rare values, or use {name} ~ Categorical(p)."
+        )
+
+
 def _one_class(name: str) -> WhylossError:
     return WhylossError(f"{name} has only one class, so there is nothing to tell apart. Check the bound column.")
 
@@ -141,6 +151,7 @@ def class_count(expected: Expectations, coding: Coding, data: Data) -> int:
         if (name := label.symbol.name) in expected.indices:
             if len(coding.levels(name)) < 2:
                 raise _one_class(name)
+            _refuse_recoded_counts(expected.assumptions, name, coding.levels(name))
             return len(coding.levels(name))
     if not expected.has_classes:
         return 0
