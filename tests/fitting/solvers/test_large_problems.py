@@ -67,6 +67,14 @@ def test_many_levels_are_still_checked_for_collinearity_and_separation():
         MODELS["poisson"].fit(table | {"y": table["y"] * (level != 9)})
 
 
+def test_nearly_collinear_columns_beside_many_levels_are_factorised():
+    random = np.random.default_rng(0)
+    a, gap, level = random.normal(size=2000), random.normal(size=2000), np.char.mod("g%d", np.arange(2000) % 420)
+    table = {"a": a, "g": level, "y": random.poisson(3, 2000) + 1}
+    near, apart = (MODELS["poisson"].fit(table | {"b": b}).estimates["w"][-1] for b in (a + 1e-5 * gap, gap))
+    assert 1e-5 * near == pytest.approx(apart, rel=1e-4)
+
+
 def test_sparse_data_stays_sparse():
     X, responses = simulated(4000, 3000, 0.002)
     MODELS["logistic_ridge"].fit({"x": X[:, :3], "y": responses["logistic_ridge"]}, lam=1)

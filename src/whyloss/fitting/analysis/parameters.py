@@ -106,8 +106,8 @@ class Parameters(Space):
         structure, priors = self.structure, self.structure.priors
         self.ends = _EVERYWHERE.repeat(self.size, axis=1)
         self.box, self.neutral = self.ends.copy(), np.zeros(self.size)
-        self.has_ends, self.has_breaks = bool(structure.bounds), bool(priors.fixed_kinks or priors.moving_kinks)
-        for name, domains in structure.bounds.items():
+        self.has_ends, self.has_breaks = bool(structure.corners.bounds), bool(priors.fixed_kinks or priors.moving_kinks)
+        for name, domains in structure.corners.bounds.items():
             lower, lower_open = max((evaluated(domain.lower, numbers), not domain.lower_closed) for domain in domains)
             upper, upper_closed = min((evaluated(domain.upper, numbers), domain.upper_closed) for domain in domains)
             at = self.covered(name)

@@ -11,15 +11,14 @@ import numpy as np
 import sympy as sp
 
 from whyloss.codegen.kernels.layout import Layout
-from whyloss.codegen.kernels.row_terms import has_kinks
 from whyloss.derive.analysis.convexity import constant_curvature, convexity
 from whyloss.derive.maps.plates import OVER_CLASSES, ROW_COUNT, over_columns
 from whyloss.derive.maps.slots import Slot
 from whyloss.derive.model.assumptions import Assumptions
 from whyloss.derive.symbolic.calculus import derivative, symbols_of
-from whyloss.derive.symbolic.domains import REAL, Domain, Requirement
+from whyloss.derive.symbolic.domains import REAL
 from whyloss.fitting.analysis.centres import Centres
-from whyloss.fitting.analysis.corners import Side, inside_support, positive_sides, switch_lines
+from whyloss.fitting.analysis.corners import Corners
 from whyloss.fitting.analysis.dispersions import dispersion_estimate, is_dispersion
 from whyloss.fitting.analysis.formulas import evaluated, generated
 from whyloss.fitting.analysis.priors import Priors
@@ -27,7 +26,7 @@ from whyloss.fitting.analysis.units import slot_units
 from whyloss.fitting.data.binding import is_vector
 from whyloss.fitting.data.rows import Rows
 from whyloss.fitting.derived_model import DerivedModel
-from whyloss.fitting.objective.loss_traits import Curve, Edge, Formula, LossTraits, Switch, Unit
+from whyloss.fitting.objective.loss_traits import Curve, Edge, Formula, LossTraits, Unit
 
 _STRUCTURES: WeakKeyDictionary[DerivedModel, Structure] = WeakKeyDictionary()
 
@@ -98,7 +97,7 @@ class Structure:
         self.elementwise = not (self.has_classes or self.has_arrays)
         self.is_bilinear = not all(operand.affine for operand in self.operands)
         self.has_cutpoints = any(unknown.increasing for unknown in assumptions.unknowns)
-        self._shared = {constant.symbol for constant in assumptions.constants if constant.is_scalar}
+        self.corners = Corners(self.derivation, self.elementwise)
         self._row_formulas: dict[tuple[sp.Expr, Any], Formula] = {}
 
     @cached_property
@@ -109,7 +108,7 @@ class Structure:
             shaping & set(curve.unknowns) for curve in curves if not convex or len(curve.unknowns) > 1
         )
         columns = [item.symbol for item in self.assumptions.likelihood_constants if item.per_row and nonlinear]
-        switches = self._switches()
+        switches = self.corners.switches()
         straight = len(self.main_slots) == 1 and bool(switches) and derivative(derivative(self.body, eta), eta) == 0
         return LossTraits(
             discrete=response.discrete,
@@ -127,15 +126,15 @@ class Structure:
             convex=convex,
             plain=convex and not shaping,
             nonlinear=nonlinear,
-            has_moving_support=self._has_moving_support(),
+            has_moving_support=self.corners.has_moving_support(),
             switches=switches,
-            edges=tuple(Edge(self.row_formula(gap, order=1), *about) for gap, about in self._gaps.items()),
+            edges=tuple(Edge(self.row_formula(gap, order=1), *about) for gap, about in self.corners.gaps.items()),
             curves=curves,
             dispersions=tuple(self.dispersions),
             locations=self._location_unknowns(),
             shaping=shaping,
-            moving_corners=self._unknowns_in([*self._switch_lines, *self._gaps]),
-            bounded=frozenset(self.bounds),
+            moving_corners=self._unknowns_in([*self.corners.lines, *self.corners.gaps]),
+            bounded=frozenset(self.corners.bounds),
             penalized=self.penalized,
             in_priors=self.in_priors,
             lambda_covers=self._lambda_covers,
@@ -265,7 +264,7 @@ class Structure:
     @cached_property
     def _is_quadratic(self) -> bool:
         slot, *others = self.main_slots
-        if others or not (slot.is_predictor and slot.map.affine) or self._gaps:
+        if others or not (slot.is_predictor and slot.map.affine) or self.corners.gaps:
             return False
         return constant_curvature(self.derivation.data, slot, self.assumptions.knowledge) is not None
 
@@ -286,74 +285,6 @@ class Structure:
             return False
         scores = np.array([0.3, -1.1, 2.0, 0.7])
         return bool(np.ptp(self.module.nll(np.arange(4), np.tile(scores, (4, 1))) + scores) < 1e-12)
-
-    # Bounds, edges and kinks
-
-    def _has_moving_support(self) -> bool:
-        supports = (law.support for law in self.assumptions.likelihood.law.family())
-        return bool(self._positive_sides) or any(support.free_symbols & self.variables for support in supports)
-
-    def _is_bound(self, need: Requirement) -> bool:
-        return need.expr in self._entries and need.domain.free_symbols <= self._shared
-
-    @cached_property
-    def _entries(self) -> dict[sp.Symbol, str]:
-        """Each symbol that stands for an unknown, or for any one entry of it, with that unknown's name."""
-        slots = (slot for factor in self.assumptions.factors for slot in (*factor.slots, *factor.inner_slots))
-        entries = {slot.symbol: slot.unknown for slot in slots if not (slot.is_summary or slot.row) and slot.map.affine}
-        entries |= {unknown.symbol: unknown.symbol for unknown in self.assumptions.unknowns}
-        return {symbol: unknown.name for symbol, unknown in entries.items()}
-
-    @cached_property
-    def bounds(self) -> dict[str, set[Domain]]:
-        """The domains that hold each element of an unknown between known ends."""
-        own = [Requirement(unknown.symbol, unknown.domain, "") for unknown in self.assumptions.unknowns]
-        stated = [need for factor in self.assumptions.factors for need in factor.constraints if self._is_bound(need)]
-        found: dict[str, set[Domain]] = {}
-        for need in own + stated:
-            if (need.domain.lower, need.domain.upper) != (-sp.oo, sp.oo):
-                found.setdefault(self._entries[need.expr], set()).add(need.domain)
-        return found
-
-    @cached_property
-    def _positive_sides(self) -> list[Side]:
-        return positive_sides(self.assumptions.likelihood) if self.elementwise else []
-
-    @cached_property
-    def _gaps(self) -> dict[sp.Expr, tuple[bool, str]]:
-        found = {}
-        for need in self.assumptions.likelihood.constraints if self.elementwise else ():
-            if self._is_bound(need):
-                continue
-            domain = need.domain
-            ends = ((need.expr - domain.lower, domain.lower_closed), (domain.upper - need.expr, domain.upper_closed))
-            for gap, closed in ends:
-                if not gap.has(sp.oo, -sp.oo) and symbols_of(gap) & self.variables:
-                    found[gap] = closed, need.label
-        for side in self._positive_sides:
-            found[side.gap] = side.closed, f"{self.assumptions.response} under {self.assumptions.likelihood.law.name}"
-        return found
-
-    @cached_property
-    def _switch_lines(self) -> list[sp.Expr]:
-        body = inside_support(self.assumptions.likelihood, self.body) if self._positive_sides else self.body
-        kinked = self.elementwise and has_kinks(body, self.variables, self.assumptions.knowledge)
-        return switch_lines(body, self.variables) if kinked else []
-
-    def _switches(self) -> tuple[Switch, ...]:
-        slots = [slot.symbol for slot in self.slots]
-        arguments = [self.assumptions.response, *slots]
-        candidates = [slot.symbol for slot in self.slots if slot.is_predictor]
-        candidates += slots if self.assumptions.response_domain.discrete else arguments
-        found = []
-        for switch in self._switch_lines:
-            for argument in candidates:
-                rate = derivative(switch, argument)
-                if rate != 0 and argument not in symbols_of(rate):
-                    formula = generated(self.derivation, switch, 1, list(dict.fromkeys([*slots, argument])))
-                    found.append(Switch(formula, arguments.index(argument)))
-                    break
-        return tuple(found)
 
     # Residuals
 

@@ -11,6 +11,7 @@ from whyloss.fitting.objective.hessians import Hessian, Implicit, part, sizes
 SINGULAR = 1e-13  # in a Hessian with a unit diagonal, a smaller eigenvalue is rounding error
 _RIDGE = 1e-11
 _PROBES = 6
+_LEAST_SEEN = 1e-9  # an eigenvalue below which a small residual no longer shows that a solution is accurate
 
 
 class Cholesky(NamedTuple):
@@ -90,14 +91,17 @@ def _lost_by_products(hessian: Implicit) -> np.ndarray | None:
     """Solving H·x = H·z recovers all of a random z but its part along the flat directions, which is about 1 long."""
     size = sizes(hessian)
     lost = np.random.default_rng(0).normal(size=len(hessian)) / size
+    curvature = 1.0
     for _ in range(_PROBES):
         image, length = hessian @ lost, np.linalg.norm(lost * size)
         if length < 1e-4:
+            if curvature < _LEAST_SEEN:
+                break
             return None
-        if abs(lost @ image) <= SINGULAR * length**2:
+        if (curvature := abs(lost @ image) / length**2) <= SINGULAR:
             return lost * size / length
         recovered = conjugate_gradients(hessian, image, 1e-7)
         if math.isinf(recovered.error):
             break
         lost = lost - recovered.solution
-    raise np.linalg.LinAlgError("Products with the Hessian do not show whether it is positive definite.")
+    raise np.linalg.LinAlgError("Products with the Hessian cannot show that it is safely positive definite.")
