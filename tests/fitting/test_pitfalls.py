@@ -87,6 +87,7 @@ def test_any_name_will_do(name):
 
 
 @pytest.mark.parametrize("law", ["Weibull(k, s)", "LogNormal(m, s)"])
+@pytest.mark.slow
 def test_an_entry_at_time_zero_truncates_nothing(law):
     random = np.random.default_rng(0)
     entry = np.append(np.zeros(20), random.uniform(0, 1, 20))

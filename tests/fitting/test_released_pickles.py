@@ -29,6 +29,7 @@ def test_a_model_keeps_its_own_distribution():
     assert pickle.loads(CASES["model"][0]).compile().nll(2.0, 0.5) == pytest.approx(0.5 + 2 / np.exp(0.5))
 
 
+@pytest.mark.slow
 def test_a_predictor_loads_where_nothing_has_been_imported():
     script = "import pickle, sys; assert pickle.load(sys.stdin.buffer)({'a': [0], 'g': ['p'], 't': [0]}) == 0"
     subprocess.run([sys.executable, "-c", script], input=CASES["counts"][0], check=True, timeout=100)

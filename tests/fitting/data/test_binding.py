@@ -75,6 +75,7 @@ def test_text_that_identifies_rows_is_refused_quickly():
         OLS.fit({"y": np.arange(12_000), "id": [f"row{at}" for at in range(12_000)]})
 
 
+@pytest.mark.slow
 def test_an_empty_end_of_an_interval_is_open():
     model = Model("y ~ IntervalCensored(Normal(m, s), lower=lo, upper=hi)")
     empty = model.fit({"lo": [np.nan, 1, 2, 2.5, 4], "hi": [1.5, 2, 2, 3, np.nan]})

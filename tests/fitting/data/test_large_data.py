@@ -39,6 +39,7 @@ def test_a_fits_threads_end_with_it_and_change_no_estimate():
         assert shared.estimates["w"] == pytest.approx(model.fit({"x": X, "y": y}).estimates["w"], abs=1e-9)
 
 
+@pytest.mark.slow
 def test_only_the_size_of_a_fit_decides_whether_it_uses_numba(monkeypatch):
     pytest.importorskip("numba")
     model, (X, y) = Model.load("poisson"), counts(2000, 3)
@@ -69,6 +70,7 @@ def cluster():
         yield client
 
 
+@pytest.mark.slow
 def test_dask_arrays_and_frames_on_two_worker_processes(cluster):
     array, frames, pandas = map(pytest.importorskip, ("dask.array", "dask.dataframe", "pandas"))
     X, y = counts(6000, 3)

@@ -41,10 +41,11 @@ def test_a_flat_objective_is_not_blamed_on_sound_columns():
         Model.load("tobit").fit({"x": A, "y": np.zeros(60)})
 
 
+@pytest.mark.slow
 def test_an_optimum_on_a_closed_end_is_an_estimate():
     fit = Model("y ~ ZeroInflated(Poisson(m), q)").fit({"y": [1, 2, 3, 2, 0, 4, 2, 3, 1, 2, 3, 1]})
     assert fit.estimates == pytest.approx({"m": 2, "q": 0}) and "boundary" in fit.withheld
-    with pytest.raises(WhylossError, match="p → 0"):
+    with pytest.raises(WhylossError, match="no mode inside its support"):
         Model.load("coin_beta").fit({"k": 0, "n": 5, "a": 0.5, "b": 0.5})
 
 

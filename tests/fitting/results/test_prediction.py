@@ -34,6 +34,7 @@ def test_a_quantile_model_predicts_its_quantile(law, level):
     assert (fit.predict(TABLE) == fit.predict(TABLE, "quantile")).all()
 
 
+@pytest.mark.slow
 def test_the_regressor_predicts_the_quantile_unless_it_is_told_otherwise():
     pytest.importorskip("sklearn")
     from whyloss.estimators import WhylossRegressor
@@ -44,6 +45,7 @@ def test_the_regressor_predicts_the_quantile_unless_it_is_told_otherwise():
     assert mean.predict(X) - usual.predict(X) == pytest.approx(mean.estimates_["b"] * 0.8 / 0.09)
 
 
+@pytest.mark.slow
 def test_a_location_is_the_mean_only_of_a_symmetric_density():
     even, skewed = fitted("Even(w @ x, s)"), fitted("Skewed(w @ x, s)")
     assert even.predict(TABLE, "mean") == pytest.approx(even.predict(TABLE, "linear"))

@@ -97,6 +97,7 @@ def test_every_number_comes_back_bit_for_bit():
         assert np.shape(back) == values.shape and np.asarray(back).tobytes() == values.tobytes()
 
 
+@pytest.mark.slow
 def test_another_process_needs_no_distribution_file(tmp_path):
     (tmp_path / "own.toml").write_text(WAIT)
     fit = Model("y ~ Wait(exp(w @ x))", distributions=[tmp_path / "own.toml"]).fit({"y": TABLE["t"], "x": A})
@@ -132,6 +133,7 @@ def test_profiles_need_the_data_which_a_copy_keeps(coin, tmp_path):
             profile()
 
 
+@pytest.mark.slow
 def test_a_report_of_a_loaded_fit_is_the_same(tmp_path):
     fit = fitted(Model.load("ridge"), "real", lam=2)
     (ours,) = whyloss.load(fit.save(tmp_path / "a.json")).report(tmp_path / "a.md")

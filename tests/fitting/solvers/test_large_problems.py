@@ -8,7 +8,7 @@ from scipy import sparse, special
 
 from whyloss import Model, WhylossError
 from whyloss.fitting.objective import problem
-from whyloss.fitting.results import inference
+from whyloss.fitting.results.precision import inference
 from whyloss.fitting.solvers.search import cross_validation
 
 MODELS = {name: Model.load(name) for name in ("ridge", "lasso", "logistic_ridge", "poisson", "softmax")}

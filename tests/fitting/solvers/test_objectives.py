@@ -55,6 +55,7 @@ def test_any_objective_is_told_when_it_has_no_minimum():
         ("Bernoulli(sigmoid(w @ x))", "exp(m) - 1", np.expm1),
     ],
 )
+@pytest.mark.slow
 def test_a_priors_kink_may_move_with_an_unknown(likelihood, centre, place):
     random = np.random.default_rng(0)
     X = random.normal(size=(200, 6))

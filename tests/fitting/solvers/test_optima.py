@@ -6,6 +6,8 @@ from scipy import optimize, stats
 
 from whyloss import Distribution, Model, WhylossError
 
+pytestmark = pytest.mark.slow
+
 REAL, POSITIVE = "real", "positive"
 OWN = [
     Distribution(

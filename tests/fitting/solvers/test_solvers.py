@@ -101,6 +101,7 @@ def test_a_prior_with_an_end_gives_bounded_least_squares():
 @pytest.mark.parametrize(
     "rows, tau, rounded", [(60, 0.5, False), (60, 0.9, False), (5000, 0.2, False), (5000, 0.5, True)]
 )
+@pytest.mark.slow
 def test_pinball_loss_matches_a_linear_programme(rows, tau, rounded):
     X, eta, random = regression(rows, 3)
     y = eta + random.standard_t(2, rows)
@@ -164,6 +165,7 @@ def test_a_nonlinear_mean_from_a_poor_start_or_none(start):
     assert [fit.estimates["top"], fit.estimates["rate"]] == pytest.approx(wanted, rel=1e-7)
 
 
+@pytest.mark.slow
 def test_a_nonlinear_mean_with_residuals_at_the_level_of_rounding():
     x = np.linspace(0, 1.2, 24)
     y = np.round(0.5 * np.exp(-x) + 1.5 * np.exp(-4 * x), 13)

@@ -32,7 +32,12 @@ class Centres:
         """`residuals` are the density's sums of the form f(y) - location."""
         self.assumptions, self.response = assumptions, assumptions.response
         self.law = assumptions.likelihood.law  # before any censoring or truncation
-        while not assumptions.likelihood.has_summaries and self.law.mean is None and hasattr(self.law, "base"):
+        while (
+            not assumptions.likelihood.has_summaries
+            and self.law.mean is None
+            and hasattr(self.law, "base")
+            and not hasattr(self.law, "q")
+        ):
             self.law = self.law.base
         self._origin: sp.Expr | None = None  # what the density measures the response from
         if len(residuals) == 1 and not (self.response - residuals[0]).has(self.response):

@@ -18,11 +18,11 @@ from whyloss.derive.model.assumptions import Assumptions
 from whyloss.derive.symbolic.calculus import derivative, symbols_of
 from whyloss.derive.symbolic.domains import REAL
 from whyloss.fitting.analysis.centres import Centres
-from whyloss.fitting.analysis.corners import Corners
-from whyloss.fitting.analysis.dispersions import dispersion_estimate, is_dispersion
+from whyloss.fitting.analysis.features.corners import Corners
+from whyloss.fitting.analysis.features.dispersions import dispersion_estimate, is_dispersion
+from whyloss.fitting.analysis.features.priors import Priors
+from whyloss.fitting.analysis.features.units import slot_units
 from whyloss.fitting.analysis.formulas import evaluated, generated
-from whyloss.fitting.analysis.priors import Priors
-from whyloss.fitting.analysis.units import slot_units
 from whyloss.fitting.data.binding import is_vector
 from whyloss.fitting.data.rows import Rows
 from whyloss.fitting.derived_model import DerivedModel

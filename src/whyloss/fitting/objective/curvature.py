@@ -40,10 +40,14 @@ class RowCurvature:
             diagonal[span] += regressors.squares(self.rows.second[slot, slot])
         return diagonal
 
+    def slope_changes(self, move: np.ndarray) -> list[np.ndarray]:
+        """How a move of the unknowns changes each row's slope in each slot."""
+        move = np.asarray(move, float)
+        return _slope_changes(self.rows, [regressors @ move[span] for span, regressors in self.links])
+
     def product(self, vector: np.ndarray) -> np.ndarray:
         """H·v is the gradient of the change that the move v makes to the rows' slopes."""
-        moves = [regressors @ vector[span] for span, regressors in self.links]
-        product = _gradient(self.rows._replace(first=_slope_changes(self.rows, moves)), self.links, self.size)
+        product = _gradient(self.rows._replace(first=self.slope_changes(vector)), self.links, self.size)
         return product if self.couplings is None else product + self.couplings @ vector + vector @ self.couplings
 
     def formed(self, index: np.ndarray) -> np.ndarray:

@@ -22,9 +22,9 @@ from whyloss.fitting.objective.centring import Centring
 from whyloss.fitting.results.diagnosis import explained
 from whyloss.fitting.results.estimate import Estimate
 from whyloss.fitting.results.findings import Record
-from whyloss.fitting.results.inference import Inference, LowerPoint
 from whyloss.fitting.results.posteriors.laws import measure
 from whyloss.fitting.results.posteriors.measures import PosteriorData
+from whyloss.fitting.results.precision.inference import Inference, LowerPoint
 from whyloss.fitting.results.result import Fit
 from whyloss.fitting.solvers.outcomes import Failure
 from whyloss.fitting.solvers.search.estimation import Estimation, Estimator

@@ -15,7 +15,7 @@ from scipy.sparse.csgraph import connected_components
 
 from whyloss.fitting.data.rows import dense
 from whyloss.fitting.objective.curvature import RowCurvature
-from whyloss.fitting.objective.hessians import Implicit
+from whyloss.fitting.objective.hessians import Implicit, formed, part
 
 _LARGEST_BORDER = 3000
 _LARGEST_BLOCK = 32
@@ -27,17 +27,18 @@ class _Split(NamedTuple):
     diagonal: np.ndarray  # of H_II⁻¹
     log_determinant: float  # of H_II
     solved: Callable[[Any], Any]  # multiplies by H_II⁻¹
-    border: Any  # the border's columns of H, dense or sparse
+    carried: Any  # H_II⁻¹·H_IB, dense or sparse
+    schur: np.ndarray  # S
 
 
 class Elimination:
     """Raises LinAlgError unless the Hessian is positive definite."""
 
     def __init__(self, split: _Split) -> None:
-        self._split, interior = split, split.interior
-        self._carried = split.solved(split.border[interior])
-        self._schur = linalg.cho_factor(
-            dense(split.border[~interior]) - dense(split.border[interior].T @ self._carried), check_finite=False
+        self._split, self._carried, self._schur = (
+            split,
+            split.carried,
+            linalg.cho_factor(split.schur, check_finite=False),
         )
 
     @staticmethod
@@ -74,7 +75,7 @@ def _by_rows(hessian: Implicit, curvature: RowCurvature) -> _Split | None:
     (span, regressors), weights = curvature.links[0], curvature.rows.second[0, 0]
     interior = (hessian.index >= span.start + regressors.has_ones) & (hessian.index < span.stop) & (hessian.added > 0)
     alone = curvature.couplings is None and all(link.span.start >= span.stop for link in curvature.links[1:])
-    if not (alone and len(weights) < interior.sum() and (~interior).sum() <= _LARGEST_BLOCK and weights.min() >= 0):
+    if not (alone and len(weights) < interior.sum() and (~interior).sum() <= _LARGEST_BLOCK and weights.min() > 0):
         return None
     ridge = hessian.added[interior]
     rows = dense(regressors.columns(hessian.index[interior] - span.start).matrix) * np.sqrt(weights)[:, None] / ridge
@@ -83,12 +84,17 @@ def _by_rows(hessian: Implicit, curvature: RowCurvature) -> _Split | None:
     diagonal = 1 / ridge - np.einsum("ij,ij->j", rows, rows)
     if not (diagonal * ridge > 1e-8).all() or lower.diagonal().max() > 1e4:  # the differences have lost their digits
         return None
-    border = np.zeros((len(hessian), np.count_nonzero(~interior)))
-    for column, at in zip(border.T, np.flatnonzero(~interior), strict=True):
-        column[at] = 1
-        column[:] = hessian @ column
+    # H_IB is Aᵀ·b. Going through b, and not through H_II⁻¹, keeps the digits of a small S.
+    border = np.flatnonzero(~interior)
+    moves = (np.arange(hessian.size) == at for at in hessian.index[border])
+    changes = np.reshape([curvature.slope_changes(move)[0] for move in moves], (len(border), len(weights)))
+    b = (changes / np.sqrt(weights)).T
+    whitened = linalg.solve_triangular(lower, b, lower=True)
+    schur = formed(part(hessian, border)) - b.T @ b + whitened.T @ whitened
     volume = np.log(ridge).sum() + 2 * np.log(lower.diagonal()).sum()
-    return _Split(interior, diagonal, volume, lambda right: (right.T / ridge).T - rows.T @ (rows @ right), border)
+    return _Split(
+        interior, diagonal, volume, lambda right: right / ridge - rows @ right @ rows, rows.T @ whitened, schur
+    )
 
 
 def _by_blocks(hessian: Implicit, curvature: RowCurvature) -> _Split | None:
@@ -103,7 +109,10 @@ def _by_blocks(hessian: Implicit, curvature: RowCurvature) -> _Split | None:
             continue
         if found := _block_inverse(whole[interior][:, interior]):
             inverse, volume = found
-            return _Split(interior, inverse.diagonal(), volume, inverse.__matmul__, whole[:, ~interior])
+            border = whole[:, ~interior]
+            carried = inverse @ border[interior]
+            schur = dense(border[~interior] - border[interior].T @ carried)
+            return _Split(interior, inverse.diagonal(), volume, inverse.__matmul__, carried, schur)
     return None
 
 

@@ -17,8 +17,8 @@ from whyloss.fitting.analysis.parameters import Parameters
 from whyloss.fitting.objective.centring import Centring
 from whyloss.fitting.objective.hessians import MOST_FORMED, Diagonal, Hessian, formed, part
 from whyloss.fitting.objective.problem import Problem
-from whyloss.fitting.results.effective_unknowns import effective_unknowns, hat_trace
-from whyloss.fitting.results.elimination import Elimination
+from whyloss.fitting.results.precision.effective_unknowns import effective_unknowns, hat_trace
+from whyloss.fitting.results.precision.elimination import Elimination
 from whyloss.fitting.solvers.descent import descend
 from whyloss.fitting.solvers.least_squares import triangle
 from whyloss.fitting.solvers.linear_algebra import cholesky

@@ -11,7 +11,7 @@ from whyloss.codegen.kernels.layout import Layout
 from whyloss.codegen.kernels.row_terms import has_kinks
 from whyloss.derive.maps.plates import ROW_COUNT
 from whyloss.derive.symbolic.calculus import derivative, symbols_of
-from whyloss.fitting.analysis.corners import switch_lines
+from whyloss.fitting.analysis.features.corners import switch_lines
 
 
 class PriorKernel(NamedTuple):

@@ -1,0 +1,1 @@
+"""The features of a loss that a Structure gathers: its corners, dispersions and units, and its priors."""

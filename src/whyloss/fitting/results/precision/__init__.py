@@ -1,0 +1,1 @@
+"""How precise the estimates are, by the Hessian at the optimum and by profiles."""
