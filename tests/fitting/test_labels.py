@@ -63,6 +63,7 @@ def test_fixed_effects_are_a_regression_on_dummies():
     assert [*fit.stderr["w"], *fit.stderr["u"]] == pytest.approx(wanted.stderr["w"]) and not fit.local
 
 
+@pytest.mark.slow
 def test_weights_for_each_level_are_separate_regressions():
     counts = RANDOM.poisson(np.exp(1 + X[:, 0] * CODES / 4))
     fit = Model("y ~ Poisson(exp(w[g] @ x))").fit({"y": counts, "x": X, "g": CODES})
@@ -97,6 +98,7 @@ def test_comparisons_must_be_connected_and_go_both_ways():
 
 
 @pytest.mark.parametrize("shape", [(12, 9), (150, 90)])
+@pytest.mark.slow
 def test_a_complete_matrix_is_factorised_by_its_shrunken_singular_values(shape):
     ratings = 2 * RANDOM.normal(size=(shape[0], 2)) @ RANDOM.normal(size=(2, shape[1])) + RANDOM.normal(size=shape)
     users, items = np.indices(shape).reshape(2, -1)
@@ -123,6 +125,7 @@ def test_memory_is_linear_in_the_levels():
     assert fit.estimates["mu"] == pytest.approx(table["y"].reshape(3, -1).mean(axis=0), abs=1e-9) and peak < 8e7
 
 
+@pytest.mark.slow
 def test_sizes_on_the_command_line(tmp_path):
     rows = [f"u{user},i{item},{user * item + (user + item) % 2}" for user in range(4) for item in range(3)]
     (tmp_path / "r.csv").write_text("\n".join(["u,v,r", *rows]))

@@ -57,6 +57,7 @@ def test_the_intercept_has_no_prior():
     assert RIDGE.fit(LINE, {"sigma": 1, "sigma_w": 1}).estimates["w"] == pytest.approx([10, 2 / 3], rel=1e-13)
 
 
+@pytest.mark.slow
 def test_lambda_follows_the_scale_of_the_objective():
     mean = Model.load("ridge", scale="mean")
     from_scales = mean.fit(LINE, {"sigma": 1, "sigma_w": 1})

@@ -49,6 +49,7 @@ def test_a_classifier_follows_bayes_rule_and_survives_a_pickle():
         assert one.predict({"u": Y[:, 0], "v": Y[:, 1]}) == pytest.approx((joint / np.sum(joint, axis=0)).T)
 
 
+@pytest.mark.slow
 def test_several_outputs_are_separate_regressions():
     fit = Model("y[k] ~ Normal(W[k] @ x, sigma[k])").fit({"y": Y, "x": X})
     alone = Model.load("least_squares").fit({"y": Y[:, 1], "x": X})

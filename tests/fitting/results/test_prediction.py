@@ -28,6 +28,7 @@ def fitted(law, table=TABLE):
     "law, level",
     [("AsymmetricLaplace(w @ x, b, 0.1)", 0.1), ("Pinball(w @ x, s)", 0.9), ("ByQuantile(exp(w @ x), 0.8)", 0.8)],
 )
+@pytest.mark.slow
 def test_a_quantile_model_predicts_its_quantile(law, level):
     fit = fitted(law)
     assert np.mean(TABLE["y"] < fit.predict(TABLE)) == pytest.approx(level, abs=0.025)

@@ -86,6 +86,7 @@ def test_sparse_data_stays_sparse():
 
 
 @pytest.mark.parametrize("shape", [(30, 60), (200, 6)])
+@pytest.mark.slow
 def test_one_factorisation_gives_the_path_that_a_fit_for_each_lambda_gives(shape, monkeypatch):
     X, responses = simulated(*shape)
     model, paths, path = (

@@ -132,6 +132,7 @@ def test_absolute_error_with_an_l1_penalty():
     assert found == pytest.approx(peer, abs=1e-10) and (found == 0).any()
 
 
+@pytest.mark.slow
 def test_a_prior_with_a_cusp_ends_in_a_local_optimum():
     X, eta, random = regression(400)
     y, model = eta + random.laplace(size=400), Model("y ~ Laplace(w @ x, 1)", "w ~ GeneralizedNormal(0, 0.02, 1/2)")
@@ -157,6 +158,7 @@ def test_a_users_density_whose_support_is_unknown():
 
 
 @pytest.mark.parametrize("start", [None, {"top": 1, "rate": 1}, {"rate": 0.01}])
+@pytest.mark.slow
 def test_a_nonlinear_mean_from_a_poor_start_or_none(start):
     x = np.linspace(10, 900, 25)
     y = 240 * -np.expm1(-0.004 * x) + np.sin(x)
@@ -176,12 +178,14 @@ def test_a_nonlinear_mean_with_residuals_at_the_level_of_rounding():
 
 @pytest.mark.parametrize("size", [1e-6, 1e6])
 @pytest.mark.parametrize("statement, law", [("Gumbel(m, s)", stats.gumbel_r), ("Cauchy(m, s)", stats.cauchy)])
+@pytest.mark.slow
 def test_starting_values_follow_the_scale_of_the_data(statement, law, size):
     y = law.rvs(300, 2, size=100, random_state=0)
     fit = Model(f"y ~ {statement}").fit({"y": size * y})
     assert [fit.estimates["m"] / size, fit.estimates["s"] / size] == pytest.approx(law.fit(y), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_a_mixture_finds_its_two_parts():
     random = np.random.default_rng(0)
     y = np.append(random.normal(50, 1, 60), random.normal(70, 2, 140))
