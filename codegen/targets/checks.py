@@ -106,4 +106,4 @@ def _label_hint(support: Domain) -> str:
     """Which distributions take the other usual codings of labels."""
     coded = [entry for entry in built_in() if entry.support.startswith("{") and entry.support != str(support)]
     others = ", ".join(f"{entry.name} for {entry.support}" for entry in coded)
-    return f" Use {others} or Categorical for 0..K-1."
+    return f" Recode it, or use {others} or Categorical for 0..K-1."
