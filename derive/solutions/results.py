@@ -53,6 +53,7 @@ class Stationary:
     score: sp.Expr
     cleared: sp.Expr
     among_several: bool = False  # whether `cleared` has other zeros, outside the domain
+    has_pole: bool = False  # whether the score also changes sign at a point where J is infinite
 
 
 @dataclass(frozen=True)

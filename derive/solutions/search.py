@@ -28,7 +28,7 @@ from whyloss.derive.solutions.results import (
     with_formulas,
 )
 from whyloss.derive.solutions.signs import above_zero, open_questions
-from whyloss.derive.solutions.smooth import at_estimate, mean_direction, one_zero
+from whyloss.derive.solutions.smooth import at_estimate, mean_direction, one_zero, through_reciprocal
 from whyloss.derive.solutions.totals import Totals
 from whyloss.derive.symbolic.calculus import switches, symbols_of
 from whyloss.derive.symbolic.domains import Requirement
@@ -40,6 +40,7 @@ RULES: tuple[Callable[[Question], Estimate | None], ...] = (
     on_an_edge,
     quantile,
     soft_threshold,
+    through_reciprocal,
     mean_direction,
     one_zero,
 )

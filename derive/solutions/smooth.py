@@ -39,6 +39,31 @@ def one_zero(question: Question) -> Estimate | None:
     return confined(estimate, question, clips=_rises_throughout(cleared, root, question))
 
 
+def through_reciprocal(question: Question) -> Estimate | None:
+    """J is a parabola in u = 1/(aθ + b), which is one to one. So its one stationary point is the parabola's vertex."""
+    x, totals, u = question.unknown, question.totals, Auxiliary("reciprocal")
+    powers = (question.row + question.penalty).atoms(sp.Pow)
+    divisors = {power.base for power in powers if power.exp.is_negative and x in symbols_of(power.base)}
+    if len(divisors) != 1 or not question.is_separated:
+        return None
+    (divisor,) = divisors
+    slope = derivative(divisor, x)
+    if not slope.is_number:
+        return None
+    # dJ/du = dJ/dθ · dθ/du, with θ = (1/u - b)/a.
+    inverse = (1 / u - divisor.xreplace({x: 0})) / slope
+    in_u = as_polynomials(question.score.xreplace({x: inverse}) * derivative(inverse, u), sp.cancel)
+    bend = as_polynomials(derivative(in_u, u), sp.cancel)
+    if u in symbols_of(bend) or not totals.typical.positive(bend):
+        return None
+    vertex = factored(-in_u.xreplace({u: 0}) / bend)
+    cleared = sp.numer(stripped(question.score, question.inside(totals.certain)))
+    needs = open_questions(map(above_zero, (bend, vertex**2)), totals.certain)
+    argument = Stationary(question.score, cleared, has_pole=True)
+    estimate = Estimate(x, factored(inverse.xreplace({u: vertex})), argument, needs)
+    return confined(estimate, question, clips=False)
+
+
 def mean_direction(question: Question) -> Estimate | None:
     """C sin θ - S cos θ = R sin(θ - φ), where φ is the angle of the point (C, S), and so J is least at φ."""
     x = question.unknown

@@ -48,6 +48,7 @@ KNOWN = [
     slow("y ~ AsymmetricLaplace(m, 1, 0.3)", {}, {}, [0.45]),
     slow("y ~ Uniform(c - h, c + h)", {}, {}, [0.6, 0.3]),
     slow("y ~ PowerLaw(m, a)", {}, {}, [0.3, 1 / np.mean(np.log(Y / 0.3))]),
+    slow("y ~ Normal(x/(t + 2), 1)", {}, {"x": -X}, [-(X @ X) / (X @ Y) - 2]),
     slow("y ~ VonMises(m, 2)", {}, {}, [stats.circmean(Y)]),
     slow("y ~ Normal(m, 1); m ~ Uniform(2, 3)", {}, {}, [2]),
     slow("y ~ Exponential(where(c > 0, r, q))", {"per_row": "c"}, {"c": FLAG}, [3 / 1.65, 3 / 1.87]),

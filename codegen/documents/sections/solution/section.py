@@ -113,7 +113,9 @@ class Writer:
         reason = ""
         if smooth and len(smooth) == len(solution.stages) and all(one.unclipped is None for one in smooth):
             subject = "Each derivative" if len(smooth) > 1 else "The derivative"
-            reason = f"{subject} changes sign just once, from negative to positive. So "
+            has_pole = any(isinstance(one.argument, Stationary) and one.argument.has_pole for one in smooth)
+            aside = ", apart from where the objective is infinite" if has_pole else ""
+            reason = f"{subject} changes sign just once{aside}, from negative to positive. So "
         claim = f"{reason}{'this' if reason else 'This'} is the minimum of {{}}{{}}{{}}."
         return [*blocks, say(claim, formulas.objective, given, proviso)]
 
