@@ -64,6 +64,7 @@ FAULTS = [
 
 
 @pytest.mark.parametrize(("name", "functions", "cause"), FAULTS, ids=[fault[2] for fault in FAULTS])
+@pytest.mark.slow
 def test_planted_faults(name, functions, cause):
     audit = named(name).check(**functions)
     assert audit.verdict == "different"
@@ -74,6 +75,7 @@ def test_planted_faults(name, functions, cause):
 @pytest.mark.parametrize(
     ("name", "constants"), [("huber", {"sigma": 1, "delta": 1e7}), ("student_t", {"sigma": 1e12, "nu": 3})]
 )
+@pytest.mark.slow
 def test_the_points_follow_the_scale_of_the_constants(name, constants):
     assert named(name).check(lambda y, eta: (y - eta) ** 2 / 2, constants=constants).verdict == "different"
 
@@ -104,6 +106,7 @@ def test_a_mean_over_the_rows_is_not_the_sum():
 
 
 @pytest.mark.parametrize("name", ["learned_variance", "ordinal", "weibull_survival", "coin"])
+@pytest.mark.slow
 def test_generated_modules_with_their_own_signatures(name):
     module = named(name).compile()
 

@@ -25,6 +25,7 @@ from whyloss.estimators import WhylossClassifier, WhylossRegressor
     ],
     ids=["ridge", "lasso", "softmax", "logistic"],
 )
+@pytest.mark.slow
 def test_scikit_learns_own_checks(estimator):
     assert sum(check["status"] == "passed" for check in check_estimator(estimator)) > 50
 

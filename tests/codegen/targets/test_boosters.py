@@ -197,6 +197,7 @@ def test_the_mean_of_classes_is_their_probabilities():
     np.testing.assert_allclose(named("ordinal").compile("xgboost").mean([0.0], c=[0, np.log(3)]), [[0.5, 0.25, 0.25]])
 
 
+@pytest.mark.slow
 def test_an_objective_can_be_saved_and_loaded_elsewhere():
     objective = named("negative_binomial").compile("lightgbm").make_objective(r=1.0)
     script = "import pickle, sys; assert pickle.load(sys.stdin.buffer)([3.0], [0.0])[0] == -1.0"

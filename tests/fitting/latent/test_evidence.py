@@ -40,6 +40,7 @@ def test_the_evidence_of_ridge_is_a_normal_density():
     assert pickle.loads(pickle.dumps(fit)).predict({"x": X}) == pytest.approx(X @ fit.estimates["w"])
 
 
+@pytest.mark.slow
 def test_units_and_an_intercept_change_nothing_else():
     plain, scaled = RIDGE.fit({"x": X, "y": Y}), RIDGE.fit({"x": 1e-4 * X + 5, "y": 1e5 * Y + 1e7})
     assert scaled.estimates["tau"] == pytest.approx(1e9 * plain.estimates["tau"], rel=1e-4)
