@@ -77,6 +77,7 @@ def test_a_constant_hessian_in_an_objective_is_found():
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.slow
 def test_an_objective_for_classes_may_return_flat_arrays(order):
     def objective(scores, data):
         p = softmax(scores, axis=1)

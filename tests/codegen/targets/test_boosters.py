@@ -265,6 +265,7 @@ def test_a_module_of_only_the_objective_gives_the_same_steps():
         ("y ~ Normal(w @ x, exp(v @ x))", "initial_score"),
     ],
 )
+@pytest.mark.slow
 def test_verification_finds_a_planted_fault(statement, function, monkeypatch):
     model = Model(statement)
     module = model.compile("lightgbm")

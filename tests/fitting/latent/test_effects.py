@@ -79,6 +79,7 @@ def test_a_logistic_model_agrees_with_a_fine_grid():
     assert fit.predict({"x": [1.0]}) == pytest.approx(averaged)  # of a new group
 
 
+@pytest.mark.slow
 def test_a_weight_counts_copies_within_its_group():
     counts = np.arange(len(G)) % 3
     copied = LOGISTIC.fit({name: np.repeat(column, counts) for name, column in BINARY.items()})

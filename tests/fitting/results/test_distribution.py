@@ -61,6 +61,7 @@ def test_an_atom_beside_a_density():
     assert [ours.pdf(0), ours.cdf(0), ours.var()] == pytest.approx([q, q, (1 - q**2) / r**2])
 
 
+@pytest.mark.slow
 def test_new_rows_need_no_censoring_limit_and_a_saved_fit_serves():
     x, stock = rng.normal(size=400), rng.integers(2, 7, 400)
     data = {"x": x, "t": np.ones(400), "stock": stock, "y": np.minimum(rng.poisson(np.exp(1 + x / 2)), stock)}

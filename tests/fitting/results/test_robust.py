@@ -46,6 +46,7 @@ def test_the_sandwich_of_least_squares_is_whites():
 @pytest.mark.parametrize(
     ("statement", "signs"), [("y ~ Categorical(softmax(W @ x))", 1), ("y ~ OrderedLogistic(w @ x, c)", -1)]
 )
+@pytest.mark.slow
 def test_two_classes_have_the_sandwich_of_a_logistic_regression(statement, signs):
     data = firms(np.random.default_rng(0))
     data["y"] = 1 * (data["y"] > 0)

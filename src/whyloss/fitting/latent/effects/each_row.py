@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -38,13 +39,14 @@ def grouped_by_row(model: DerivedModel, source: Source, binding: Binding) -> tup
 
 
 @lru_cache(maxsize=16)
-def _restated(model: DerivedModel, name: str) -> DerivedModel:
+def _restated(model: Any, name: str) -> DerivedModel:
     # Wherever the name stands, except as the subject of its own statement.
     used = re.compile(rf"(?<![\w\\]){re.escape(name)}(?!\w)(?!\s*(~|\\sim))")
     statements = [used.sub(f"{name}[{_LABEL}]", statement) for statement in model.statements]
     per_row = [other for other in model.arguments["per_row"] if other != name]
     try:
-        return type(model)(*statements, **(model.arguments | {"per_row": per_row}))
+        restated: DerivedModel = type(model)(*statements, **(model.arguments | {"per_row": per_row}))
+        return restated
     except WhylossError:
         raise WhylossError(
             f"fit can integrate out {name} only where its distribution is the same in every row. "
