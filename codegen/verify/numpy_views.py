@@ -11,6 +11,7 @@ import numpy as np
 from whyloss.codegen.verify.boosters import per_row_functions, through_objective
 
 _TRACED = ("objective", "gradient", "value_and_gradient", "hessian", "neg_log_posterior", "nll", "nll_derivatives")
+_VIEWED = (*_TRACED, "solve", "mean", "kl")
 
 
 def as_numpy(module: ModuleType, target: str) -> Any:
@@ -34,7 +35,7 @@ def _view(module: ModuleType, target: str, run: Callable[..., Any], *extras: Cal
 
         return call
 
-    functions = {name: viewed(getattr(module, name)) for name in (*_TRACED, "solve", "mean") if hasattr(module, name)}
+    functions = {name: viewed(getattr(module, name)) for name in _VIEWED if hasattr(module, name)}
     functions |= {extra.__name__: viewed(extra) for extra in extras}
     return SimpleNamespace(**functions, penalty_weights=getattr(module, "penalty_weights", None), autodiff=target)
 

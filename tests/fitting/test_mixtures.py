@@ -122,7 +122,15 @@ def test_factors_agree_with_scikit_learn(response, scale):
     scores = np.linalg.solve(np.eye(2) + (loadings.T / noise) @ loadings, (loadings.T / noise) @ (VECTORS - mean).T)
     np.testing.assert_allclose(pickle.loads(pickle.dumps(fit)).predict({"y": VECTORS}), scores.T, atol=1e-3)
     assert np.isfinite(fit.stderr[scale]).all() and np.isnan(fit.stderr["W"]).all()
+    assert "(Wald)" in fit.summary()
     with pytest.raises(WhylossError, match="at most"):
         model.fit({"y": VECTORS}, sizes={"z": 6})
     with pytest.raises(WhylossError, match="would collapse"):
         model.fit({"y": VECTORS[:3]}, sizes={"z": 2})
+
+
+@pytest.mark.slow
+def test_a_prior_on_the_scales_bounds_classes_of_equal_rows():
+    model = Model("z ~ Categorical(p)", "y ~ Normal(mu[z], sigma[z])", "sigma ~ InvGamma(2, 1)", latent="z")
+    fit = model.fit({"y": np.repeat([0.1, 5.0], 20)}, sizes={"z": 2})
+    np.testing.assert_allclose(fit.estimates["sigma"], 1 / (20 + 2 + 1), rtol=1e-6)

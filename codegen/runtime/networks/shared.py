@@ -98,6 +98,11 @@ def _as_vectors(name: str, value: Numbers, like: Values) -> Values:
     return vectors
 
 
+def _on_rows(vectors: Values, rows: Values, axes: int) -> Values:
+    """Vectors whose rows were a column, as `_as_rows` has left those rows."""
+    return vectors[:, 0] if vectors.ndim - axes > rows.ndim else vectors
+
+
 def _in_order(vectors: Values) -> Values:
     """NaN unless the entries increase. No class then has any room, so the loss is inf."""
     increases = (vectors[..., 1:] > vectors[..., :-1]).all(-1)

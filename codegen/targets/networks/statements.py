@@ -60,9 +60,11 @@ class Statements:
         names += [name for name in others if name not in names]
         lines += [f"{name} = _as_vectors({text(name)}, {name}, {self.like})" for name in vectors]
         passed = [f"{name}={name}" for name in names] + [f"{name}={name}[..., 0]" for name in vectors]
-        assigned = names + ["_" for _ in vectors]
+        rows_of = {name: self.our(f"rows_of_{name}") for name in vectors}
+        assigned = [*names, *rows_of.values()]
         head = ", ".join(assigned) if len(assigned) > 1 else f"({assigned[0]},)"
-        return [*lines, f"{head} = _as_rows({self.like}, {', '.join(passed)})"]
+        lines.append(f"{head} = _as_rows({self.like}, {', '.join(passed)})")
+        return lines + [f"{name} = _on_rows({name}, {rows}, 1)" for name, rows in rows_of.items()]
 
     @property
     def summaries(self) -> list[str]:

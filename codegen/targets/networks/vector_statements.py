@@ -111,14 +111,18 @@ class VectorStatements:
             lines.append(f"{name} = _shared({', '.join([text(name), name, like, *map(plan.size, constant.plates)])})")
         passed = ", ".join(f"{name}={code}" for name, code in rows.items())
         lines.append(f"{self.our('rows')} = _as_rows({like}, {passed}, {plan.weights}={plan.weights})")
-        assigned = [name if "[" not in code else "_" for name, code in rows.items()]
-        return [*lines, f"{', '.join(assigned)}, {plan.weights} = {self.our('rows')}"]
+        counts = {plan.names(symbol): len(axes) for symbol, axes in self._axes.items()}
+        for place, name in enumerate(rows):
+            own = f"{self.our('rows')}[{place}]"
+            lines.append(f"{name} = _on_rows({name}, {own}, {counts[name]})" if counts[name] else f"{name} = {own}")
+        return [*lines, f"{plan.weights} = {self.our('rows')}[-1]"]
 
     @property
     def checked(self) -> list[str]:
         """Find which rows are valid, and fill what is not with numbers that can be computed on."""
         plan, lines, flags = self.plan, [], []
-        for variable in (*self._seen, *plan.operands, *plan.row_constants):
+        arguments: list[Variable | Operand] = [*self._seen, *plan.operands, *plan.row_constants]
+        for variable in arguments:
             name, axes = plan.names(variable.symbol), self._axes[variable.symbol]
             flags.append(flag := self.our(f"is_valid_{name}"))
             filler = f"_identity({plan.size(axes[-1])}, {name})" if variable.covariance else "0.0"
@@ -158,7 +162,9 @@ class VectorStatements:
         every = list(dict.fromkeys(plate for symbol in symbols for plate in self._axes[symbol]))
         printer = self._printer()
         printer.spell = lambda symbol: aligned(self.plan.names(symbol), self._axes[symbol], every)
-        return f"({printer(condition)}){_over(every)}"
+        code = printer(condition)
+        is_one_call = isinstance(ast.parse(code, mode="eval").body, ast.Call)
+        return f"{code if is_one_call else f'({code})'}{_over(every)}"
 
     def _printer(self) -> Dialect:
         return self.dialect(self.plan, self.operands[0])
@@ -187,7 +193,8 @@ class VectorStatements:
     @property
     def shapes(self) -> str:
         """In words."""
-        shapes = {self.plan.names(one.symbol): self._axes[one.symbol] for one in (*self._seen, *self.plan.operands)}
+        constants = [one.symbol for one in self.plan.row_constants]
+        shapes = {self.plan.names(symbol): axes for symbol, axes in self._axes.items() if symbol not in constants}
         listed = (f"{name} ({', '.join(['...', *(str(one.size) for one in axes)])})" for name, axes in shapes.items())
         return f"The shapes are {', '.join(listed)}, where the rows' axes broadcast."
 

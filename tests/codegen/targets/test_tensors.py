@@ -24,7 +24,7 @@ def jax():
     return pytest.importorskip("jax")
 
 
-@pytest.fixture(params=["jax", "torch"])
+@pytest.fixture(params=[pytest.param("jax", marks=pytest.mark.slow), "torch"])
 def library(request):
     """(target, a float32 array from numbers, a function's gradient)."""
     module = pytest.importorskip(request.param)
@@ -33,6 +33,7 @@ def library(request):
     return "torch", lambda values: module.tensor(values, dtype=module.float32), module.func.grad
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "constants"), [("student_t", (3.0, [1.0, 2.0, 3.0])), ("negative_binomial", (2.5,))])
 def test_gradcheck_in_the_predictor_and_the_constants(torch, name, constants):
     module = named(name).compile("torch")
@@ -56,6 +57,7 @@ def test_every_nesting_of_forward_and_reverse_mode(library):
     assert slopes.tolist() == [0.5, -1.0]
 
 
+@pytest.mark.slow
 def test_torch_compiles_to_one_graph_and_keeps_the_device(torch):
     module = named("student_t").compile("torch")
     y, eta, nu = torch.tensor(Y), torch.tensor(ETA, requires_grad=True), torch.tensor(3.0, requires_grad=True)
@@ -249,6 +251,7 @@ def test_a_brief_module_has_the_derivatives_of_the_whole_one(library):
     np.testing.assert_allclose(*found, rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_verification_finds_float32_used_where_it_is_not_accurate(torch):
     model = named("poisson")
     source = model.source("torch")

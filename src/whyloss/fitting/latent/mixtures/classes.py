@@ -43,8 +43,10 @@ class _Search:
     def __init__(self, task: Task, random: np.random.Generator) -> None:
         self.task, self.parameters, self.random = task, task.parameters, random
         structure = task.parameters.structure
-        self.assumptions, self.latent = structure.assumptions, structure.layout.latent_class
-        self.classes = self.parameters.sizes[str(self.latent.levels.size)]
+        latent = structure.layout.latent_class
+        assert latent is not None and latent.levels is not None
+        self.assumptions, self.latent = structure.assumptions, latent
+        self.classes = self.parameters.sizes[str(latent.levels.size)]
         self.whole = self.sample = Marginal(self.parameters, task.data, structure.module)
         if self.classes > np.count_nonzero(self.whole.counts):
             raise WhylossError(f"There are {self.classes} classes, and fewer rows. Use fewer classes.")
@@ -211,11 +213,8 @@ class _Search:
             return None if found is None else moves @ found @ moves.T
 
         profile = Profile(self.whole.derivatives, theta, parameters.ends, free)
-        in_arrays = np.concatenate([[], *parameters.arrays.simplices, *parameters.arrays.covariances], axis=None)
 
-        def limits(at: int, reach: float, error: float) -> list[float] | None:
-            if at in in_arrays:
-                return None
+        def limits(at: int, reach: float, error: float) -> list[float]:
             return [
                 profile.limit(at, side * reach * error, reach, parameters.ends[int(side > 0), at]) for side in (-1, 1)
             ]

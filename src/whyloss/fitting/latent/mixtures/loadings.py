@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, optimize
@@ -74,7 +74,7 @@ def with_own_noise(scatter: np.ndarray, rank: int, random: np.random.Generator) 
 
     unexplained = 1.0 / np.sqrt((whitener**2).sum(axis=0))  # by all the other columns, which no noise exceeds by much
     starts = [np.full(len(root), 0.9), *random.uniform(0.3, 1.0, (_STARTS - 1, len(root)))]
-    options = {"ftol": 0.0, "gtol": 1e-11, "maxiter": 2_000, "maxcor": 30}
+    options: Any = {"ftol": 0.0, "gtol": 1e-11, "maxiter": 2_000, "maxcor": 30}
 
     def scaled(shares: np.ndarray) -> tuple[float, np.ndarray]:
         value, slopes = misfit(shares * unexplained)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from whyloss.derive.base.errors import WhylossError
 from whyloss.fitting.analysis.module_calls import ModuleCalls
 from whyloss.fitting.analysis.parameters import Parameters
 from whyloss.fitting.data.rows import Rows
+from whyloss.fitting.latent.search import Coordinates, Point, descend
 from whyloss.fitting.objective.protocol import Derivatives
 
 
@@ -58,12 +59,17 @@ class Marginal:
     def m_step(self, theta: np.ndarray, responsibilities: np.ndarray) -> np.ndarray | None:
         """None where some class has too little to go on, as when its covariance would be singular."""
         try:
-            return self._call("m_step", self._block, theta=theta, lambdas={self._their_name: responsibilities})
+            further: dict[str, Any] = {self._their_name: responsibilities}
+            return self._call("m_step", self._block, theta, 0, further)
         except ValueError:
             return None
 
     def step(self, state: State) -> State | None:
         theta = self.m_step(state.theta, state.responsibilities)
+        if theta is None and self._priors:  # which may bound a class whose rows are all equal, as a closed form cannot
+            start, parameters = Point(state.theta, self.derivatives(state.theta)), self.parameters
+            if np.isfinite(start.derivatives.hessian).all():
+                theta = descend(self.derivatives, start, Coordinates(parameters.ends), parameters.free, 1e-10).ahead
         return None if theta is None else self.e_step(theta)
 
     def derivatives(self, theta: np.ndarray) -> Derivatives:

@@ -29,7 +29,7 @@ class Maximum(NamedTuple):
     method: str
     local: bool
     covariance: Callable[[], np.ndarray | None]
-    limits: Callable[[int, float, float], list[float] | None] | None = None  # of a position, a quantile and an error
+    limits: Callable[[int, float, float], list[float]] | None = None  # of a position, a quantile and an error
 
 
 class RowLatentFit(Fit):
@@ -68,12 +68,18 @@ class RowLatentFit(Fit):
     def _training_rows(self) -> Rows:
         return self._rows
 
+    def interval_method(self, asked: str | None) -> str:
+        method = super().interval_method(asked)
+        if method == "profile" and self._maximum.limits is None:
+            if asked:
+                raise WhylossError('A model with latent factors has no profiles. Use "wald".')
+            return "wald"
+        return method
+
     def _profile_limits(self, position: int, reach: float) -> list[float]:
-        """Wald's limits serve where the position has no profile of its own, as an entry of a covariance has none."""
-        value, error, limits = self._estimate.theta[position], self._errors[position], self._maximum.limits
+        assert self._maximum.limits is not None
         with np.errstate(all="ignore"):
-            found = limits(position, reach, error) if limits else None
-        return found or [value - reach * error, value + reach * error]
+            return self._maximum.limits(position, reach, self._errors[position])
 
     def _posterior_data(self) -> NoReturn:
         raise WhylossError(
