@@ -20,3 +20,11 @@ def test_the_network_learns_the_scale_and_ignores_the_outliers():
     found = run("student_t_torch.py")
     assert found["sigma"] == pytest.approx(0.2, rel=0.2)
     assert found["Student-t error"] < 0.5 * found["squared-loss error"]
+
+
+@pytest.mark.slow
+def test_the_autoencoder_finds_the_hidden_variable_and_the_noise():
+    pytest.importorskip("torch")
+    found = run("autoencoder_torch.py")
+    assert found["correlation with the hidden variable"] > 0.95
+    assert found["sigma"] == pytest.approx(0.1, rel=0.3)

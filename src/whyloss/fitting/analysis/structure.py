@@ -78,7 +78,7 @@ class Structure:
         self.classified = next((one.symbol.name for one in classes), None)
         self.data_constants = [constant.symbol.name for constant in self.layout.data_constants]
         self.penalty_constants = [constant.symbol.name for constant in self.layout.penalty_constants]
-        self.lambdas = {self.layout.names(lam): value for lam, value in self.derivation.lambdas.items()}
+        self.lambdas = {self.layout.names(lam): self.derivation.lambdas[lam] for lam in self.layout.lambdas}
         self.lambda_constants = {
             name: sorted(symbol.name for symbol in expr.free_symbols - {ROW_COUNT})
             for name, expr in self.lambdas.items()
