@@ -80,6 +80,9 @@ class _Breaker:
                 *self._operand(first, indent, head),
                 *(row for one in rest for row in self._operand(one, indent, "and ")),
             ]
+        if isinstance(node, ast.IfExp):
+            test = f"{indent}if {self.text(node.test)}"
+            return [*self.lines(node.body, indent, head), test, *self.lines(node.orelse, indent, "else ", tail)]
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
             return self._operand(node.operand, indent, f"{head}-", tail)
         if isinstance(node, ast.BinOp) and type(node.op) in _OPERATORS:

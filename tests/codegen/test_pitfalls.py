@@ -135,6 +135,7 @@ def test_the_users_names_win_and_a_keyword_gains_an_underscore():
     assert module.objective([0], [[1]], [1], weights=2, lambda_=3, lam=1, lam_=5, weights_=[2]) == 2 * 3 + 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text", ["StudentT({}, w @ x, 1)", "NegativeBinomial(exp(w @ x), {})", "Gamma({0}, {0}/exp(w @ x))"]
 )
@@ -177,4 +178,4 @@ def test_a_kinked_objective_says_that_smooth_solvers_stop_early():
 
 def test_a_variance_beside_a_standard_deviation_is_refused_with_both_spellings():
     with pytest.raises(WhylossError, match="variance=sigma if it is one too, or sigma=sigma"):
-        Model(NORMAL, "w ~ N(0, sigma_w^2)")
+        Model("y ~ Normal(w @ x, sigma)", "w ~ N(0, sigma_w^2)")

@@ -68,7 +68,7 @@ def calls(name):
 )
 def test_a_named_model_gives_numpys_numbers(name, target):
     if target in BOOSTERS and name in WITHOUT_PREDICTOR:
-        with pytest.raises(WhylossError, match="needs a linear predictor"):
+        with pytest.raises(WhylossError, match="needs a predictor"):
             named(name).source(target)
         return
     if target not in BOOSTERS:
@@ -88,8 +88,8 @@ def test_a_named_model_gives_numpys_numbers(name, target):
         ("numba", "0.1666666666666667,", "0.1666666,", "nll_derivatives, first"),
         ("jax", "next(slopes) * step", "next(slopes) * step * 1.000001", "gradient"),
         ("torch", "+ _times(step, slope)", "+ _times(step, slope.detach())", "hessian"),
-        ("xgboost", "return first, second\n", "return first, 2.0 * second\n", "nll_derivatives, second"),
-        ("lightgbm", "/ _total_weight(counts, len(labels))", "/ 2.0", "nll"),
+        ("xgboost", "return slope, curvature\n", "return slope, 2.0 * curvature\n", "nll_derivatives, second"),
+        ("lightgbm", "/ _total_weight(weights, len(labels))", "/ 2.0", "nll"),
     ],
 )
 def test_verification_finds_a_planted_fault(target, right, wrong, quantity):

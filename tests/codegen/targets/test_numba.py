@@ -107,6 +107,7 @@ def test_sums_do_not_depend_on_the_threads(monkeypatch):
     assert values == {modules()[0].objective(*arguments)}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_another_process_compiles_nothing_and_may_fork():
     module, arguments = modules()[0], data(40_001)
@@ -141,6 +142,7 @@ def test_the_text_also_runs_with_no_file():
     assert namespace["nll_derivatives"]([0, 0], [7, 0], 1)[0].tolist() == [1.0, 0.0]
 
 
+@pytest.mark.slow
 def test_a_saved_module_may_be_imported_under_several_names(tmp_path):
     (tmp_path / "derived").mkdir()
     (tmp_path / "derived" / "loss.py").write_text(Model.load("lad").source("numba"), encoding="utf-8")

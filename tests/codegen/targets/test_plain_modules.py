@@ -59,6 +59,7 @@ def test_a_model_of_an_unspecified_function_has_the_functions_of_a_row():
     assert model.verify().ok
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("names", [("np", "len", "float"), ("totals", "order", "slope"), ("rows", "_rows", "nll")])
 def test_the_users_names_win(names):
     def compiled(a, b, c):

@@ -33,6 +33,7 @@ def test_the_report_and_the_docstring_state_the_range():
     assert all(line in report.summary and line in lossy().compile().__doc__ for line in report.ranges)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["numpy", "numba", "jax", "torch", "lightgbm"])
 def test_each_number_is_right_or_refused(target):
     if target not in ("numpy", "lightgbm"):
@@ -59,6 +60,7 @@ def test_no_wrong_number_hides_behind_a_bound_on_another_input():
             assert module.nll(y, eta)[0] == pytest.approx(-stats.norm.logpdf(y - eta), rel=1e-10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["numpy", "numba"])
 @pytest.mark.parametrize("function", ["objective", "gradient", "hessian", "neg_log_posterior"])
 def test_whole_data_functions_refuse_too(target, function):

@@ -12,6 +12,7 @@ def with_fault(model, right, wrong, target="numpy"):
     return model.modules.report(load_module(model.source(target).replace(right, wrong), target), target)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "right", "wrong", "quantity", "region"),
     [
