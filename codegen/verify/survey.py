@@ -14,10 +14,10 @@ from whyloss.codegen.targets.plan import Plan
 from whyloss.codegen.verify.arrays.rows import RowSurvey
 from whyloss.codegen.verify.arrays.trials import ArrayTrials
 from whyloss.codegen.verify.gauges import measures
-from whyloss.codegen.verify.probes import NEAR_MISS, NO_VALUE, Probe, compared
 from whyloss.codegen.verify.reference import Reference
 from whyloss.codegen.verify.report import Comparison
 from whyloss.codegen.verify.search.bound_search import BoundSearch, Outcome, measured
+from whyloss.codegen.verify.search.probes import NEAR_MISS, NO_VALUE, Probe, compared
 from whyloss.codegen.verify.search.sweep import Recipe, Sweep
 from whyloss.codegen.verify.subjects import Subject, subjects
 from whyloss.codegen.verify.trials import Trials

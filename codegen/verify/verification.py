@@ -18,9 +18,9 @@ from whyloss.codegen.verify.boosters import mean_claims, start_claim
 from whyloss.codegen.verify.claims import Claim, compared_claims
 from whyloss.codegen.verify.constant_claims import constant_claims
 from whyloss.codegen.verify.numpy_views import as_numpy, elementwise_view
-from whyloss.codegen.verify.probes import Probe, compared, evaluated, judged, reason_for
 from whyloss.codegen.verify.reference import Effort
 from whyloss.codegen.verify.report import Comparison, Report
+from whyloss.codegen.verify.search.probes import Probe, compared, evaluated, judged, reason_for
 from whyloss.codegen.verify.subjects import Output, Subject
 from whyloss.codegen.verify.survey import Survey
 from whyloss.codegen.verify.trials import Trial

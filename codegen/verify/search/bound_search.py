@@ -9,8 +9,8 @@ import numpy as np
 import sympy as sp
 
 from whyloss.codegen.kernels.ranges import Bound
-from whyloss.codegen.verify.probes import NEAR_MISS, Probe
 from whyloss.codegen.verify.report import Comparison
+from whyloss.codegen.verify.search.probes import NEAR_MISS, Probe
 from whyloss.derive.symbolic.calculus import symbols_of
 from whyloss.derive.symbolic.precise import Point, Undefined
 
