@@ -400,9 +400,9 @@ def _penalized(unpenalized: Iterable[int], size: int, span: slice | None = None)
 class _Derivatives(NamedTuple):
     """Each row's value and its derivatives in the predictors. Those that were not asked for are empty."""
 
-    value: Array
-    first: list[Array]
-    second: dict[tuple[int, int], Array]  # for a <= b
+    value: Values
+    first: list[Values]
+    second: dict[tuple[int, int], Values]  # for a <= b
 
 
 class _Link(NamedTuple):

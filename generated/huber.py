@@ -148,7 +148,7 @@ def check_data(y: ArrayLike, sigma: ArrayLike, delta: ArrayLike) -> None:
 def _nll(y: Values, eta: Values, sigma: Values, delta: Values) -> tuple[Values, ...]:
     """-log of each row's density."""
     half_root_two = 0.7071067811865476  # sqrt(2)/2
-    half_log_two_plus_half_log_pi = 0.9189385332046728  # log(2*pi)/2
+    half_log_two_pi = 0.9189385332046728  # log(2*pi)/2
     half_delta_squared = 0.5 * delta**2
     log_two = 0.6931471805599453  # log(2)
     residual = eta - y
@@ -162,7 +162,7 @@ def _nll(y: Values, eta: Values, sigma: Values, delta: Values) -> tuple[Values, 
         + (
             np.log(sigma)
             + np.logaddexp(
-                half_log_two_plus_half_log_pi + np.log(special.erf(half_root_two * delta)),
+                half_log_two_pi + np.log(special.erf(half_root_two * delta)),
                 log_two - half_delta_squared - np.log(delta),
             )
         )

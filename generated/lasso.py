@@ -157,8 +157,8 @@ def check_data(y: ArrayLike, sigma: ArrayLike) -> None:
 
 def _nll(y: Values, eta: Values, sigma: Values) -> tuple[Values, ...]:
     """-log of each row's density, log(sigma) + log(2)/2 + log(pi)/2 + (y - eta)**2/(2*sigma**2)."""
-    half_log_two_plus_half_log_pi = 0.9189385332046728  # log(2*pi)/2
-    loss = 0.5 / sigma**2 * (eta - y) ** 2 + (half_log_two_plus_half_log_pi + np.log(sigma))
+    half_log_two_pi = 0.9189385332046728  # log(2*pi)/2
+    loss = 0.5 / sigma**2 * (eta - y) ** 2 + (half_log_two_pi + np.log(sigma))
     return (loss,)
 
 

@@ -139,8 +139,8 @@ def check_data(y: ArrayLike) -> None:
 
 def _nll(y: Values, eta_w: Values, eta_v: Values) -> tuple[Values, ...]:
     """-log of each row's density, eta_v + (y - eta_w)**2*exp(-2*eta_v)/2 + log(2)/2 + log(pi)/2."""
-    half_log_two_plus_half_log_pi = 0.9189385332046728  # log(2*pi)/2
-    loss = eta_v + half_log_two_plus_half_log_pi + 0.5 * np.exp(-2.0 * eta_v) * (eta_w - y) ** 2
+    half_log_two_pi = 0.9189385332046728  # log(2*pi)/2
+    loss = eta_v + half_log_two_pi + 0.5 * np.exp(-2.0 * eta_v) * (eta_w - y) ** 2
     return (loss,)
 
 
@@ -253,9 +253,9 @@ def _spans(name: str, total: int, *sizes: int | None) -> list[slice]:
 class _Derivatives(NamedTuple):
     """Each row's value and its derivatives in the predictors. Those that were not asked for are empty."""
 
-    value: Array
-    first: list[Array]
-    second: dict[tuple[int, int], Array]  # for a <= b
+    value: Values
+    first: list[Values]
+    second: dict[tuple[int, int], Values]  # for a <= b
 
 
 class _Link(NamedTuple):

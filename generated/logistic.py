@@ -121,7 +121,10 @@ def mean(eta: ArrayLike) -> Array:
 def check_data(y: ArrayLike) -> None:
     """Raise a ValueError unless the response and the constants are in their domains."""
     (y,) = _rows(y=y)
-    _require((y == -1.0) | (y == 1.0), "y", y, "in {-1, 1}", " Use Bernoulli for {0, 1} or Categorical for 0..K-1.")
+    _require(
+        (y == -1.0) | (y == 1.0), "y", y, "in {-1, 1}",
+        " Recode it, or use Bernoulli for {0, 1} or Categorical for 0..K-1.",
+    )
 
 
 def _nll(y: Values, eta: Values) -> tuple[Values, ...]:
@@ -150,7 +153,10 @@ def _mean(eta: Values) -> tuple[Values, ...]:
 
 
 def _checked_rows(kernel: Callable, y: Values, eta: Values) -> tuple[Values, ...]:
-    _require((y == -1.0) | (y == 1.0), "y", y, "in {-1, 1}", " Use Bernoulli for {0, 1} or Categorical for 0..K-1.")
+    _require(
+        (y == -1.0) | (y == 1.0), "y", y, "in {-1, 1}",
+        " Recode it, or use Bernoulli for {0, 1} or Categorical for 0..K-1.",
+    )
     _require(np.isfinite(eta), "eta", eta, "finite")
     return kernel(y, eta)
 
@@ -169,7 +175,10 @@ def _evaluate(order: int, w: ArrayLike, X: ArrayLike, y: ArrayLike, weights: Arr
 
 def _checked_term(order: int, w: Array, X: Array, y: Array, weights: Array | None) -> list[Array]:
     """`data_term` on a block of rows, with their checks."""
-    _require((y == -1.0) | (y == 1.0), "y", y, "in {-1, 1}", " Use Bernoulli for {0, 1} or Categorical for 0..K-1.")
+    _require(
+        (y == -1.0) | (y == 1.0), "y", y, "in {-1, 1}",
+        " Recode it, or use Bernoulli for {0, 1} or Categorical for 0..K-1.",
+    )
     _require(weights is None or (weights >= 0.0) & (weights < np.inf), "weights", weights, "in [0, inf)")
     totals = data_term(order, w, X, y, weights)
     if order == 0 or not np.isfinite(totals[1]).all():  # a bad entry of a design always shows in the gradient

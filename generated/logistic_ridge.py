@@ -150,7 +150,10 @@ def mean(eta: ArrayLike) -> Array:
 def check_data(y: ArrayLike) -> None:
     """Raise a ValueError unless the response and the constants are in their domains."""
     (y,) = _rows(y=y)
-    _require((y == -1.0) | (y == 1.0), "y", y, "in {-1, 1}", " Use Bernoulli for {0, 1} or Categorical for 0..K-1.")
+    _require(
+        (y == -1.0) | (y == 1.0), "y", y, "in {-1, 1}",
+        " Recode it, or use Bernoulli for {0, 1} or Categorical for 0..K-1.",
+    )
 
 
 def _nll(y: Values, eta: Values) -> tuple[Values, ...]:
@@ -172,8 +175,8 @@ def _nll_derivatives(y: Values, eta: Values) -> tuple[Values, ...]:
 
 def _prior_nll(w: Values, sigma_w: Values) -> tuple[Values, ...]:
     """-log of the prior w ~ Normal, log(sigma_w) + log(2)/2 + log(pi)/2 + w**2/(2*sigma_w**2)."""
-    half_log_two_plus_half_log_pi = 0.9189385332046728  # log(2*pi)/2
-    loss = 0.5 / sigma_w**2 * w**2 + (half_log_two_plus_half_log_pi + np.log(sigma_w))
+    half_log_two_pi = 0.9189385332046728  # log(2*pi)/2
+    loss = 0.5 / sigma_w**2 * w**2 + (half_log_two_pi + np.log(sigma_w))
     return (loss,)
 
 
@@ -186,7 +189,10 @@ def _mean(eta: Values) -> tuple[Values, ...]:
 
 
 def _checked_rows(kernel: Callable, y: Values, eta: Values) -> tuple[Values, ...]:
-    _require((y == -1.0) | (y == 1.0), "y", y, "in {-1, 1}", " Use Bernoulli for {0, 1} or Categorical for 0..K-1.")
+    _require(
+        (y == -1.0) | (y == 1.0), "y", y, "in {-1, 1}",
+        " Recode it, or use Bernoulli for {0, 1} or Categorical for 0..K-1.",
+    )
     _require(np.isfinite(eta), "eta", eta, "finite")
     return kernel(y, eta)
 
@@ -210,7 +216,10 @@ def _evaluate(
 
 def _checked_term(order: int, w: Array, X: Array, y: Array, weights: Array | None) -> list[Array]:
     """`data_term` on a block of rows, with their checks."""
-    _require((y == -1.0) | (y == 1.0), "y", y, "in {-1, 1}", " Use Bernoulli for {0, 1} or Categorical for 0..K-1.")
+    _require(
+        (y == -1.0) | (y == 1.0), "y", y, "in {-1, 1}",
+        " Recode it, or use Bernoulli for {0, 1} or Categorical for 0..K-1.",
+    )
     _require(weights is None or (weights >= 0.0) & (weights < np.inf), "weights", weights, "in [0, inf)")
     totals = data_term(order, w, X, y, weights)
     if order == 0 or not np.isfinite(totals[1]).all():  # a bad entry of a design always shows in the gradient

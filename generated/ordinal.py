@@ -340,9 +340,9 @@ def _spans(name: str, total: int, *sizes: int | None) -> list[slice]:
 class _Derivatives(NamedTuple):
     """Each row's value and its derivatives in the predictors. Those that were not asked for are empty."""
 
-    value: Array
-    first: list[Array]
-    second: dict[tuple[int, int], Array]  # for a <= b
+    value: Values
+    first: list[Values]
+    second: dict[tuple[int, int], Values]  # for a <= b
 
 
 class _Link(NamedTuple):
@@ -452,7 +452,7 @@ def _require_class(name: str, labels: Array, classes: int) -> None:
     _require(labels < classes, name, labels, f"a class from 0 to {classes - 1}")
 
 
-def _picks(position: Array, size: int) -> Array:
+def _picks(position: Array, size: int) -> Values:
     """The design of a gather from a shared vector: a sparse matrix with a 1 at each row's position, if it has one."""
     at = position.astype(np.intp)
     inside = np.clip(at, 0, size - 1)

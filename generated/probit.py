@@ -123,7 +123,8 @@ def check_data(y: ArrayLike) -> None:
     """Raise a ValueError unless the response and the constants are in their domains."""
     (y,) = _rows(y=y)
     _require(
-        (y == 0.0) | (y == 1.0), "y", y, "in {0, 1}", " Use SignedBernoulli for {-1, 1} or Categorical for 0..K-1."
+        (y == 0.0) | (y == 1.0), "y", y, "in {0, 1}",
+        " Recode it, or use SignedBernoulli for {-1, 1} or Categorical for 0..K-1.",
     )
 
 
@@ -152,7 +153,8 @@ def _mean(eta: Values) -> tuple[Values, ...]:
 
 def _checked_rows(kernel: Callable, y: Values, eta: Values) -> tuple[Values, ...]:
     _require(
-        (y == 0.0) | (y == 1.0), "y", y, "in {0, 1}", " Use SignedBernoulli for {-1, 1} or Categorical for 0..K-1."
+        (y == 0.0) | (y == 1.0), "y", y, "in {0, 1}",
+        " Recode it, or use SignedBernoulli for {-1, 1} or Categorical for 0..K-1.",
     )
     _require(np.isfinite(eta), "eta", eta, "finite")
     return kernel(y, eta)
@@ -173,7 +175,8 @@ def _evaluate(order: int, w: ArrayLike, X: ArrayLike, y: ArrayLike, weights: Arr
 def _checked_term(order: int, w: Array, X: Array, y: Array, weights: Array | None) -> list[Array]:
     """`data_term` on a block of rows, with their checks."""
     _require(
-        (y == 0.0) | (y == 1.0), "y", y, "in {0, 1}", " Use SignedBernoulli for {-1, 1} or Categorical for 0..K-1."
+        (y == 0.0) | (y == 1.0), "y", y, "in {0, 1}",
+        " Recode it, or use SignedBernoulli for {-1, 1} or Categorical for 0..K-1.",
     )
     _require(weights is None or (weights >= 0.0) & (weights < np.inf), "weights", weights, "in [0, inf)")
     totals = data_term(order, w, X, y, weights)

@@ -171,8 +171,8 @@ def check_data(y: ArrayLike, sigma: ArrayLike) -> None:
 
 def _nll(y: Values, eta: Values, sigma: Values) -> tuple[Values, ...]:
     """-log of each row's density, log(sigma) + log(2)/2 + log(pi)/2 + (y - eta)**2/(2*sigma**2)."""
-    half_log_two_plus_half_log_pi = 0.9189385332046728  # log(2*pi)/2
-    loss = 0.5 / sigma**2 * (eta - y) ** 2 + (half_log_two_plus_half_log_pi + np.log(sigma))
+    half_log_two_pi = 0.9189385332046728  # log(2*pi)/2
+    loss = 0.5 / sigma**2 * (eta - y) ** 2 + (half_log_two_pi + np.log(sigma))
     return (loss,)
 
 
@@ -185,8 +185,8 @@ def _nll_derivatives(y: Values, eta: Values, sigma: Values) -> tuple[Values, ...
 
 def _prior_nll(w: Values, sigma_w: Values) -> tuple[Values, ...]:
     """-log of the prior w ~ Normal, log(sigma_w) + log(2)/2 + log(pi)/2 + w**2/(2*sigma_w**2)."""
-    half_log_two_plus_half_log_pi = 0.9189385332046728  # log(2*pi)/2
-    loss = 0.5 / sigma_w**2 * w**2 + (half_log_two_plus_half_log_pi + np.log(sigma_w))
+    half_log_two_pi = 0.9189385332046728  # log(2*pi)/2
+    loss = 0.5 / sigma_w**2 * w**2 + (half_log_two_pi + np.log(sigma_w))
     return (loss,)
 
 
@@ -333,11 +333,11 @@ def _each_row(kernel: Callable, *data: Values, size: int = 0) -> list[Array]:
 
 def _least_squares(name: str, design: Array, target: Values, weights: Array, *priors: Array) -> Array:
     """Minimise sum(weights * (design @ w - target)**2) and the priors' rows by QR, which forms no X.T @ X."""
-    size, targets = design.shape[1], np.broadcast_to(target, len(design))
-    triangle, step = np.linalg.qr(np.vstack([*priors, np.zeros((size + 1, size + 1))]), mode="r"), 4_096 + 4 * size
+    size, step, targets = design.shape[1], 4_096 + 4 * design.shape[1], np.broadcast_to(target, len(design))
+    triangle = np.asarray(np.linalg.qr(np.vstack([*priors, np.zeros((size + 1, size + 1))]), mode="r"))
     for rows in (slice(start, start + step) for start in range(0, len(design), step)):
         block = np.column_stack([design[rows], targets[rows]]) * np.sqrt(weights[rows, None])
-        triangle = np.linalg.qr(np.vstack([block, triangle]), mode="r")
+        triangle = np.asarray(np.linalg.qr(np.vstack([block, triangle]), mode="r"))
     upper, lengths = triangle[:size, :size], np.abs(triangle[:, :size]).max(axis=0)
     if not lengths.all() or np.linalg.cond(upper / lengths) > 1e-2 / np.finfo(np.float64).eps:
         raise ValueError(f"The columns of {name} are collinear, so no minimiser is unique. Drop one, or add a prior.")

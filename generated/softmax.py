@@ -238,9 +238,9 @@ def _rows(**named: ArrayLike) -> list[Array]:
 class _Derivatives(NamedTuple):
     """Each row's value and its derivatives in the predictors. Those that were not asked for are empty."""
 
-    value: Array
-    first: list[Array]
-    second: dict[tuple[int, int], Array]  # for a <= b
+    value: Values
+    first: list[Values]
+    second: dict[tuple[int, int], Values]  # for a <= b
 
 
 class _Link(NamedTuple):

@@ -146,10 +146,10 @@ def check_data(y: ArrayLike, nu: ArrayLike, sigma: ArrayLike) -> None:
 def _nll(y: Values, eta: Values, nu: Values, sigma: Values) -> tuple[Values, ...]:
     """-log of each row's density."""
     log_two = 0.6931471805599453  # log(2)
-    half_log_two_plus_half_log_pi = 0.9189385332046728  # log(2*pi)/2
+    half_log_two_pi = 0.9189385332046728  # log(2*pi)/2
     loss = (
         0.5 * (nu + 1.0) * np.log1p(1.0 / nu / sigma**2 * (eta - y) ** 2)
-        + (half_log_two_plus_half_log_pi + np.log(sigma) - _log_rising(np.log(nu) - log_two, 0.5))
+        + (half_log_two_pi + np.log(sigma) - _log_rising(np.log(nu) - log_two, 0.5))
     )
     return (loss,)
 

@@ -147,8 +147,8 @@ def _nll(y: Values, eta: Values, sigma: Values) -> tuple[Values, ...]:
 
 def _nll_y_not_at_zero(y: Values, eta: Values, sigma: Values) -> tuple[Values, ...]:
     """Where y == 0.0 fails."""
-    half_log_two_plus_half_log_pi = 0.9189385332046728  # log(2*pi)/2
-    loss = 0.5 / sigma**2 * (eta - y) ** 2 + (half_log_two_plus_half_log_pi + np.log(sigma))
+    half_log_two_pi = 0.9189385332046728  # log(2*pi)/2
+    loss = 0.5 / sigma**2 * (eta - y) ** 2 + (half_log_two_pi + np.log(sigma))
     return (loss,)
 
 

@@ -35,8 +35,8 @@ def integration_rule(f: Function, lower: Any, upper: Any) -> Rule:
         nudge = side * mp.ldexp(max(abs(end), min(upper - lower, 1)), -40)
         if mp.isfinite(end) and f(end + nudge) > f(end + 2 * nudge) and f(end + 2**20 * nudge) > f(end + 2**21 * nudge):
             return _integrated_side(f, end, side, upper - lower)
-    ends = (mp.asinh(max(min(end, 1e100), -1e100) / unit) for end in (lower, upper))
-    peak = unit * mp.sinh(_golden_section(lambda at: f(unit * mp.sinh(at)), *ends, steps=64))
+    low, high = (mp.asinh(max(min(end, 1e100), -1e100) / unit) for end in (lower, upper))
+    peak = unit * mp.sinh(_golden_section(lambda at: f(unit * mp.sinh(at)), low, high, steps=64))
     # Where the peak is at an end, the sliver before it need not be told apart.
     peak = next((end for end in (lower, upper) if abs(end - peak) <= 1e-9 * abs(peak) + unit), peak)
     return [*_integrated_side(f, peak, -1, peak - lower), *_integrated_side(f, peak, 1, upper - peak)]
