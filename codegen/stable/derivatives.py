@@ -74,8 +74,8 @@ def _one_fraction(s: Context, terms: list[sp.Expr]) -> list[sp.Expr]:
         if len(joined := _one_fraction(s, [guarded.args[2], *others])) < len(terms):
             return [p.Where(guarded.args[0], sp.Add(*others), sp.Add(*joined))]
     fractions, rest = sp.sift(terms, lambda term: not term.has(sp.Function) and s.moves(term), binary=True)
-    if (joined := _factored_fractions(s, fractions)) is not None:
-        return [*joined, *rest]
+    if (factored_whole := _factored_fractions(s, fractions)) is not None:
+        return [*factored_whole, *rest]
     # Fractions in the same symbols most likely come from one term of the loss.
     groups = sp.sift(fractions, lambda term: symbols_of(term) & s.variables).values()
     if len(groups) == 1:

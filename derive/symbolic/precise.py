@@ -279,7 +279,7 @@ class Point:
         if expr.func in _PLAIN:
             return _PLAIN[expr.func](*(plain(self._value(argument)) for argument in expr.args))
         if isinstance(expr, Accumulated):
-            return _total(type(expr), tuple(plain(self._value(argument)) for argument in expr.args), mp.prec)
+            return _total(expr.func, tuple(plain(self._value(argument)) for argument in expr.args), mp.prec)
         if isinstance(expr, sp.Piecewise):
             return next((self._value(value) for value, condition in expr.args if self._value(condition)), mp.nan)
         if expr is sp.true or expr is sp.false:
@@ -302,7 +302,7 @@ def _fixed_parts(kind: type[Accumulated]) -> list[sp.Basic]:
 
 def _term_of(kind: type[Accumulated], inputs: Sequence[Any]) -> Callable[[Any], Any]:
     given = Point(dict(zip(kind.inputs, inputs, strict=True)))
-    for part in _fixed_parts(kind):
+    for part in _fixed_parts(kind):  # type: ignore[arg-type]  # a class is hashable
         with suppress(Undefined):  # perhaps in a case that is not reached
             given(part)
 
@@ -342,5 +342,6 @@ def _total(kind: type[Accumulated], arguments: tuple[Any, ...], bits: int) -> An
     rounded = tuple(mp.fadd(argument, 0, prec=53) for argument in (*arguments[:2], *near))
     sizes = (abs(mp.mag(argument)) for argument in rounded if argument and mp.isfinite(argument))
     term = _term_of(kind, arguments[2:])
-    rule = _rule(kind, rounded, 100 + 2 * min(max(sizes, default=0), 1_100))
+    bits = 100 + 2 * min(max(sizes, default=0), 1_100)
+    rule = _rule(kind, rounded, bits)  # type: ignore[arg-type]
     return mp.fsum(weight * term(node) for node, weight in rule)

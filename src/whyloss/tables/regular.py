@@ -70,7 +70,7 @@ class Body:
         quick = {at: known.__getitem__ for at, known in codes.items()}
         careful = dict.fromkeys(range(len(numeric)), self._number) | quick
 
-        def parsed(lines: list[str], converters: dict[int, Any]) -> np.ndarray:
+        def parsed(lines: list[str], converters: Any) -> np.ndarray:
             return np.loadtxt(
                 lines, delimiter=self.delimiter, comments=None, quotechar='"', ndmin=2, converters=converters
             )

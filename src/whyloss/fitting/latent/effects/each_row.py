@@ -35,7 +35,8 @@ def grouped_by_row(model: DerivedModel, source: Source, binding: Binding) -> tup
         )
     rows = np.arange(source.table.column(column).shape[0])
     labelled = replace(binding, columns=binding.columns | {_LABEL: _COLUMN})
-    return _restated(model, name), LocalSource(source.table.extended({_COLUMN: rows})), labelled
+    restated = _restated(model, name)  # type: ignore[arg-type]  # a Model is hashable
+    return restated, LocalSource(source.table.extended({_COLUMN: rows})), labelled
 
 
 @lru_cache(maxsize=16)
