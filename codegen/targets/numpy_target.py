@@ -22,8 +22,7 @@ from whyloss.derive.symbolic.domains import POSITIVE
 
 _FILES = ("chain_rule.py", "summaries.py", "blocks.py", "cells.py", "least_squares.py", "arrays.py", "library_tails.py")
 _VECTOR_FILES = ("vectors/tracking.py", "vectors/maps.py", "vectors/shapes.py", "vectors/totals.py")
-# No static type says which: that depends on the call.
-_VALUES = "from typing import Any\n\nValues = Any  # an Array with a value for each row, or one float for them all"
+_VALUES = "Values = Array | float  # a value for each row, or one for them all"
 
 
 def write(plan: Plan) -> str:
