@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from itertools import accumulate, pairwise
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -25,7 +24,7 @@ def _shaped(name: str, value: ArrayLike, shape: tuple[int | None, ...]) -> Array
     raise ValueError(f"{name} {wanted}, but has shape {np.shape(value)}.")
 
 
-def _require(holds: ArrayLike, name: str, value: Any, wanted: str, hint: str = "") -> None:
+def _require(holds: ArrayLike, name: str, value: ArrayLike, wanted: str, hint: str = "") -> None:
     """Raise an error that shows the first value for which `holds` is false."""
     if holds is not True and holds is not np.True_ and np.count_nonzero(holds) < np.size(holds):
         place = np.unravel_index(np.argmin(holds), np.shape(holds))
