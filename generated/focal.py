@@ -305,10 +305,8 @@ def _require(holds: ArrayLike, name: str, value: ArrayLike, wanted: str, hint: s
     """Raise an error that shows the first value for which `holds` is false."""
     if holds is not True and holds is not np.True_ and np.count_nonzero(holds) < np.size(holds):
         place = np.unravel_index(np.argmin(holds), np.shape(holds))
-        at = f" at index {', '.join(map(str, place))}" if place else ""
-        raise ValueError(
-            f"{name} must be {wanted}, but is {np.broadcast_arrays(value, holds)[0][place]:.15g}{at}.{hint}"
-        )
+        found, at = np.broadcast_arrays(value, holds)[0][place], ", ".join(map(str, place))
+        raise ValueError(f"{name} must be {wanted}, but is {found:.15g}{' at index ' if at else ''}{at}.{hint}")
 
 
 def _rows(**named: ArrayLike) -> list[Array]:
