@@ -282,7 +282,16 @@ def _nll_series(y: Values, eta: Values, t: Values, sigma: Values) -> tuple[Value
         sigma > 0.0,
         (1.0 - t) * log_y
         + 0.5 / sigma**2
-        * (eta - log_y * _power_series(t * log_y, (1 / 39916800, 1 / 3628800, 1 / 362880, 1 / 40320, 1 / 5040, 1 / 720, 1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0))) ** 2
+        * (
+            eta
+            - log_y * _power_series(
+                t * log_y,
+                (
+                    1 / 39916800, 1 / 3628800, 1 / 362880, 1 / 40320, 1 / 5040, 1 / 720, 1 / 120, 1 / 24, 1 / 6,
+                    1 / 2, 1.0,
+                ),
+            )
+        ) ** 2
         + (half_log_two_pi + np.log(sigma)),
         np.inf,
     )

@@ -62,7 +62,10 @@ def row_loss(order: int, y: Values, eta_w: Values, eta_v: Values) -> tuple[Value
     )
     curvature_v_v = (
         root_two_over_root_pi
-        * (residual_squared * np.exp(-1.5 * eta_v - 0.25 * loss_factor_eta_w) + np.exp(0.5 * eta_v - 0.25 * loss_factor_eta_w)) ** 2
+        * (
+            residual_squared * np.exp(-1.5 * eta_v - 0.25 * loss_factor_eta_w)
+            + np.exp(0.5 * eta_v - 0.25 * loss_factor_eta_w)
+        ) ** 2
         - root_two_over_root_pi * residual**4 * third_exponential
         - slope_total
     )
@@ -196,7 +199,10 @@ def _nll_derivatives(y: Values, eta_w: Values, eta_v: Values) -> tuple[Values, .
     )
     curvature_v_v = (
         root_two_over_root_pi
-        * (residual_squared * np.exp(-1.5 * eta_v - 0.25 * slope_factor) + np.exp(0.5 * eta_v - 0.25 * slope_factor)) ** 2
+        * (
+            residual_squared * np.exp(-1.5 * eta_v - 0.25 * slope_factor)
+            + np.exp(0.5 * eta_v - 0.25 * slope_factor)
+        ) ** 2
         - root_two_over_root_pi * other_exponential * residual**4
         - slope_total
     )

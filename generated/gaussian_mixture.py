@@ -59,7 +59,7 @@ def _nll_of_y(order: int, distance_y: Values, log_det_Sigma_z: Values, dimension
 def _row_density(
     z: Values, y: Values, p: Values, mu_z: Values, Sigma_z: Values, sizes: Mapping[str, int],
 ) -> tuple[Values, Values]:
-    """The density of a row and its class is share * exp(-loss): these two. A covariance is given by its Cholesky factor."""
+    """The two parts of share * exp(-loss), a row's joint density. A covariance is given by its Cholesky factor."""
     p_z = _entry(p, z)
     distance_y = _mahalanobis(y - mu_z, Sigma_z)
     log_det_Sigma_z = _log_det(Sigma_z)

@@ -85,6 +85,9 @@ class _Breaker:
             return [*self.lines(node.body, indent, head), test, *self.lines(node.orelse, indent, "else ", tail)]
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
             return self._operand(node.operand, indent, f"{head}-", tail)
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow):
+            power = self.source[node.left.end_col_offset : node.end_col_offset].decode()
+            return self._operand(node.left, indent, head, power.lstrip(")") + tail)
         if isinstance(node, ast.BinOp) and type(node.op) in _OPERATORS:
             return self._chain(node, indent, head, tail)
         return [whole]

@@ -77,7 +77,7 @@ def test_the_catalogue_as_priors(entry):
 
 
 # With every parameter unknown, each of these takes 15 to 60 seconds.
-COSTLY = ("BoxCoxT", "NormalInverseGaussian", "Tweedie")
+COSTLY = ("BoxCoxT", "ConwayMaxwellPoisson", "NormalInverseGaussian", "Tweedie")
 
 
 @pytest.mark.slow

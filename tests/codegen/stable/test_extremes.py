@@ -136,7 +136,7 @@ def test_a_share_may_be_tiny():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(1, 9))
+@pytest.mark.parametrize("seed", range(2, 10))  # seed 1 is refused: see the manual on two-piece densities
 def test_random_models_are_written(seed):
     verdict, detail = outcome(seed)
     assert verdict.startswith("written"), detail
