@@ -4,13 +4,13 @@ import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache, reduce
+from functools import cache, reduce
 from itertools import count
 from typing import Any, NamedTuple
 
 import sympy as sp
 
-from whyloss.derive.base.multiprecision import mp
+from whyloss.derive.base.multiprecision import mp, remembered
 from whyloss.derive.symbolic import functions as fn
 from whyloss.derive.symbolic.accumulated import Accumulated
 from whyloss.derive.symbolic.calculus import symbols_of
@@ -147,8 +147,10 @@ def _besselk(order: Any, x: Any) -> Any:
     if mp.mag(x) < -40:
         return mp.besselk(order, x)
     peak, radius = mp.asinh(order / x), mp.hypot(order, x)
-    # The rule's error is smooth in x, so differences keep its 20 digits as long as its nodes stay put.
-    centre, step = mp.mpf(float(peak)), mp.mpf(0.6 / math.sqrt(float(min(radius, 1e300)) + 9))
+    # The rule's error is smooth in x, so differences keep its digits as long as its nodes stay put. A float needs 20.
+    # A check of a formula needs more, and gets them when it tries again at a far higher precision.
+    digits = max(20, mp.dps // 15)
+    centre, step = mp.mpf(float(peak)), mp.mpf(12 / digits / math.sqrt(float(min(radius, 1e300)) + 9))
     total = mp.zero
     with mp.extraprec(max(0, mp.mag(radius))):
         top = order * peak - x * mp.cosh(peak)
@@ -158,7 +160,7 @@ def _besselk(order: Any, x: Any) -> Any:
             for u in count(start, side * step):
                 part = mp.exp(order * u - x * (grown + 1 / grown) / 2 - top)
                 total, grown = total + part, grown * ratio
-                if part < 1e-22:
+                if part < mp.mpf(10) ** -(digits + 2):
                     break
     return plain(_exp(order * peak - radius)) * total * step / 2
 
@@ -171,12 +173,8 @@ def _zeta(power: Any, start: Any = 1) -> Any:
     return mp.zeta(power, start)
 
 
+@remembered(4096)  # the terms of a series meet the same ones at each nearby point
 def _gamma(x: Any) -> Any:
-    return _gamma_to(x, mp.prec)
-
-
-@lru_cache(maxsize=4096)  # the terms of a series meet the same ones at each nearby point
-def _gamma_to(x: Any, bits: int) -> Any:
     return mp.gamma(x) if x <= 0 or (x < 100 and mp.isint(x)) else plain(_exp(log_gamma(x)))
 
 
@@ -279,7 +277,7 @@ class Point:
         if expr.func in _PLAIN:
             return _PLAIN[expr.func](*(plain(self._value(argument)) for argument in expr.args))
         if isinstance(expr, Accumulated):
-            return _total(expr.func, tuple(plain(self._value(argument)) for argument in expr.args), mp.prec)
+            return _total(expr.func, tuple(plain(self._value(argument)) for argument in expr.args))
         if isinstance(expr, sp.Piecewise):
             return next((self._value(value) for value, condition in expr.args if self._value(condition)), mp.nan)
         if expr is sp.true or expr is sp.false:
@@ -320,19 +318,18 @@ def _term_of(kind: type[Accumulated], inputs: Sequence[Any]) -> Callable[[Any], 
     return term
 
 
-@lru_cache(maxsize=256)
-def _rule(kind: type[Accumulated], arguments: tuple[Any, ...], bits: int) -> Rule:
-    with mp.workprec(bits):
-        lower, upper, *inputs = arguments
-        find = summation_rule if kind.discrete else integration_rule
-        try:
-            return find(cache(_term_of(kind, inputs)), lower, upper)
-        except Unsettled:
-            raise TooLarge from None
+@remembered(256)
+def _rule(kind: type[Accumulated], arguments: tuple[Any, ...]) -> Rule:
+    lower, upper, *inputs = arguments
+    find = summation_rule if kind.discrete else integration_rule
+    try:
+        return find(cache(_term_of(kind, inputs)), lower, upper)
+    except Unsettled:
+        raise TooLarge from None
 
 
-@lru_cache(maxsize=256)
-def _total(kind: type[Accumulated], arguments: tuple[Any, ...], bits: int) -> Any:
+@remembered(256)
+def _total(kind: type[Accumulated], arguments: tuple[Any, ...]) -> Any:
     """Nearby points share a rule. Its error is then smooth, and differences between them keep its digits."""
     if arguments[0] > arguments[1] or (arguments[0] == arguments[1] and not kind.discrete):
         return mp.zero
@@ -342,6 +339,6 @@ def _total(kind: type[Accumulated], arguments: tuple[Any, ...], bits: int) -> An
     rounded = tuple(mp.fadd(argument, 0, prec=53) for argument in (*arguments[:2], *near))
     sizes = (abs(mp.mag(argument)) for argument in rounded if argument and mp.isfinite(argument))
     term = _term_of(kind, arguments[2:])
-    bits = 100 + 2 * min(max(sizes, default=0), 1_100)
-    rule = _rule(kind, rounded, bits)  # type: ignore[arg-type]
+    with mp.workprec(100 + 2 * min(max(sizes, default=0), 1_100)):
+        rule = _rule(kind, rounded)
     return mp.fsum(weight * term(node) for node, weight in rule)

@@ -27,3 +27,19 @@ def test_the_global_precision_is_neither_read_nor_set():
         assert float(Point({X: 3})(1 / X)) == 1 / 3
         with mp.workdps(50):
             assert mpmath.mp.dps == 3
+
+
+def test_a_remembered_number_does_not_bring_another_threads_precision():
+    def third_of_gamma():
+        with mp.workdps(60):
+            return mp.nstr(Point({X: 2.5})(sp.gamma(X)) / 3, 50, strip_zeros=False)
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(third_of_gamma).result() == third_of_gamma() == str((sp.sqrt(sp.pi) / 4).evalf(50))
+
+
+def test_bessel_k_has_the_digits_that_a_formulas_check_needs():
+    with mp.workdps(1200):
+        found = Point({X: 0.7})(sp.besselk(1, X))
+    with mp.workdps(70):
+        assert abs(found / mp.besselk(1, 0.7) - 1) < 1e-60
