@@ -4,5 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-for script in ("losses.py", "networks.py", "mixtures.py", "boosters.py", "fitting.py", "start_up.py"):
-    subprocess.run([sys.executable, Path(__file__).with_name(script)], check=True)
+SCRIPTS = ("losses", "networks", "boosters", "fitting", "shapes", "mixtures", "random_effects", "tables", "start_up")
+
+for script in SCRIPTS:
+    subprocess.run([sys.executable, Path(__file__).with_name(f"{script}.py")], check=True)
