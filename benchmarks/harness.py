@@ -69,7 +69,7 @@ def _require_agreement(case: str, name: str, got: Any, wanted: Any, tolerance: f
     pairs = zip(got, wanted, strict=True) if isinstance(wanted, tuple) else [(got, wanted)]
     for a, b in pairs:
         error = np.max(np.abs(np.asarray(a) - np.asarray(b)))
-        if not error <= tolerance * np.max(np.abs(b)):
+        if not error <= tolerance * np.max(np.abs(np.asarray(b))):
             raise AssertionError(f"{case}: {name} disagrees by {error:.3g}")
 
 

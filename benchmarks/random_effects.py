@@ -76,7 +76,7 @@ def races() -> Iterator[Race]:
         for kind in MODELS:
             table = simulated(kind, groups, size)
             peers: dict[str, Callable[[str, Table], Any]] = {"glmm": by_glmm}
-            if kind == "normal":
+            if kind == "normal" and groups < 1_000:  # on the larger, it stops short of the maximum
                 peers["gpboost"] = by_gpboost  # whose slopes are uncorrelated
             if kind in ("normal", "slopes") and groups < 1_000:  # it takes half a minute on the larger
                 peers["statsmodels"] = by_statsmodels
