@@ -35,8 +35,11 @@ PRIORS = {
 def random_model(seed):
     """The arguments of a Model."""
     pick = random.Random(seed)
-    entry = pick.choice([entry for entry in catalogue.built_in() if entry.normalized and entry.name != "Uniform"])
-    kinds = {name: KINDS[domain] for name, domain in entry.parameters.items() if domain in KINDS}
+    entries = [entry for entry in catalogue.built_in() if entry.normalized and entry.name != "Uniform"]
+    kinds = {}
+    while not kinds:  # a family may have no parameter that a link can reach
+        entry = pick.choice(entries)
+        kinds = {name: KINDS[domain] for name, domain in entry.parameters.items() if domain in KINDS}
     linked = pick.sample(list(kinds), 2 if len(kinds) > 1 and pick.random() < 0.25 else 1)
     arguments, scalars = {name: name for name in entry.parameters}, {}
     for name, predictor in zip(linked, ["w @ x", "v @ z"], strict=False):

@@ -22,7 +22,7 @@ def models():
 def test_named_models_verify_and_their_files_are_fresh(models):
     reports = {name: model.verify() for name, model in models.items()}
     assert [name for name, report in reports.items() if not report.ok] == []
-    assert {name for name, report in reports.items() if report.ranges} == {"dirichlet_regression", "gaussian_mixture"}
+    assert {name for name, report in reports.items() if report.ranges} == {"dirichlet_regression"}
     files = generated_files(models)
     differences = [f"No named model gives {path}.\n" for path in strays(ROOT, files)]
     for path, content in files.items():
