@@ -122,7 +122,10 @@ class Abbreviations:
         if (symbol, x) not in self._slopes:
             entry = self.entries[symbol]
             value = entry.value if entry.kind != "link" else entry.value.replace(fn.Phi, NormalCDF)
-            slope = self.shortened(self.derivative(for_differentiating(value), x))
+            slope = self.derivative(for_differentiating(value), x)
+            if slope.has(sp.Derivative, sp.Subs):  # it has no closed form, so there is nothing to shorten
+                return slope
+            slope = self.shortened(slope)
             if value.is_Mul or value.is_Pow or isinstance(value, sp.exp):
                 # The slope of a product is shortest as a multiple of the product itself.
                 parts = (factor.as_base_exp() for factor in sp.Mul.make_args(for_differentiating(value)))

@@ -225,3 +225,9 @@ def test_a_case_that_is_only_a_kink_is_not_differentiated():
 
 def test_a_mean_that_may_be_infinite():
     assert "score" in said(Model("y ~ Hurdle(Mixture(q, InverseGamma(k, exp(m)), Normal(m, 1)), q)", estimate="k, m"))
+
+
+@pytest.mark.slow
+def test_a_named_part_whose_slope_has_no_closed_form():
+    parts = (f"Tweedie(exp({weights} @ x), softplus(v @ z), p)" for weights in "wu")
+    assert "Derivation" in Model(f"y ~ Mixture(share, {', '.join(parts)})").latex()
