@@ -45,15 +45,6 @@ def text(words: str) -> str:
     return json.dumps(words, ensure_ascii=False)
 
 
-def call_lines(head: str, arguments: Sequence[str]) -> list[str]:
-    """`head(arguments)`, one level in, over several lines if it is long."""
-    joined = ", ".join(arguments)
-    if len(head) + len(joined) + 6 <= LINE_LENGTH:
-        return [f"{head}({joined})"]
-    inner = [joined] if len(joined) + 8 <= LINE_LENGTH else [f"{argument}," for argument in arguments]
-    return [f"{head}(", *(f"    {piece}" for piece in inner), ")"]
-
-
 def signature(name: str, parameters: Sequence[str], returns: str) -> str:
     line = f"def {name}({', '.join(parameters)}) -> {returns}:"
     if len(line) <= LINE_LENGTH:

@@ -358,6 +358,22 @@ class Applied(Law):
 
 
 @dataclass(frozen=True)
+class Unnamed(Law):
+    """A derived distribution that has a formula but no name, such as a marginal or that of a maximum."""
+
+    variable: sp.Symbol
+    formula: sp.Expr
+    domain: Domain
+
+    @property
+    def support(self) -> Domain:
+        return self.domain
+
+    def density(self, y: sp.Expr) -> sp.Expr:
+        return self.formula.xreplace({self.variable: y})
+
+
+@dataclass(frozen=True)
 class OfFunction(Law):
     """A prior on a monotonic function of an unknown, such as σ².
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import sympy as sp
 
-from whyloss.derive.distributions.laws import Applied, Law
+from whyloss.derive.distributions.laws import Applied, Unnamed
 from whyloss.derive.expectations.matching import Matcher
 from whyloss.derive.integrals.standard_integrals import NoClosedForm
 from whyloss.derive.maps.plates import OVER_ROWS
@@ -14,26 +14,10 @@ from whyloss.derive.posteriors.coordinates import narrowed
 from whyloss.derive.posteriors.predictive import new_density, predictive
 from whyloss.derive.steps.derivation import Derivation
 from whyloss.derive.steps.rules import derive
-from whyloss.derive.symbolic.domains import Domain, Requirement
+from whyloss.derive.symbolic.domains import Requirement
 from whyloss.derive.symbolic.knowledge import Knowledge
 
 _SETTINGS = 3
-
-
-@dataclass(frozen=True)
-class Integrated(Law):
-    """A marginal distribution that has a formula but no name."""
-
-    variable: sp.Symbol
-    formula: sp.Expr
-    domain: Domain
-
-    @property
-    def support(self) -> Domain:
-        return self.domain
-
-    def density(self, y: sp.Expr) -> sp.Expr:
-        return self.formula.xreplace({self.variable: y})
 
 
 @dataclass(frozen=True)
@@ -54,7 +38,7 @@ class Marginal:
         symbols = sorted(self.density.free_symbols - {y}, key=str)
         support = response.law.support
         support = support.numeric_part() if z in support.free_symbols else support
-        law = self.law or Integrated("Marginal", tuple((None, symbol) for symbol in symbols), y, self.density, support)
+        law = self.law or Unnamed("Marginal", tuple((None, symbol) for symbol in symbols), y, self.density, support)
         needs = [need for factor in assumptions.observed for need in factor.requirements if z not in need.free_symbols]
         needs += [need for need in law.requirements(y) if need.free_symbols]
         factor = replace(

@@ -10,7 +10,7 @@ import sympy as sp
 from sympy.utilities.iterables import multiset_partitions
 
 from whyloss.derive.base.errors import WhylossError
-from whyloss.derive.distributions.laws import Law
+from whyloss.derive.distributions.laws import Law, Unnamed
 from whyloss.derive.expectations.expectation import Expectation, Provisos
 from whyloss.derive.expectations.splitting import CONSTANT, Splitter, exponentiated, joined
 from whyloss.derive.integrals.standard_integrals import NoClosedForm, U, over_positive_axis
@@ -27,22 +27,6 @@ from whyloss.derive.theory.row_totals import NamedTotals
 
 _HIGHEST_DEGREE = 4
 RATE, _ORDER = Auxiliary("transform_rate", positive=True), Auxiliary("transform_order", positive=True)
-
-
-@dataclass(frozen=True)
-class _Extreme(Law):
-    """The largest or the smallest of n values."""
-
-    domain: Domain
-    variable: sp.Symbol
-    formula: sp.Expr
-
-    @property
-    def support(self) -> Domain:
-        return self.domain
-
-    def density(self, y: sp.Expr) -> sp.Expr:
-        return self.formula.xreplace({self.variable: y})
 
 
 @dataclass(frozen=True)
@@ -219,7 +203,7 @@ class Moments:
             raise NoClosedForm
         others = factored(below if isinstance(extreme, MaxOver) else above)
         logs = Splitter([y], self.knowledge).log_terms(density * others ** (ROW_COUNT - 1))
-        return _Extreme("extreme", (), support, y, ROW_COUNT * exponentiated(sp.expand_mul(joined(logs))))
+        return Unnamed("extreme", (), y, ROW_COUNT * exponentiated(sp.expand_mul(joined(logs))), support)
 
 
 def _partitions(items: Sequence[sp.Expr]) -> list[list[list[sp.Expr]]]:
